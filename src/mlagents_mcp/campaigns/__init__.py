@@ -1,0 +1,1 @@
+"""Chains, queues and sweeps."""

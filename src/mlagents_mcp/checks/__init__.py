@@ -1,0 +1,1 @@
+"""Facts in, findings out: one small function for each rule."""

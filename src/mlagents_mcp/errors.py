@@ -1,0 +1,34 @@
+"""The one exception for failures that a user can expect and mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from mlagents_mcp.findings import Finding, errors, worst_first
+
+
+class Failure(Exception):
+    """Becomes the reply `{error, code, fix}`, with `details` as further keys."""
+
+    def __init__(self, code: str, message: str, fix: str, **details: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.fix = fix
+        self.details = details
+
+    def as_finding(self) -> Finding:
+        return Finding(self.code, "error", self.message, str(self.details.get("evidence", "")), self.fix)
+
+
+def refuse_on_error(findings: Iterable[Finding], ignore: Iterable[str] = ()) -> None:
+    ranked, ignored = worst_first(findings), set(ignore)
+    for finding in errors(ranked):
+        if finding.code not in ignored:
+            raise Failure(finding.code, finding.message, finding.fix, findings=ranked)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a space after it, naming the nearest known name; empty when none is near."""
+    nearest = get_close_matches(name, list(known), n=1)
+    return f"Did you mean {nearest[0]!r}? " if nearest else ""

@@ -1,0 +1,102 @@
+"""File operations that a kill at any moment leaves either done or not done."""
+
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import platformdirs
+
+T = TypeVar("T")
+
+# On Windows a reader, an indexer or a virus scanner blocks a rename for as long as it has the file open.
+_HELD_OPEN_SECONDS = 3.0 if sys.platform == "win32" else 0.0
+
+
+def cache_dir() -> Path:
+    """Where everything disposable goes."""
+    return Path(os.environ.get("MLAGENTS_CACHE_DIR") or platformdirs.user_cache_dir("mlagents-mcp", False)).expanduser()
+
+
+def patiently(action: Callable[[], T]) -> T:
+    deadline = time.monotonic() + _HELD_OPEN_SECONDS
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.02)
+
+
+def scratch_beside(path: Path) -> Path:
+    """A free name in the same folder, which Unity, TensorBoard and our own listings all pass over."""
+    return path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+
+
+@contextmanager
+def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
+    scratch = scratch_beside(path)
+    try:
+        with scratch.open("xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, scratch)
+        patiently(lambda: os.replace(scratch, path))
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    with _replacing(path, durable) as file:
+        file.write(data)
+
+
+def copy_atomically(source: Path, target: Path, *, keep_time: bool = True) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as original, _replacing(target, durable=True) as file:
+        times = os.fstat(original.fileno())
+        shutil.copyfileobj(original, file)
+    if keep_time:
+        os.utime(target, ns=(times.st_atime_ns, times.st_mtime_ns))
+
+
+def is_link(path: Path) -> bool:
+    """True for symbolic links and for Windows junctions."""
+    try:
+        found = path.lstat()
+    except OSError:
+        return False
+    junction = 0xA0000003
+    return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == junction
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """Every file and link at any depth. A link is listed and never followed."""
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and not is_link(entry):
+            yield from files_under(entry)
+        else:
+            yield entry
+
+
+def sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def modified(path: Path) -> float:
+    """The time of the last write, or 0 for a file that is not there."""
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0.0

@@ -1,0 +1,1 @@
+"""Scripts run by the trainer's Python. They import nothing of ours."""

@@ -1,0 +1,1 @@
+"""Choose, evaluate, deploy and prune checkpoints."""

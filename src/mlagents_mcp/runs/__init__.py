@@ -1,0 +1,1 @@
+"""Launch, resume, stop and archive; the supervisor; the run's record."""

@@ -1,0 +1,1 @@
+"""The operations that the server and the command line both offer."""

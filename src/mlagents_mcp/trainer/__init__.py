@@ -1,0 +1,1 @@
+"""All knowledge of mlagents-learn: finding it, its arguments, configs, console and result folders."""

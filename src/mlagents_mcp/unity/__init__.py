@@ -1,0 +1,1 @@
+"""Scenes, prefabs, packages and ONNX signatures."""
