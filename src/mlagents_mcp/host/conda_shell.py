@@ -1,0 +1,84 @@
+"""Runs activation scripts in the system's shell and reads back the variables that they leave."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mlagents_mcp.host.windows import NO_WINDOW
+
+# conda is a large Python program, and slow to start from a cluster's shared disk.
+CONDA_SECONDS = 120
+
+# A script to run in the shell itself, when it starts with a Path, or else a command.
+Step = Sequence[str | Path]
+
+# These describe the shell, not the environment.
+_SHELL_VARIABLES = ("_", "SHLVL", "PWD", "OLDPWD", "PROMPT")
+_WORD = "MLAGENTS_ACTIVATION_WORD_"
+_WRITE_VARIABLES = "import json, os, sys; open(sys.argv[1], 'w').write(json.dumps(dict(os.environ)))"
+
+
+def variables_after(steps: Sequence[Step], env: Mapping[str, str]) -> tuple[dict[str, str] | None, str]:
+    """The variables, or None if the shell did not get to the end, and what the steps printed."""
+    # Files, not pipes: a script may leave a process behind that would hold a pipe open.
+    with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
+        variables, log = Path(folder, "variables"), Path(folder, "log")
+        command, words = _cmd(steps, variables) if sys.platform == "win32" else (_bash(steps, variables), {})
+        try:
+            with log.open("wb") as output:
+                subprocess.run(
+                    command,
+                    env={**env, **words},
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    timeout=CONDA_SECONDS,
+                    creationflags=NO_WINDOW,
+                )
+        except subprocess.TimeoutExpired:
+            return None, f"it had not finished after {CONDA_SECONDS} seconds."
+        except OSError as error:
+            return None, f"the shell did not start ({error})."
+        printed = log.read_text("oem" if sys.platform == "win32" else "utf-8", "replace")
+        if not variables.exists():
+            return None, printed
+        found = _parse(variables.read_bytes())
+    kept = {name: value for name, value in found.items() if name not in _SHELL_VARIABLES and name not in words}
+    return kept | {name: env[name] for name in _SHELL_VARIABLES if name in env}, printed
+
+
+def _bash(steps: Sequence[Step], variables: Path) -> list[str]:
+    lines = [("source " if isinstance(step[0], Path) else "") + shlex.join(map(str, step)) for step in steps]
+    lines.append(f"/usr/bin/env -0 >| {shlex.quote(str(variables))}")
+    return [shutil.which("bash") or "/bin/bash", "--norc", "-c", "\n".join(lines)]
+
+
+def _cmd(steps: Sequence[Step], variables: Path) -> tuple[str, dict[str, str]]:
+    """cmd has no complete way to quote, so paths reach it in variables, which it expands only once."""
+    words: dict[str, str] = {}
+
+    def word(text: str | Path) -> str:
+        if isinstance(text, str):
+            return text
+        words[f"{_WORD}{len(words)}"] = str(text)
+        return f'"%{_WORD}{len(words) - 1}%"'
+
+    # `call` expands its line a second time, so the first expansion is made to change nothing.
+    lines = ["call " + " ".join(map(word, step)).replace("%", "%%") for step in steps]
+    lines.append(f'{word(Path(sys.executable))} -I -S -c "{_WRITE_VARIABLES}" {word(variables)}')
+    script = variables.with_name("activate.bat")
+    script.write_text("".join(f"@{line}\n" for line in lines), "ascii")
+    return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /v:off /s /c "{word(script)}"', words
+
+
+def _parse(data: bytes) -> dict[str, str]:
+    if sys.platform == "win32":
+        return dict(json.loads(data))
+    entries = (entry.partition("=") for entry in os.fsdecode(data).split("\0") if entry)
+    return {name: value for name, _, value in entries}

@@ -1,0 +1,94 @@
+"""Starts a process outside Job Objects, with which a client ends everything that its server started.
+
+This is also the script that WMI runs, since WMI cannot redirect output. So it imports nothing of ours.
+"""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+REQUEST = "request.json"
+REPLY = "reply.json"
+
+_CREATE_SUSPENDED = 0x4
+_PROCESS_SUSPEND_RESUME = 0x800
+_PROCESS_QUERY_INFORMATION = 0x400
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    cwd: str
+    env: dict[str, str]
+    log: str
+
+
+def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
+    assert sys.platform == "win32"
+    with open(launch.log, "ab") as log:
+        process = subprocess.Popen(
+            launch.argv,
+            cwd=launch.cwd,
+            env=launch.env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            # A hidden console, not none at all: the child of a venv's python.exe would then open a visible one.
+            creationflags=subprocess.CREATE_NO_WINDOW | flags,
+        )
+    # Popen warns when it is dropped while its process runs.
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process
+
+
+def start_outside_jobs(launch: Launch) -> bool:
+    """Starts the process only if it ends up in no job at all."""
+    assert sys.platform == "win32"
+    try:
+        process = start(launch, subprocess.CREATE_BREAKAWAY_FROM_JOB | _CREATE_SUSPENDED)
+    except PermissionError:
+        return False
+    # Breaking away also succeeds when it leaves only the innermost job, such as that of a venv's python.exe.
+    if _resume_if_in_no_job(process.pid):
+        return True
+    process.kill()
+    process.wait()
+    return False
+
+
+def _resume_if_in_no_job(pid: int) -> bool:
+    assert sys.platform == "win32"
+    kernel32 = ctypes.WinDLL("kernel32")
+    kernel32.OpenProcess.restype = ctypes.c_void_p
+    handle = ctypes.c_void_p(kernel32.OpenProcess(_PROCESS_QUERY_INFORMATION | _PROCESS_SUSPEND_RESUME, False, pid))
+    try:
+        in_job = ctypes.c_int(True)
+        kernel32.IsProcessInJob(handle, None, ctypes.byref(in_job))
+        return not in_job.value and bool(ctypes.WinDLL("ntdll").NtResumeProcess(handle) >= 0)
+    finally:
+        kernel32.CloseHandle(handle)
+
+
+def _serve(folder: Path) -> None:
+    # The rename fails if the caller has given up and withdrawn the request.
+    taken = (folder / REQUEST).rename(folder / "taken.json")
+    launch = Launch(**json.loads(taken.read_bytes()))
+    outcome = {"started": False, "outside_jobs": False, "parent": os.getppid()}
+    try:
+        # WMI has a job too, with a memory quota that training would exceed.
+        outcome["outside_jobs"] = start_outside_jobs(launch)
+        if not outcome["outside_jobs"]:
+            start(launch)
+        outcome["started"] = True
+    finally:
+        scratch = folder / "reply.tmp"
+        scratch.write_text(json.dumps(outcome), "ascii")
+        scratch.rename(folder / REPLY)
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))
