@@ -81,7 +81,8 @@ def allow_ctrl_c() -> None:
 
 def interrupt(pid: int) -> bool:
     """Sends one Ctrl-C to every process on the console of `pid`. Refuses when that console is also ours."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     try:
         sender = subprocess.run(
             [_base_python(), "-I", "-S", windows_ctrl_c.__file__, str(pid), str(os.getpid())],

@@ -11,7 +11,8 @@ _MOST_PROCESSES = 4096
 
 
 def press_ctrl_c(pid: int, spared: int) -> bool:
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     kernel32 = ctypes.WinDLL("kernel32")
     kernel32.FreeConsole()
     if not kernel32.AttachConsole(pid):

@@ -28,7 +28,8 @@ class Launch(NamedTuple):
 
 
 def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     with open(launch.log, "ab") as log:
         process = subprocess.Popen(
             launch.argv,
@@ -47,7 +48,8 @@ def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
 
 def start_outside_jobs(launch: Launch) -> bool:
     """Starts the process only if it ends up in no job at all."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     try:
         process = start(launch, subprocess.CREATE_BREAKAWAY_FROM_JOB | _CREATE_SUSPENDED)
     except PermissionError:
@@ -61,7 +63,8 @@ def start_outside_jobs(launch: Launch) -> bool:
 
 
 def _resume_if_in_no_job(pid: int) -> bool:
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     kernel32 = ctypes.WinDLL("kernel32")
     kernel32.OpenProcess.restype = ctypes.c_void_p
     handle = ctypes.c_void_p(kernel32.OpenProcess(_PROCESS_QUERY_INFORMATION | _PROCESS_SUSPEND_RESUME, False, pid))

@@ -44,7 +44,8 @@ def create_process(argv: Sequence[str]) -> bool:
 
 
 def _create(command_line: str) -> int:
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     ole32, oleaut32 = ctypes.OleDLL("ole32"), ctypes.WinDLL("oleaut32")
     oleaut32.SysAllocString.restype = c_void_p
     ole32.CoUninitialize.restype = None
@@ -77,7 +78,8 @@ def _create(command_line: str) -> int:
 
 def _call(interface: c_void_p, place: int, *arguments: object) -> None:
     """Raises OSError when the method fails."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise OSError("This works only on Windows.")
     types = [ctypes.c_long if isinstance(argument, int) else c_void_p for argument in arguments]
     ctypes.WINFUNCTYPE(ctypes.HRESULT, *types)(place, "method")(interface, *arguments)
 
