@@ -1,0 +1,195 @@
+"""Ranks runs and groups of seeds over the same steps, and says how far the ranking can be trusted."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, median, variance
+from typing import NamedTuple
+
+from mlagents_mcp.metrics.series import Series
+
+_CONFIDENT = 0.975  # One side of a 95% interval.
+_WINDOW_SUMMARIES = 5
+_WINDOW_SHARE = 0.1
+_MUCH_SHORTER = 0.5
+_NAMED_AT_MOST = 5
+
+
+class RankedRun(NamedTuple):
+    run_id: str
+    score: float
+    points: int
+
+
+class RankedGroup(NamedTuple):
+    name: str
+    mean: float
+    interval: tuple[float, float] | None
+    runs: list[str]
+    beats: dict[str, float | None]
+    """For each other group, the probability that this one is truly better."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Best first. Runs that cannot be scored are left out, and named in `caveats`."""
+
+    step: int
+    window: tuple[int, int]
+    runs: list[RankedRun]
+    groups: list[RankedGroup]
+    caveats: list[str]
+
+
+class _Curve(NamedTuple):
+    steps: Sequence[int]
+    values: Sequence[float]
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, tuple[float, float] | None]:
+    """The mean and its 95% t-interval, which one value does not have."""
+    mean = fmean(values)
+    if len(values) < 2:
+        return mean, None
+    from scipy.special import stdtrit
+
+    margin = float(stdtrit(len(values) - 1, _CONFIDENT)) * math.sqrt(variance(values) / len(values))
+    return mean, (mean - margin, mean + margin)
+
+
+def probability_better(a: Sequence[float], b: Sequence[float]) -> float | None:
+    """That a's true mean is above b's, from Welch's t distribution; None unless each has two values."""
+    if min(len(a), len(b)) < 2:
+        return None
+    from scipy.special import stdtr
+
+    lead = fmean(a) - fmean(b)
+    noise_a, noise_b = variance(a) / len(a), variance(b) / len(b)
+    noise = noise_a + noise_b
+    if noise == 0:
+        return 0.5 if lead == 0 else float(lead > 0)
+    freedom = 1 / ((noise_a / noise) ** 2 / (len(a) - 1) + (noise_b / noise) ** 2 / (len(b) - 1))
+    return float(stdtr(freedom, lead / math.sqrt(noise)))
+
+
+def lower_is_better(metric_key: str) -> bool:
+    return metric_key.startswith("Losses/")
+
+
+def rank(series: Mapping[str, Series], groups: Mapping[str, Sequence[str]] | None, metric_key: str) -> Ranking:
+    """Scores each run by its mean over one window of steps, which ends where the shortest run does."""
+    curves = {run: curve for run, one in series.items() if (curve := _finite(one))}
+    caveats = []
+    if blank := [run for run in series if run not in curves]:
+        caveats.append(f"Not ranked, for lack of any finite value of {metric_key}: {_names(blank)}.")
+    if not curves:
+        return Ranking(0, (0, 0), [], [], caveats)
+
+    step, sharing = _common_step(curves)
+    if len(sharing) == 1 < len(curves):
+        caveats.append("The runs' steps do not overlap, so they cannot be ranked at a common step.")
+        return Ranking(0, (0, 0), [], [], caveats)
+    if apart := [run for run in curves if run not in sharing]:
+        caveats.append(f"Not ranked, because their steps do not overlap the others' at {step:,}: {_names(apart)}.")
+    caveats += _cut_short(sharing, step)
+
+    first = _window_start(list(sharing.values()), step)
+    windows = {
+        run: curve.values[bisect_left(curve.steps, first) : bisect_right(curve.steps, step)]
+        for run, curve in sharing.items()
+    }
+    runs = [RankedRun(run, fmean(values), len(values)) for run, values in windows.items()]
+    runs.sort(key=lambda run: run.score, reverse=not lower_is_better(metric_key))
+    ranked_groups = _rank_groups(runs, groups or {}, lower_is_better(metric_key))
+    caveats += _group_caveats(ranked_groups, groups) if groups else _run_caveats(runs, windows)
+    return Ranking(step, (first, step), runs, ranked_groups, caveats)
+
+
+def _finite(series: Series) -> _Curve | None:
+    points = [point for point in zip(series.steps, series.values, strict=True) if math.isfinite(point[1])]
+    return _Curve(*zip(*points, strict=True)) if points else None
+
+
+def _common_step(curves: Mapping[str, _Curve]) -> tuple[int, dict[str, _Curve]]:
+    """The latest step that the most runs span, and those runs."""
+
+    def spanning(step: int) -> dict[str, _Curve]:
+        return {run: curve for run, curve in curves.items() if curve.steps[0] <= step <= curve.steps[-1]}
+
+    step = max({curve.steps[-1] for curve in curves.values()}, key=lambda end: (len(spanning(end)), end))
+    return step, spanning(step)
+
+
+def _window_start(curves: Sequence[_Curve], step: int) -> int:
+    """Several of the sparsest run's summaries back, but not into early training; every run gets a point."""
+    spacing = max(median([b - a for a, b in pairwise(curve.steps)] or [0]) for curve in curves)
+    span = min(max(_WINDOW_SUMMARIES * spacing, _WINDOW_SHARE * step), step / 2)
+    all_began = max(curve.steps[0] for curve in curves)
+    after = step - span if all_began <= step - span else all_began - 1
+    starts = []
+    for steps, _ in curves:
+        starts.append(steps[min(bisect_right(steps, after), bisect_right(steps, step) - 1)])
+    return min(starts)
+
+
+def _rank_groups(runs: Sequence[RankedRun], groups: Mapping[str, Sequence[str]], lower: bool) -> list[RankedGroup]:
+    members = {name: found for name, ids in groups.items() if (found := [run for run in runs if run.run_id in ids])}
+    scores = {name: [run.score for run in found] for name, found in members.items()}
+
+    def beats(name: str, other: str) -> float | None:
+        return (
+            probability_better(scores[other], scores[name])
+            if lower
+            else probability_better(scores[name], scores[other])
+        )
+
+    ranked = [
+        RankedGroup(
+            name,
+            *mean_interval(scores[name]),
+            [run.run_id for run in found],
+            {other: beats(name, other) for other in members if other != name},
+        )
+        for name, found in members.items()
+    ]
+    return sorted(ranked, key=lambda group: group.mean, reverse=not lower)
+
+
+def _cut_short(curves: Mapping[str, _Curve], step: int) -> Iterator[str]:
+    longest = max(curve.steps[-1] for curve in curves.values())
+    if step < _MUCH_SHORTER * longest:
+        short = [run for run, curve in curves.items() if curve.steps[-1] < _MUCH_SHORTER * longest]
+        yield (
+            f"The common step is early, {step:,} of up to {longest:,}, because some runs are much shorter: "
+            f"{_names(short)}. Leave them out to compare the others later in training."
+        )
+
+
+def _run_caveats(runs: Sequence[RankedRun], windows: Mapping[str, Sequence[float]]) -> Iterator[str]:
+    if len(runs) < 2:
+        return
+    best = runs[0].run_id
+    if close := [run.run_id for run in runs[1:] if _unsure(probability_better(windows[best], windows[run.run_id]))]:
+        yield f"The data cannot tell {best} and {_names(close)} apart: the gap is within the noise between summaries."
+    yield "Each run is a single seed, and seeds alone can differ widely. Train three or more of each and pass groups."
+
+
+def _group_caveats(ranked: Sequence[RankedGroup], asked: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    if empty := [name for name in asked if name not in {group.name for group in ranked}]:
+        yield f"Groups with no run that could be scored: {_names(empty)}."
+    if single := [group.name for group in ranked if group.interval is None]:
+        yield f"A single seed gives no interval or probability: {_names(single)}. Train three or more of each."
+    for place, group in enumerate(ranked[:_NAMED_AT_MOST]):
+        if close := [other.name for other in ranked[place + 1 :] if _unsure(group.beats[other.name])]:
+            yield f"The data cannot tell {group.name} and {_names(close)} apart. More seeds may settle it."
+
+
+def _unsure(probability: float | None) -> bool:
+    return probability is None or 1 - _CONFIDENT < probability < _CONFIDENT
+
+
+def _names(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED_AT_MOST
+    return ", ".join(names[:_NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,128 @@
+"""One event file: its name, how far it has been read, and the checksummed records in it.
+
+A record is its length, the length's checksum, the data, and the data's checksum.
+"""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from google_crc32c import value as crc32c
+
+from mlagents_mcp.metrics.stamp import Stamp
+
+# The trainer's largest records, histograms, are about 10 KB.
+MAX_RECORD_BYTES = 4 * 2**20
+
+_CHUNK_BYTES = 2**18
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+_FRAME_BYTES = _HEADER.size + _FOOTER.size
+_NAME = re.compile(r"events\.out\.tfevents\.(?P<time>\d+)\.(?P<host>.*?)(?:\.(?P<pid>\d+)\.(?P<serial>\d+))?")
+
+
+def is_event_file(name: str) -> bool:
+    return name.startswith("events.out.tfevents") and not name.endswith(".meta")
+
+
+def launch_order(name: str) -> tuple[int, int, str]:
+    """By the time in the name, which survives copying."""
+    parts = _NAME.fullmatch(name)
+    return (int(parts["time"]), int(parts["serial"] or 0), name) if parts else (0, 0, name)
+
+
+def host_and_pid(name: str) -> tuple[str, int | None]:
+    parts = _NAME.fullmatch(name)
+    return (parts["host"], int(parts["pid"]) if parts["pid"] else None) if parts else ("", None)
+
+
+def _checksum(data: bytes) -> int:
+    crc: int = crc32c(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+@dataclass
+class EventFile:
+    name: str
+    stamp: Stamp | None = None
+    """The file as it was when last read; None if it could not be."""
+    offset: int = 0
+    corrupt: int = 0
+    oversized: int = 0
+    obstacle: str = ""
+    """Why reading cannot go past `offset`."""
+
+    def problems(self) -> Iterator[str]:
+        if self.corrupt:
+            yield f"{self.name} has {self.corrupt} corrupt record(s), which were skipped."
+        if self.oversized:
+            yield f"{self.name} has {self.oversized} record(s) over {MAX_RECORD_BYTES >> 20} MB, which were skipped."
+        if self.obstacle:
+            yield f"{self.name} {self.obstacle}."
+
+    def new_records(self, folder: Path, size: int) -> Iterator[list[bytes]]:
+        """Batches of the sound records from `offset` to `size`. A half-written last one is left for next time."""
+        self.obstacle = ""
+        wanted = _CHUNK_BYTES
+        with (folder / self.name).open("rb") as file:
+            while size - self.offset >= _HEADER.size:
+                file.seek(self.offset)
+                chunk = file.read(min(wanted, size - self.offset))
+                records, used = self._split(chunk)
+                self.offset += used
+                yield records
+                if used:
+                    wanted = _CHUNK_BYTES
+                    continue
+                length = self._length_of_next(chunk, size)
+                if length is None:
+                    return
+                if length > MAX_RECORD_BYTES:
+                    self.oversized += 1
+                    self.offset += length + _FRAME_BYTES
+                elif length + _FRAME_BYTES > wanted:
+                    wanted = length + _FRAME_BYTES
+                else:
+                    return  # It shrank while being read, which the next poll notices.
+
+    def _split(self, chunk: bytes) -> tuple[list[bytes], int]:
+        """The whole records at the start of `chunk`, and the bytes that they take."""
+        records = []
+        lengths: dict[bytes, int] = {}  # Headers repeat, so each is checked once.
+        at, size, footer = 0, len(chunk), _FOOTER.unpack_from
+        while (start := at + 12) <= size:
+            header = chunk[at:start]
+            length = lengths.get(header)
+            if length is None:
+                length, checksum = _HEADER.unpack(header)
+                if checksum != _checksum(header[:8]):
+                    break
+                lengths[header] = length
+            end = start + length
+            if end + 4 > size:
+                break
+            data = chunk[start:end]
+            if _checksum(data) == footer(chunk, end)[0]:
+                records.append(data)
+            else:
+                self.corrupt += 1
+            at = end + 4
+        return records, at
+
+    def _length_of_next(self, chunk: bytes, size: int) -> int | None:
+        """None unless the file holds all of the record that `chunk` begins."""
+        if len(chunk) < _HEADER.size:
+            return None
+        length: int
+        length, checksum = _HEADER.unpack_from(chunk)
+        left = size - self.offset
+        if checksum != _checksum(chunk[:8]):
+            self.obstacle = f"is corrupt at byte {self.offset:,}; the {left:,} bytes from there on cannot be read"
+            return None
+        if length + _FRAME_BYTES <= left:
+            return length
+        if length > MAX_RECORD_BYTES:
+            self.obstacle = f"ends in a record over {MAX_RECORD_BYTES >> 20} MB, which was skipped"
+        return None

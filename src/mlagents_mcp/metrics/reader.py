@@ -1,0 +1,120 @@
+"""Reads a behavior's curves, going only through the bytes that are new since the last time."""
+
+import os
+import threading
+from collections import OrderedDict
+from dataclasses import replace
+from pathlib import Path
+
+from mlagents_mcp.metrics import disk_cache
+from mlagents_mcp.metrics.event_file import EventFile, is_event_file, launch_order
+from mlagents_mcp.metrics.history import History
+from mlagents_mcp.metrics.series import EMPTY, Curves
+from mlagents_mcp.metrics.stamp import Stamp, restamp
+
+# About 2.4 million points. The folder read last is kept whatever its size.
+MAX_MEMORY_BYTES = 48 * 2**20
+
+# Less than this is read again about as quickly as it is loaded.
+_WORTH_SAVING_BYTES = 2**19
+# Saving only after growth by a share of the whole keeps the average cost of a poll constant.
+_WORTH_SAVING_SHARE = 1 / 16
+
+
+def read_curves(behavior_folder: Path) -> Curves:
+    """Safe from any thread. Damage is reported in `problems`, never raised."""
+    path = behavior_folder.absolute()
+    try:
+        with os.scandir(path) as listing:
+            names = [entry.name for entry in listing if is_event_file(entry.name) and entry.is_file()]
+    except (FileNotFoundError, NotADirectoryError):
+        return EMPTY
+    except OSError as error:
+        return replace(EMPTY, problems=(f"The folder {path.name} cannot be read: {error.strerror}.",))
+    if not names:
+        return EMPTY
+    folder = _memory.folder(path)
+    with folder.lock:
+        curves = folder.poll(sorted(names, key=launch_order))
+        _memory.weigh(folder)
+    return curves
+
+
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lock = threading.Lock()
+        self.history: History | None = None
+        self.weight = 0
+        self._unsaved_bytes = 0
+
+    def poll(self, names: list[str]) -> Curves:
+        # Taken out meanwhile, so that an interrupt cannot leave half an update behind.
+        history, self.history = self.history or disk_cache.load(self.path) or History(), None
+        stamps = self._stamps_if_only_added_to(history, names)
+        if stamps is None:
+            history, stamps, self._unsaved_bytes = History(), {}, 0
+        known = history.bytes_read()
+        for file in history.files[-1:]:
+            if file.stamp != stamps[file.name]:
+                self._read(history, file, stamps[file.name])
+        for name in names[len(history.files) :]:
+            history.files.append(EventFile(name))
+            self._read(history, history.files[-1], None)
+        total = history.bytes_read()
+        self._unsaved_bytes += total - known
+        if self._unsaved_bytes >= max(_WORTH_SAVING_BYTES, total * _WORTH_SAVING_SHARE):
+            disk_cache.save(self.path, history)
+            self._unsaved_bytes = 0
+        self.history = history
+        return history.curves()
+
+    def _stamps_if_only_added_to(self, history: History, names: list[str]) -> dict[str, Stamp | None] | None:
+        """The known files' stamps, or None if anything but growth of the last file, or later files, has happened."""
+        if [file.name for file in history.files] != names[: len(history.files)]:
+            return None
+        stamps = {}
+        for file in history.files:
+            try:
+                stamp, intact = restamp(self.path / file.name, file.stamp)
+            except OSError:
+                stamp, intact = None, file.stamp is None
+            if not intact or (stamp != file.stamp and file is not history.files[-1]):
+                return None
+            stamps[file.name] = stamp
+        return stamps
+
+    def _read(self, history: History, file: EventFile, stamp: Stamp | None) -> None:
+        # The stamp is taken first, so that a change during the read shows at the next poll.
+        try:
+            file.stamp = stamp or restamp(self.path / file.name, None)[0]
+            for records in file.new_records(self.path, file.stamp.size):
+                history.add(file, records)
+        except OSError as error:
+            file.stamp, file.obstacle = None, f"cannot be read: {error.strerror}"
+
+
+class _Memory:
+    """The folders read most recently. Its lock is never held during a read."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._folders: OrderedDict[Path, _Folder] = OrderedDict()
+        self._weight = 0
+
+    def folder(self, path: Path) -> _Folder:
+        with self._lock:
+            return self._folders.setdefault(path, _Folder(path))
+
+    def weigh(self, folder: _Folder) -> None:
+        weight = folder.history.bytes_held() if folder.history else 0
+        with self._lock:
+            if replaced := self._folders.pop(folder.path, None):
+                self._weight -= replaced.weight
+            self._folders[folder.path], folder.weight = folder, weight
+            self._weight += weight
+            while self._weight > MAX_MEMORY_BYTES and len(self._folders) > 1:
+                self._weight -= self._folders.popitem(last=False)[1].weight
+
+
+_memory = _Memory()

@@ -1,0 +1,74 @@
+"""What a behavior's event files say, as values that never change once they are handed out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+REWARD = "Environment/Cumulative Reward"
+GROUP_REWARD = "Environment/Group Cumulative Reward"
+EPISODE_LENGTH = "Environment/Episode Length"
+ELO = "Self-play/ELO"
+ENTROPY = "Policy/Entropy"
+LESSON_PREFIX = "Environment/Lesson Number/"
+
+
+@dataclass(frozen=True)
+class Series:
+    """One metric. Steps rise strictly, values may be NaN or infinite, and times are wall times."""
+
+    steps: Sequence[int]
+    values: Sequence[float]
+    times: Sequence[float]
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+
+class Episodes(NamedTuple):
+    """The episodes that ended within one summary; `std` is the population deviation, as on the console."""
+
+    step: int
+    count: int  # type: ignore[assignment]  # hides tuple.count
+    mean: float
+    std: float
+    low: float
+    high: float
+
+
+class Launch(NamedTuple):
+    """One event file, or one pass within a file whose steps start over. Its steps are as it wrote them."""
+
+    started: float
+    first_step: int | None
+    last_step: int | None
+    last_time: float
+    host: str
+    pid: int | None
+    replaced: int
+    """How many earlier summaries it replaced."""
+    restarted: bool
+    """Whether those were all of them."""
+    settings: str
+
+
+@dataclass(frozen=True)
+class Curves:
+    scalars: Mapping[str, Series] = field(default_factory=dict)
+    episodes: Mapping[str, Sequence[Episodes]] = field(default_factory=dict)
+    """Keyed by the scalar's tag, without `_hist`."""
+    launches: Sequence[Launch] = ()
+    """Oldest first."""
+    problems: Sequence[str] = ()
+    summaries: Series = field(default=Series((), (), ()))
+    """The step and time of each surviving summary, whatever tags it holds."""
+
+    @property
+    def last_step(self) -> int:
+        return self.summaries.steps[-1] if self.summaries else 0
+
+    @property
+    def last_time(self) -> float:
+        return self.summaries.times[-1] if self.summaries else 0.0
+
+
+EMPTY = Curves()
