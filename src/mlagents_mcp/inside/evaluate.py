@@ -1,0 +1,249 @@
+"""Plays whole episodes through the trainer's own inference: `python evaluate.py REQUEST.json`."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable
+
+TICK_SECONDS = 0.25
+HEARTBEAT_SECONDS = 30
+# How long a player may take to quit when asked.
+GRACE_SECONDS = 2
+# An agent has vanished when it is silent for this many steps, and ten times longer than any that came back.
+SILENT_STEPS = 1000
+
+
+@dataclass(eq=False)
+class Episode:
+    seen_at: int
+    reward: float = 0.0
+    group_reward: float = 0.0
+    length: int = 1
+    interrupted: bool = False
+    ended: bool = False
+
+
+class Tally:
+    """The first episodes of one team to start. The first to end would be the short ones."""
+
+    def __init__(self, wanted: int) -> None:
+        self.wanted = wanted
+        self.counted: list[Episode] = []
+        self.playing: dict[int, dict[int, Episode]] = {}
+        self.clocks: dict[int, int] = {}
+        self.steps = self.vanished = self.longest_gap = 0
+
+    def add(self, worker: int, decisions: Any, terminals: Any) -> None:
+        now = self.clocks[worker] = self.clocks.get(worker, 0) + 1
+        playing = self.playing.setdefault(worker, {})
+        for index, agent in enumerate(terminals.agent_id):
+            if agent in playing:
+                episode = playing.pop(agent)
+                self._credit(episode, terminals, index, now)
+                episode.ended, episode.interrupted = True, bool(terminals.interrupted[index])
+        for index, agent in enumerate(decisions.agent_id):
+            if agent in playing:
+                self._credit(playing[agent], decisions, index, now)
+                playing[agent].length += 1
+            else:
+                # As in training, a reward that comes before the first action is not counted.
+                playing[agent] = Episode(now)
+                if len(self.counted) < self.wanted:
+                    self.counted.append(playing[agent])
+        silent_since = now - max(SILENT_STEPS, 10 * self.longest_gap)
+        for episode in playing.values():
+            # It stays in `playing`, so that a return in mid-episode is not taken for a start.
+            if episode.seen_at < silent_since and episode in self.counted:
+                self.counted.remove(episode)
+                self.vanished += 1
+
+    def _credit(self, episode: Episode, steps: Any, index: int, now: int) -> None:
+        episode.reward += float(steps.reward[index])
+        episode.group_reward += float(steps.group_reward[index])
+        self.longest_gap = max(self.longest_gap, now - episode.seen_at)
+        episode.seen_at = now
+        self.steps += 1
+
+    def cut(self) -> None:
+        """After a reset. Episodes that began later than a cut one go with it: they ended only by being short."""
+        first_open = next((n for n, episode in enumerate(self.counted) if not episode.ended), len(self.counted))
+        del self.counted[first_open:]
+        self.playing.clear()
+
+    def done(self) -> bool:
+        return len(self.counted) == self.wanted and all(episode.ended for episode in self.counted)
+
+
+class Recorder:
+    def __init__(self, behavior: str, wanted: int) -> None:
+        self.behavior, self.wanted = behavior, wanted
+        self.teams: dict[int, Tally] = {}
+        self.behaviors: set[str] = set()
+        self.lock = threading.Lock()
+
+    def add(self, brain: str, worker: int, decisions: Any, terminals: Any) -> None:
+        name, _, team = brain.partition("?team=")
+        with self.lock:
+            self.behaviors.add(name)
+            if name == self.behavior:
+                self.teams.setdefault(int(team or 0), Tally(self.wanted)).add(worker, decisions, terminals)
+
+    def cut(self) -> None:
+        with self.lock:
+            for tally in self.teams.values():
+                tally.cut()
+
+    def lowest_team(self) -> Tally:
+        return self.teams[min(self.teams)] if self.teams else Tally(self.wanted)
+
+    def progress(self) -> dict[str, Any]:
+        keys = ("reward", "group_reward", "length", "interrupted")
+        with self.lock:
+            tally = self.lowest_team()
+            unfinished = [episode.length for episode in tally.counted if not episode.ended]
+            return {
+                "episodes": [{key: getattr(each, key) for key in keys} for each in tally.counted if each.ended],
+                "steps": tally.steps,
+                "open": len(unfinished),
+                "longest_open": max(unfinished, default=0),
+                "vanished": tally.vanished,
+                "teams": sorted(self.teams),
+                "behaviors": sorted(self.behaviors),
+                "done": tally.done(),
+            }
+
+
+def publish(progress: dict[str, Any], path: Path, tries: int) -> None:
+    scratch = path.with_name(path.name + ".tmp")
+    for _ in range(tries):
+        # Windows refuses the replacement while a reader has the file open.
+        with contextlib.suppress(OSError):
+            scratch.write_text(json.dumps(progress), encoding="utf-8")
+            os.replace(scratch, path)
+            return
+        time.sleep(0.02)
+
+
+def follow_caller(heartbeat: Path, finished: threading.Event, on_tick: Callable[[], None]) -> None:
+    """Returns when the work or the caller has ended. It counts ticks, so a machine that slept is no dead caller."""
+    last, quiet = None, 0
+    while quiet * TICK_SECONDS < HEARTBEAT_SECONDS and not finished.wait(TICK_SECONDS):
+        on_tick()
+        touched = last
+        try:
+            touched = heartbeat.stat().st_mtime_ns
+        except FileNotFoundError:
+            return
+        except OSError:
+            pass
+        last, quiet = touched, quiet + 1 if touched == last else 0
+
+
+def guard_player(running: Path) -> None:
+    """Runs in each worker, which alone knows its player. The trainer leaves one behind if it does not answer."""
+    from mlagents_envs import env_utils
+
+    launch, parent = env_utils.launch_executable, multiprocessing.parent_process()
+
+    def end_with_evaluation(player: Any) -> None:
+        while running.exists() and parent is not None and parent.is_alive():
+            time.sleep(TICK_SECONDS)
+        time.sleep(GRACE_SECONDS)
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                player.kill()
+            elif player.poll() is None:
+                os.killpg(player.pid, signal.SIGKILL)
+        time.sleep(1)
+        os._exit(1)
+
+    def launch_guarded(*args: Any) -> Any:
+        player = launch(*args)
+        threading.Thread(target=end_with_evaluation, args=(player,), daemon=True).start()
+        return player
+
+    env_utils.launch_executable = launch_guarded
+
+
+def play(argv: list[str], recorder: Recorder, running: Path) -> None:
+    from mlagents.trainers import learn
+    from mlagents.trainers.env_manager import EnvManager
+
+    process, reset, create_factory = EnvManager._process_step_infos, EnvManager.reset, learn.create_environment_factory
+
+    def record_steps(manager: Any, step_infos: list[Any]) -> Any:
+        for info in step_infos:
+            for brain, (decisions, terminals) in info.current_all_step_result.items():
+                recorder.add(brain, info.worker_id, decisions, terminals)
+        if recorder.lowest_team().done():
+            running.unlink()
+            raise KeyboardInterrupt  # Inference has no other way to end.
+        return process(manager, step_infos)
+
+    def record_reset(manager: Any, *args: Any, **kwargs: Any) -> Any:
+        recorder.cut()
+        return reset(manager, *args, **kwargs)
+
+    def create_guarded_factory(*args: Any, **kwargs: Any) -> Any:
+        factory = create_factory(*args, **kwargs)
+
+        def start_player(*args: Any) -> Any:
+            guard_player(running)
+            return factory(*args)
+
+        return start_player
+
+    EnvManager._process_step_infos, EnvManager.reset = record_steps, record_reset
+    learn.create_environment_factory = create_guarded_factory
+    options = learn.parse_command_line(argv)
+    for settings in (*options.behaviors.values(), options.default_settings):
+        if settings is not None:
+            # Self-play gives one team untrained weights until its first swap. Without it, all play the checkpoint.
+            settings.self_play = None
+    learn.run_cli(options)
+
+
+def main(request_path: str) -> None:
+    sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    request = json.loads(Path(request_path).read_bytes())
+    recorder = Recorder(request["behavior_name"], request["episodes"])
+    progress = Path(request["progress_path"]).absolute()
+    running = progress.with_name(progress.name + ".running")
+    running.touch()
+    finished = threading.Event()
+
+    def attend() -> None:
+        follow_caller(Path(request["heartbeat_path"]), finished, lambda: publish(recorder.progress(), progress, 1))
+        if not finished.is_set():
+            running.unlink(missing_ok=True)
+            _thread.interrupt_main()
+            # The interrupt does not wake a trainer that is waiting for its player.
+            time.sleep(GRACE_SECONDS + 2)
+            os._exit(1)
+
+    attendant = threading.Thread(target=attend, daemon=True)
+    attendant.start()
+    try:
+        play(request["argv"], recorder, running)
+    finally:
+        finished.set()
+        running.unlink(missing_ok=True)
+        attendant.join()
+        publish(recorder.progress(), progress, 150)
+    sys.exit(0 if recorder.lowest_team().done() else "The trainer ended before all episodes were played.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

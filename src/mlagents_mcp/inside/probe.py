@@ -1,0 +1,219 @@
+"""Answers one question about the trainer's environment: `python probe.py REQUEST.json REPLY.json`."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import io
+import json
+import os
+import platform
+import re
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from importlib import metadata
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Iterator
+
+PACKAGES = ("mlagents", "mlagents_envs", "torch", "numpy", "protobuf", "onnx", "grpcio", "setuptools")
+# Agents that decide in turns, or spawn late, take a while to show up.
+WATCH_STEPS, WATCH_SECONDS = 100, 3.0
+SHUTDOWN_SECONDS = 5
+
+
+def last_lines() -> str:
+    return "\n".join(traceback.format_exc().strip().splitlines()[-8:])
+
+
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip()
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def source_folder(package: str) -> Path | None:
+    spec = importlib.util.find_spec(package)
+    return Path(spec.origin).resolve().parent if spec and spec.origin else None
+
+
+def communication_api() -> str | None:
+    folder = source_folder("mlagents_envs")
+    if folder is None or not (folder / "environment.py").is_file():
+        return None
+    found = re.search(rb'API_VERSION = "([^"]+)"', (folder / "environment.py").read_bytes())
+    return found[1].decode() if found else None
+
+
+def export_a_model() -> None:
+    from mlagents.trainers.model_saver.torch_model_saver import ModelSerializer
+    from mlagents.trainers.settings import NetworkSettings
+    from mlagents_envs import base_env
+
+    # The package that holds the networks was renamed in 0.30.
+    networks = importlib.import_module(ModelSerializer.__module__.rpartition(".")[0] + ".networks")
+    sensor = base_env.ObservationSpec((4,), (base_env.DimensionProperty.NONE,), base_env.ObservationType.DEFAULT, "")
+    spec = base_env.BehaviorSpec([sensor], base_env.ActionSpec(2, (3,)))
+    actor = networks.SimpleActor(spec.observation_specs, NetworkSettings(), spec.action_spec)
+    with tempfile.TemporaryDirectory() as folder:
+        policy = SimpleNamespace(behavior_spec=spec, actor=actor, export_memory_size=0)
+        ModelSerializer(policy).export_policy_model(os.path.join(folder, "model"))
+
+
+def devices() -> list[str]:
+    import torch
+
+    found = ["cpu"]
+    if torch.cuda.is_available():
+        found += ["cuda", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
+    if hasattr(torch.backends, "mps") and torch.backends.mps.is_available():
+        found.append("mps")
+    return found
+
+
+# Each task yields its reply before every risky step, so that a crash in native code still leaves a true one.
+
+
+def environment(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    versions = {package: version_of(package) for package in PACKAGES}
+    reply: dict[str, Any] = {
+        "versions": {"python": platform.python_version(), **versions, "communication_api": communication_api()},
+        "import_error": None,
+        "export_error": None,
+        "devices": [],
+        "source_folders": [str(folder) for folder in map(source_folder, PACKAGES[:2]) if folder],
+    }
+    yield {**reply, "import_error": "Python ended without a message while importing the trainer."}
+    try:
+        from mlagents.trainers import learn
+
+        learn.parse_command_line([])  # Loads the trainer plugins, as every launch does.
+        reply["devices"] = devices()
+    except (Exception, SystemExit):
+        yield {**reply, "import_error": last_lines()}
+        return
+    yield {**reply, "export_error": "Python ended without a message while exporting a model."}
+    try:
+        export_a_model()
+    except Exception:
+        reply["export_error"] = last_lines()
+    yield reply
+
+
+def config(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield {"error": "Python ended without a message while reading the config."}
+    complaints = io.StringIO()
+    try:
+        from mlagents.trainers import learn
+
+        with contextlib.redirect_stderr(complaints):
+            learn.parse_command_line([os.path.abspath(request["config_path"])])
+    except SystemExit:
+        yield {"error": complaints.getvalue().strip().rpartition("\n")[2]}
+    except Exception as error:
+        yield {"error": one_line(error)}
+    else:
+        yield {"error": None}
+
+
+def build(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    reply: dict[str, Any] = {"behaviors": [], "api_version": None, "package_version": None, "connected": False}
+    yield {**reply, "error": "Python ended without a message while starting the build."}
+    try:
+        with started(request, reply) as env:
+            watch(env, reply)
+    except Exception as error:
+        yield {**reply, "error": one_line(error)}
+    else:
+        yield {**reply, "error": None}
+
+
+@contextlib.contextmanager
+def started(request: dict[str, Any], reply: dict[str, Any]) -> Iterator[Any]:
+    from mlagents_envs.environment import UnityEnvironment
+    from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig, EngineConfigurationChannel
+
+    env = UnityEnvironment.__new__(UnityEnvironment)
+
+    # The player's versions are not kept anywhere, and are most wanted when the constructor rejects them.
+    def greet(parameters: Any) -> Any:
+        output = UnityEnvironment._send_academy_parameters(env, parameters)
+        hello = output.rl_initialization_output
+        reply.update(connected=True, api_version=hello.communication_version, package_version=hello.package_version)
+        return output
+
+    env._send_academy_parameters = greet
+    engine = EngineConfigurationChannel()
+    engine.set_configuration(EngineConfig.default_config())
+    os.makedirs(request["log_folder"], exist_ok=True)
+    try:
+        env.__init__(
+            file_name=request["env_path"],
+            base_port=request["port"],
+            no_graphics=request["no_graphics"],
+            additional_args=request["env_args"],
+            timeout_wait=request["timeout"],
+            log_folder=os.path.abspath(request["log_folder"]),
+            side_channels=[engine],
+        )
+        yield env
+    finally:
+        if getattr(env, "_process", None):
+            env._close(SHUTDOWN_SECONDS)
+
+
+def watch(env: Any, reply: dict[str, Any]) -> None:
+    playing: dict[str, set[int]] = {}
+    behaviors: dict[str, dict[str, Any]] = {}
+    env.reset()
+    deadline = time.monotonic() + WATCH_SECONDS
+    for _ in range(WATCH_STEPS):
+        for brain, spec in env.behavior_specs.items():
+            decisions, terminals = env.get_steps(brain)
+            playing[brain] = (playing.get(brain, set()) - set(terminals.agent_id)) | set(decisions.agent_id)
+            behavior = behaviors.setdefault(brain, describe(brain, spec))
+            behavior["agents"] = max(behavior["agents"], len(playing[brain]))
+        reply["behaviors"] = [behaviors[brain] for brain in sorted(behaviors)]
+        if time.monotonic() > deadline:
+            return
+        env.step()
+
+
+def describe(brain: str, spec: Any) -> dict[str, Any]:
+    name, _, team = brain.partition("?team=")
+    return {
+        "name": name,
+        "team": int(team or 0),
+        "observations": [list(sensor.shape) for sensor in spec.observation_specs],
+        "continuous_actions": spec.action_spec.continuous_size,
+        "discrete_branches": list(spec.action_spec.discrete_branches),
+        "agents": 0,
+    }
+
+
+def main(request_path: str, reply_path: str) -> None:
+    sys.dont_write_bytecode = True
+    # The player has a session of its own, so only an orderly exit takes it along.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        request = json.loads(Path(request_path).read_bytes())
+        for reply in {"environment": environment, "config": config, "build": build}[request["task"]](request):
+            Path(reply_path).write_text(json.dumps(reply), encoding="utf-8")
+    except Exception:
+        Path(reply_path).write_text(json.dumps({"error": last_lines()}), encoding="utf-8")
+        raise
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
+    # A gRPC thread that still waits on a dead player would hold up a normal exit forever.
+    os._exit(0)

@@ -1,0 +1,60 @@
+"""A project to try things on without Unity: one config and one build."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.host.launcher import write_launcher
+
+_PLAYER = Path(__file__).parents[1] / "inside" / "player.py"
+
+CONFIG = """\
+# Sixteen agents each learn to walk to a target. The mean reward climbs from about -0.9 to about 0.9.
+behaviors:
+  Seeker:  # Must match the Behavior Name in the game.
+    trainer_type: ppo
+    max_steps: 30000  # Training ends after this many decisions, counted over all agents.
+    summary_freq: 2000  # Steps between two points on the reward curve.
+    checkpoint_interval: 10000  # Steps between two saved models.
+    keep_checkpoints: 5
+    time_horizon: 64  # An agent hands over its experience after this many steps, or when its episode ends.
+    hyperparameters:
+      learning_rate: 0.003  # Too low learns slowly; too high forgets what it learned.
+      learning_rate_schedule: linear  # Falls to zero at max_steps.
+      buffer_size: 1024  # Steps collected before each update of the policy.
+      batch_size: 256  # Steps in each slice of that update.
+      num_epoch: 3  # Passes over the buffer in each update.
+      beta: 0.001  # Higher keeps the agent exploring for longer.
+      epsilon: 0.2  # How far one update may move the policy.
+      lambd: 0.9  # Lower trusts the value estimate more, and the rewards that followed less.
+    network_settings:
+      hidden_units: 32  # A model can only be resumed with the size that it was trained with.
+      num_layers: 2
+      normalize: false  # The observations already lie between -1 and 1.
+    reward_signals:
+      extrinsic:  # The rewards that the game gives.
+        gamma: 0.9  # How much a later reward counts against one now.
+        strength: 1.0
+"""
+
+
+@dataclass(frozen=True)
+class DemoProject:
+    """Paths are relative to the project's folder."""
+
+    config_path: str
+    env_path: str
+    behavior_name: str
+
+
+def create(folder: Path, python: Path) -> DemoProject:
+    """Brings the build up to date for the trainer's `python`. A config that is already there is the user's."""
+    config = folder / "config" / "seeker.yaml"
+    player = folder / "builds" / "Seeker_Data" / "player.py"
+    for path in (config, player):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if not config.exists():
+        write_atomically(config, CONFIG.encode())
+    write_atomically(player, _PLAYER.read_bytes())
+    build = write_launcher(folder / "builds" / "Seeker", python, player)
+    return DemoProject(config.relative_to(folder).as_posix(), build.relative_to(folder).as_posix(), "Seeker")
