@@ -1,0 +1,1 @@
+"""The trainer's YAML configs: reading them, resolving their settings and editing them in place."""
