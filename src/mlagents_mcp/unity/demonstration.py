@@ -1,0 +1,109 @@
+"""The observations and actions that a `.demo` file was recorded with."""
+
+import io
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.unity.signature import LFS_POINTER, Shape
+
+# The first recorded step must end within this many bytes.
+MAX_HEAD_BYTES = 16 << 20
+
+_BRAIN_OFFSET = 33
+_RECORD_AGAIN = "Record it again with a Demonstration Recorder, and stop Play so that Unity finishes the file."
+
+# The part of the trainer's protocol that is read here: name, number, type, and whether it repeats.
+_MESSAGES = {
+    "Meta": [("api_version", 1, "int32", False)],
+    "Actions": [("continuous", 1, "int32", False), ("branches", 3, "int32", True)],
+    "Brain": [
+        ("old_sizes", 3, "int32", True),
+        ("old_is_continuous", 6, "int32", False),
+        ("name", 7, "string", False),
+        ("actions", 9, "Actions", False),
+    ],
+    "Observation": [("shape", 1, "int32", True)],
+    "AgentInfo": [("observations", 13, "Observation", True)],
+    "Step": [("agent", 1, "AgentInfo", False)],
+}
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    behavior_name: str
+    observations: tuple[Shape, ...]
+    """As recorded: packages before 3.0 put an image's channels last."""
+    continuous_actions: int
+    discrete_branches: tuple[int, ...]
+
+
+def demo_files(path: Path) -> list[Path]:
+    """The files that the trainer would load: it looks one level deep, and minds the suffix's case."""
+    fix = "Point demo_path at a .demo file, or at a folder that holds some."
+    try:
+        found = sorted(path.iterdir()) if path.is_dir() else [path] if path.exists() else None
+    except OSError as error:
+        raise Failure("demo_invalid", f"{path} cannot be opened: {error.strerror}.", fix) from error
+    if found is None:
+        raise Failure("demo_invalid", f"The demonstration {path} does not exist.", fix)
+    if demos := [file for file in found if file.name.endswith(".demo")]:
+        return demos
+    raise Failure("demo_invalid", f"{path} {'holds no' if path.is_dir() else 'is not a'} .demo file.", fix)
+
+
+def read_demonstration(path: Path) -> Demonstration:
+    from google.protobuf.message import DecodeError
+    from google.protobuf.proto import parse_length_prefixed
+
+    try:
+        with path.open("rb") as file:
+            head = io.BytesIO(file.read(MAX_HEAD_BYTES))
+    except OSError as error:
+        raise Failure("demo_invalid", f"{path} cannot be opened: {error.strerror}.", "Correct demo_path.") from error
+    if head.getvalue().startswith(LFS_POINTER):
+        raise Failure("demo_invalid", f"{path.name} is a Git LFS pointer, not the recording.", "Run `git lfs pull`.")
+    broken = Failure("demo_invalid", f"{path.name} is cut short, or is not a demonstration.", _RECORD_AGAIN)
+    try:
+        meta = parse_length_prefixed(_message("Meta"), head)
+        head.seek(_BRAIN_OFFSET)
+        brain = parse_length_prefixed(_message("Brain"), head)
+        step = parse_length_prefixed(_message("Step"), head)
+    except (DecodeError, ValueError, OverflowError) as error:
+        raise broken from error
+    if meta is None or brain is None or meta.api_version not in (0, 1):
+        raise broken
+    if step is None or not step.agent.observations:
+        raise Failure("demo_invalid", f"{path.name} holds no recorded observations.", _RECORD_AGAIN)
+
+    continuous, branches = brain.actions.continuous, tuple(brain.actions.branches)
+    if not continuous and not branches:
+        continuous, branches = (
+            (sum(brain.old_sizes[:1]), ()) if brain.old_is_continuous else (0, tuple(brain.old_sizes))
+        )
+    shapes = tuple(tuple(observation.shape) for observation in step.agent.observations)
+    return Demonstration(brain.name.partition("?team=")[0], shapes, continuous, branches)
+
+
+@cache
+def _message(name: str) -> Any:
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    scalars = {"int32": field.TYPE_INT32, "string": field.TYPE_STRING}
+    file = descriptor_pb2.FileDescriptorProto(name="demonstration.proto", syntax="proto3")
+    for message, fields in _MESSAGES.items():
+        described = file.message_type.add(name=message)
+        for field_name, number, kind, repeats in fields:
+            described.field.add(
+                name=field_name,
+                number=number,
+                label=field.LABEL_REPEATED if repeats else field.LABEL_OPTIONAL,
+                type=scalars.get(kind, field.TYPE_MESSAGE),
+                type_name=None if kind in scalars else f".{kind}",
+            )
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

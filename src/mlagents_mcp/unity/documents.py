@@ -1,0 +1,108 @@
+"""Unity's text format: YAML documents behind headers that YAML parsers reject."""
+
+import re
+import struct
+from collections.abc import Iterator
+
+from mlagents_mcp.unity.signature import LFS_POINTER
+
+MAX_COMPONENT_BYTES = 1 << 18
+MAX_FIELD_DEPTH = 32
+
+Fields = dict[str, str]
+"""A component's values by property path, as overrides name them. See `field_path`."""
+
+_GUID = re.compile(rb"guid: ([0-9a-f]{32})")
+_PACKED_ARRAYS = ("brainparameters.actionspec.branchsizes", "brainparameters.vectoractionsize")
+
+
+class BrokenAsset(Exception):
+    """Its text completes a sentence that starts with the asset's path."""
+
+
+def require_text(head: bytes) -> None:
+    if head.startswith(LFS_POINTER):
+        raise BrokenAsset("is a Git LFS pointer; run `git lfs pull`")
+    if not head:
+        raise BrokenAsset("is empty")
+    if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"%YAML", b"--- !u!", b"<<<<<<< ")):
+        raise BrokenAsset("is binary; set Project Settings > Editor > Asset Serialization to Force Text")
+
+
+def guids_mentioned(data: bytes) -> str:
+    """Every GUID in an asset, as one string, which is far quicker to cache and search than a list."""
+    conflict = data.find(b"<<<<<<< ")
+    if conflict == 0 or (conflict > 0 and b"\n<<<<<<< " in data):
+        raise BrokenAsset("has merge-conflict markers; finish the merge")
+    return b" ".join(sorted(set(_GUID.findall(data)))).decode()
+
+
+def documents(data: bytes) -> list[bytes]:
+    """Each starts with `<class> &<id>`."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+    return data.split(b"--- !u!")[1:]
+
+
+def field_path(path: str) -> str:
+    """Former names differ from today's only in case and in the `m_` prefix, so both are dropped."""
+    return re.sub(r"(^|\.)m_", r"\1", path.strip("'\"")).lower()
+
+
+def read_fields(document: bytes) -> Fields:
+    fields = {field_path(path).partition(".")[2]: value for path, value in _values(document.partition(b"\n")[2])}
+    for path in _PACKED_ARRAYS:
+        try:
+            numbers = [number for (number,) in struct.iter_unpack("<i", bytes.fromhex(fields.pop(path, "")))]
+        except (ValueError, struct.error) as error:
+            raise BrokenAsset("has damaged action sizes") from error
+        fields.setdefault(f"{path}.array.size", str(len(numbers)))
+        fields.update({f"{path}.array.data[{index}]": str(number) for index, number in enumerate(numbers)})
+    return fields
+
+
+def read_scalar(text: bytes) -> str:
+    """A value that may be quoted, escaped or folded over several lines."""
+    if b"\n" not in text and not text.startswith((b'"', b"'")):
+        return text.decode(errors="replace").strip()
+    return dict(_values(b"value: " + text)).get("value", "")
+
+
+def number(fields: Fields, path: str, default: int = 0) -> int:
+    try:
+        return int(fields.get(path) or default)
+    except ValueError as error:
+        raise BrokenAsset(f"has {fields[path][:40]!r} where {path} needs a whole number") from error
+
+
+def _values(text: bytes) -> Iterator[tuple[str, str]]:
+    """Parser events keep each value a string (05000000 is no octal number), and expand no alias."""
+    import yaml
+
+    if len(text) > MAX_COMPONENT_BYTES:
+        raise BrokenAsset(f"has an ML-Agents component over the limit of {MAX_COMPONENT_BYTES >> 10} KB")
+    # For each open collection: the index in a list, the key in a mapping, or None while a key is awaited.
+    trail: list[int | str | None] = []
+
+    def path() -> str:
+        return ".".join(f"array.data[{step}]" if isinstance(step, int) else str(step) for step in trail)
+
+    try:
+        for event in yaml.parse(text.decode(errors="replace"), yaml.CBaseLoader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                trail.append(0 if isinstance(event, yaml.SequenceStartEvent) else None)
+                if len(trail) > MAX_FIELD_DEPTH:
+                    raise BrokenAsset(f"has fields nested over the limit of {MAX_FIELD_DEPTH} deep")
+                continue
+            if isinstance(event, yaml.CollectionEndEvent):
+                if isinstance(size := trail.pop(), int):
+                    yield f"{path()}.array.size", str(size)
+            elif isinstance(event, yaml.ScalarEvent) and trail:
+                if trail[-1] is None:
+                    trail[-1] = event.value
+                    continue
+                yield path(), event.value
+            if trail:
+                trail[-1] = trail[-1] + 1 if isinstance(trail[-1], int) else None
+    except yaml.YAMLError as error:
+        raise BrokenAsset("is cut short or damaged") from error

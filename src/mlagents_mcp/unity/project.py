@@ -1,0 +1,167 @@
+"""The agents and models of a Unity project, from its saved files."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.files import is_link
+from mlagents_mcp.unity import assets
+from mlagents_mcp.unity.agent import Agent, describe_agent
+from mlagents_mcp.unity.assets import File
+from mlagents_mcp.unity.cache import Cache
+from mlagents_mcp.unity.documents import BrokenAsset, Fields, guids_mentioned
+from mlagents_mcp.unity.meta import guid_in
+from mlagents_mcp.unity.prefabs import Prefabs
+from mlagents_mcp.unity.scripts import Scripts
+from mlagents_mcp.unity.sensors import Observation
+from mlagents_mcp.unity.signature import Signature, read_signature
+from mlagents_mcp.unity.wiring import read_wiring
+
+__all__ = ["Agent", "Model", "Observation", "Scan", "find_unity_root", "scan"]
+
+# Unity bakes these in binary form whatever the project's settings, and they hold no agent or model.
+_BAKED = re.compile(r"/(LightingData|NavMesh|OcclusionCullingData|(New )?Terrain)[^/]*\.asset$")
+_LEVELS = 2
+
+
+@dataclass
+class Model:
+    path: str
+    guid: str | None
+    signature: Signature | None
+    problem: str | None
+    referenced_by: list[str]
+
+
+@dataclass
+class Scan:
+    agents: list[Agent]
+    models: list[Model]
+    unreadable: list[str]
+
+
+def find_unity_root(project_root: Path) -> Path | None:
+    """The folder with Assets: this one, the only one up to two levels below, or one up to two levels above."""
+    level = [project_root]
+    found: list[Path] = []
+    for depth in range(_LEVELS + 1):
+        children = {folder: _folders(folder) for folder in level}
+        # Compared by name, since Windows and macOS would also find a web page's "assets".
+        roots = [folder for folder in level if any(child.name == "Assets" for child in children[folder])]
+        if roots and depth == 0:
+            return project_root
+        found += roots
+        level = [child for folder in level if folder not in roots for child in children[folder] if not is_link(child)]
+    if len(found) > 1:
+        found = [root for root in found if (root / "ProjectSettings").is_dir()]
+    if len(found) == 1:
+        return found[0]
+    for parent in project_root.absolute().parents[:_LEVELS]:
+        if any(child.name == "Assets" for child in _folders(parent)):
+            return parent
+    return None
+
+
+def scan(unity_root: Path) -> Scan:
+    listing, cache = assets.list_assets(unity_root), Cache(unity_root)
+    unreadable = listing.skipped
+
+    def guid_of(file: File) -> str | None:
+        meta = listing.files.get(f"{file.path}.meta")
+        with suppress(BrokenAsset):
+            return meta and cache.get(_guid, meta)
+        return None
+
+    def by_guid(*suffixes: str) -> dict[str, File]:
+        return {guid: file for file in reversed(listing.of_kind(*suffixes)) if (guid := guid_of(file))}
+
+    mentions = {}
+    for file in listing.of_kind(*assets.SERIALIZED):
+        try:
+            mentions[file.path] = cache.get(_mentions, file)
+        except BrokenAsset as error:
+            if not _BAKED.search(file.path):
+                unreadable.append(f"{file.path} {error}")
+    models = [_model(file, guid_of(file), mentions, cache) for file in listing.of_kind(*assets.MODELS)]
+    model_paths = {model.guid: model.path for model in reversed(models) if model.guid}
+    prefabs = Prefabs(by_guid(".prefab"), mentions)
+    scripts = Scripts(listing.of_kind(assets.SCRIPT), by_guid(assets.SCRIPT), cache)
+    textures = by_guid(assets.RENDER_TEXTURE)
+
+    def texture_size(guid: str) -> Fields:
+        with suppress(BrokenAsset):
+            return cache.get(_texture_size, textures[guid]) if guid in textures else {}
+        return {}
+
+    agents = []
+    for file in filter(prefabs.may_hold_agents, listing.of_kind(*assets.HIERARCHIES)):
+        nested = [each for prefab in prefabs.used_by(file) for each in (prefab, listing.files[f"{prefab.path}.meta"])]
+        try:
+            agents += _folded(
+                [
+                    describe_agent(file.path, saved, read_wiring(saved, scripts), model_paths, texture_size)
+                    for saved in cache.get(prefabs.agents, file, nested)
+                ]
+            )
+        except BrokenAsset as error:
+            unreadable.append(f"{file.path} {error}")
+    cache.save()
+    return Scan(agents, models, sorted(unreadable))
+
+
+def _folders(folder: Path) -> list[Path]:
+    try:
+        with os.scandir(folder) as entries:
+            return [Path(entry.path) for entry in entries if entry.name[0] != "." and entry.is_dir()]
+    except OSError:
+        return []
+
+
+def _folded(agents: list[Agent]) -> list[Agent]:
+    """Saved agents can differ in what no model sees, such as the length of a ray."""
+    folded: dict[str, Agent] = {}
+    for agent in agents:
+        same = repr(replace(agent, object_name="", count=0, left_to_code=frozenset()))
+        folded.setdefault(same, replace(agent, count=0)).count += agent.count
+    return list(folded.values())
+
+
+def _model(file: File, guid: str | None, mentions: dict[str, str], cache: Cache) -> Model:
+    users = [path for path, guids in mentions.items() if guid in guids] if guid else []
+    try:
+        stored = cache.get(_signature, file)
+    except BrokenAsset as error:
+        return Model(file.path, guid, None, str(error), users)
+    tuples: dict[str, Any] = {
+        "observations": tuple(map(tuple, stored["observations"])),
+        "discrete_branches": tuple(stored["discrete_branches"]),
+        "problems": tuple(stored["problems"]),
+    }
+    return Model(file.path, guid, Signature(**stored | tuples), None, users)
+
+
+def _guid(meta: File) -> str | None:
+    return guid_in(meta.read())
+
+
+def _mentions(file: File) -> str:
+    return guids_mentioned(file.read_serialized())
+
+
+def _signature(file: File) -> dict[str, Any]:
+    try:
+        return asdict(read_signature(Path(file.location)))
+    except Failure as failure:
+        # A file that another program holds open is worth trying again, so that is not to be cached.
+        if isinstance(failure.__cause__, OSError):
+            raise failure.__cause__ from None
+        raise BrokenAsset(f"{failure.message} {failure.fix}") from failure
+
+
+def _texture_size(file: File) -> Fields:
+    found = re.findall(r"\n  m_(Width|Height): (\d+)", file.read_serialized().decode(errors="replace"))
+    return {name.lower(): value for name, value in found}

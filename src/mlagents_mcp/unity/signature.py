@@ -1,0 +1,170 @@
+"""What an exported model takes and gives."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlagents_mcp.errors import Failure
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto
+
+Shape = tuple[int, ...]
+
+MAX_MODEL_BYTES = 1 << 30
+LFS_POINTER = b"version https://git-lfs"
+# Version 2 joins all flat observations into one input, and all discrete branches into one size.
+JOINED_VERSION = 2
+
+_EXPORT_AGAIN = "Use an .onnx file that mlagents-learn finished writing."
+_OBSERVATION = re.compile(r"(vector_observation|visual_observation|obs)(?:_(\d{1,6}))?")
+_INPUT_ORDER = ("vector_observation", "visual_observation", "obs")
+_MAX_CONSTANT_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Signature:
+    observations: tuple[Shape, ...]
+    continuous_actions: int
+    discrete_branches: tuple[int, ...]
+    memory_size: int = 0
+    version: int | None = 3
+    problems: tuple[str, ...] = ()
+    """Why Unity would refuse the model, whatever the agent."""
+    deterministic: bool = field(default=True, compare=False)
+    """Whether it has the outputs that Deterministic Inference needs."""
+
+
+def read_signature(path: Path) -> Signature:
+    model = _load(path)
+    try:
+        return _signature(model)
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        raise _unreadable(path, f"is not a model from ML-Agents: {error}") from error
+
+
+def differences(a: Signature, b: Signature) -> list[str]:
+    """Why one model cannot stand in for the other. Memory is no reason: Unity keeps whatever a model asks for."""
+    observations, branches = [a.observations, b.observations], [a.discrete_branches, b.discrete_branches]
+    if JOINED_VERSION in (a.version, b.version):
+        observations = [joined_observations(each) for each in observations]
+        branches = [joined_branches(each) for each in branches]
+    found = []
+    if observations[0] != observations[1]:
+        found.append(f"Observations differ: {shapes_text(a.observations)} against {shapes_text(b.observations)}.")
+    if a.continuous_actions != b.continuous_actions:
+        found.append(f"Continuous actions differ: {a.continuous_actions} against {b.continuous_actions}.")
+    if branches[0] != branches[1]:
+        found.append(f"Discrete branches differ: {list(a.discrete_branches)} against {list(b.discrete_branches)}.")
+    return found
+
+
+def joined_observations(shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+    flat = sum(shape[0] for shape in shapes if len(shape) == 1)
+    others = sorted((shape for shape in shapes if len(shape) > 1), key=len, reverse=True)
+    return ((flat,), *others) if flat else tuple(others)
+
+
+def joined_branches(branches: tuple[int, ...]) -> tuple[int, ...]:
+    return (sum(branches),) if branches else ()
+
+
+def shapes_text(shapes: Iterable[Shape | None]) -> str:
+    return " + ".join("?" if shape is None else "x".join(map(str, shape)) for shape in shapes) or "none"
+
+
+def _unreadable(path: Path, why: str, fix: str = _EXPORT_AGAIN) -> Failure:
+    return Failure("model_unreadable", f"{path.name} {why}.", fix)
+
+
+def _load(path: Path) -> "ModelProto":
+    if path.suffix.lower() in (".nn", ".sentis"):
+        raise _unreadable(path, f"is in Unity's own {path.suffix} format, whose shapes cannot be read here")
+    try:
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise _unreadable(path, f"is over the limit of {MAX_MODEL_BYTES >> 20} MB for a model")
+        data = path.read_bytes()
+    except OSError as error:
+        raise _unreadable(path, f"cannot be opened: {error.strerror}", "Check the path and its permissions.") from error
+    if data.startswith(LFS_POINTER):
+        raise _unreadable(path, "is a Git LFS pointer, not the model itself", "Run `git lfs pull`.")
+
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError as error:
+        raise _unreadable(path, "is cut short, or is not an ONNX file") from error
+    # The operator sets follow the graph, so a file cut between the two still parses.
+    if not model.opset_import:
+        raise _unreadable(path, "is cut short, or is not an ONNX file")
+    return model
+
+
+def _plain(name: str) -> str:
+    """Models converted from TensorFlow number each tensor's output."""
+    return name.removesuffix(":0")
+
+
+def _constant(graph: "GraphProto", name: str) -> tuple[int, ...]:
+    """The values of a constant output, which may lie behind Identity nodes; empty when there is none."""
+    from onnx import numpy_helper
+
+    tensors = {_plain(tensor.name): tensor for tensor in graph.initializer}
+    sources = {}
+    for node in graph.node:
+        if node.op_type == "Identity" and node.input and node.output:
+            sources[_plain(node.output[0])] = _plain(node.input[0])
+        elif node.op_type == "Constant" and node.attribute and node.output:
+            tensors[_plain(node.output[0])] = node.attribute[0].t
+    while name not in tensors and name in sources:
+        name = sources.pop(name)
+    tensor = tensors.get(name)
+    if tensor is None or tensor.data_location == tensor.EXTERNAL or tensor.ByteSize() > _MAX_CONSTANT_BYTES:
+        return ()
+    return tuple(int(value) for value in numpy_helper.to_array(tensor).flat)
+
+
+def _observations(model: "ModelProto") -> tuple[Shape, ...]:
+    found = {}
+    for tensor in model.graph.input:
+        if named := _OBSERVATION.fullmatch(_plain(tensor.name)):
+            shape = tuple(dimension.dim_value for dimension in tensor.type.tensor_type.shape.dim[1:])
+            if len(shape) == 3 and model.producer_name == "tf2onnx":
+                shape = (shape[2], shape[0], shape[1])
+            if named[1] != "vector_observation" or any(shape):
+                found[_INPUT_ORDER.index(named[1]), int(named[2] or 0)] = shape
+    return tuple(shape for _, shape in sorted(found.items()))
+
+
+def _signature(model: "ModelProto") -> Signature:
+    graph = model.graph
+    continuous = sum(_constant(graph, "continuous_action_output_shape"))
+    branches = tuple(size for size in _constant(graph, "discrete_action_output_shape") if size)
+    if not continuous and not branches:
+        only_kind = _constant(graph, "action_output_shape")
+        if not only_kind:
+            raise ValueError("it states no action sizes")
+        continuous, branches = (
+            (sum(only_kind), ()) if any(_constant(graph, "is_continuous_control")) else (0, only_kind)
+        )
+    version = next(iter(_constant(graph, "version_number")), None)
+    memory = _constant(graph, "memory_size")
+    names = {_plain(tensor.name) for tensor in (*graph.input, *graph.output)}
+
+    problems = []
+    if version is None or not memory:
+        problems.append(f"It lacks the constant {'version_number' if version is None else 'memory_size'}.")
+    elif version not in (2, 3):
+        problems.append(f"Its format is version {version}, and Unity loads only versions 2 and 3.")
+    if any(memory) and (missing := [name for name in ("recurrent_in", "recurrent_out") if name not in names]):
+        problems.append(f"It claims a memory of {sum(memory)} but has no {' or '.join(missing)}.")
+    elif any(memory) and version == JOINED_VERSION:
+        problems.append("It is a version 2 model with memory, which ML-Agents 2.0 and later do not load.")
+    if branches and "action_masks" not in names:
+        problems.append("It has discrete actions but no action_masks input.")
+    deterministic = any(name.startswith("deterministic_") for name in names)
+    return Signature(_observations(model), continuous, branches, sum(memory), version, tuple(problems), deterministic)
