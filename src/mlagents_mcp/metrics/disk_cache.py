@@ -1,7 +1,7 @@
 """Keeps what was read from large event files, so that another process need not read them again.
 
-An entry is a checksum, a line of JSON, and the columns' bytes. It is only a head start: the reader checks it against
-the files as it checks its own memory, and any entry may be deleted at any time.
+An entry is checksummed blocks: a JSON header, then one for each column, so that it is never in memory twice. It is
+only a head start, which the reader checks against the files. It may be deleted at any time.
 """
 
 import hashlib
@@ -10,10 +10,11 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from google_crc32c import value as crc32c
 
-from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.files import cache_dir, scratch_beside
 from mlagents_mcp.metrics.columns import episode_table, scalar_table
 from mlagents_mcp.metrics.event_file import EventFile
 from mlagents_mcp.metrics.history import History
@@ -24,28 +25,40 @@ MAX_BYTES = 256 * 2**20
 MAX_ENTRIES = 1000
 
 # Part of each entry's name. Raise it when the layout changes, or what is made of a record.
-_FORMAT = 1
+_FORMAT = 2
 
 
 def load(folder: Path) -> History | None:
     entry = _entry(folder)
     try:
         with entry.open("rb") as file:
-            checksum, body = file.read(4), file.read()
-    except OSError:
-        return None
-    if not body or checksum != _checksum(body):
+            history, rows = _from_header(json.loads(_read_block(file)))
+            for table, count in zip(history.tables(), rows, strict=True):
+                for column in table:
+                    column.frombytes(_read_block(file))
+                    if len(column) != count:
+                        return None
+    except (OSError, ValueError):
         return None
     with suppress(OSError):
         os.utime(entry)  # Eviction goes by last use.
-    return _decode(body)
+    return history
 
 
 def save(folder: Path, history: History) -> None:
-    entry, body = _entry(folder), _encode(history)
+    entry = _entry(folder)
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(entry, _checksum(body) + body, durable=False)
+        scratch = scratch_beside(entry)
+        try:
+            with scratch.open("wb") as file:
+                _write_block(file, json.dumps(_header(history)).encode())
+                for table in history.tables():
+                    for column in table:
+                        _write_block(file, column.tobytes())
+            scratch.replace(entry)
+        finally:
+            scratch.unlink(missing_ok=True)
         _evict(entry.parent)
 
 
@@ -54,26 +67,31 @@ def _entry(folder: Path) -> Path:
     return cache_dir() / "curves" / name
 
 
-def _checksum(body: bytes) -> bytes:
-    return int(crc32c(body)).to_bytes(4, "little")
+def _write_block(file: BinaryIO, data: bytes) -> None:
+    file.write(len(data).to_bytes(4, "little") + crc32c(data).to_bytes(4, "little"))
+    file.write(data)
 
 
-def _encode(history: History) -> bytes:
-    tables = history.tables()
-    header = {
+def _read_block(file: BinaryIO) -> bytes:
+    length, checksum = (int.from_bytes(file.read(4), "little") for _ in range(2))
+    if length > MAX_BYTES or crc32c(data := file.read(length)) != checksum:
+        raise ValueError("damaged block")
+    return data
+
+
+def _header(history: History) -> dict[str, Any]:
+    return {
         "files": [vars(file) for file in history.files],
         "launches": history.launches,
         "launch_file": history.launch_file,
         "scalars": [tag.hex() for tag in history.scalars],
         "episodes": [tag.hex() for tag in history.episodes],
-        "rows": [len(table[0]) for table in tables],
+        "rows": [len(table[0]) for table in history.tables()],
     }
-    return b"".join([json.dumps(header).encode(), b"\n", *(column for table in tables for column in table)])
 
 
-def _decode(body: bytes) -> History:
-    at = body.index(b"\n") + 1
-    header = json.loads(body[:at])
+def _from_header(header: dict[str, Any]) -> tuple[History, list[int]]:
+    """A history whose tables are still empty, and the rows that each should get."""
     history = History(
         files=[EventFile(**file | {"stamp": file["stamp"] and Stamp(*file["stamp"])}) for file in header["files"]],
         launches=[Launch(*launch) for launch in header["launches"]],
@@ -81,11 +99,7 @@ def _decode(body: bytes) -> History:
         scalars={bytes.fromhex(tag): scalar_table() for tag in header["scalars"]},
         episodes={bytes.fromhex(tag): episode_table() for tag in header["episodes"]},
     )
-    for table, rows in zip(history.tables(), header["rows"], strict=True):
-        for column in table:
-            start, at = at, at + rows * column.itemsize
-            column.frombytes(memoryview(body)[start:at])
-    return history
+    return history, header["rows"]
 
 
 def _evict(cache: Path) -> None:

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from google_crc32c import value as crc32c
@@ -18,8 +19,9 @@ MAX_RECORD_BYTES = 4 * 2**20
 
 _CHUNK_BYTES = 2**18
 _HEADER = struct.Struct("<QI")
-_FOOTER = struct.Struct("<I")
-_FRAME_BYTES = _HEADER.size + _FOOTER.size
+_FRAME_BYTES = _HEADER.size + 4
+# A stored checksum is rotated by 15 bits and offset. Shifting two copies side by side is the quickest rotation.
+_TWICE, _MASK = 2**32 + 1, 0xA282EAD8
 _NAME = re.compile(r"events\.out\.tfevents\.(?P<time>\d+)\.(?P<host>.*?)(?:\.(?P<pid>\d+)\.(?P<serial>\d+))?")
 
 
@@ -40,7 +42,16 @@ def host_and_pid(name: str) -> tuple[str, int | None]:
 
 def _checksum(data: bytes) -> int:
     crc: int = crc32c(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return (crc * _TWICE >> 15) + _MASK & 0xFFFFFFFF
+
+
+@lru_cache(maxsize=512)
+def _layout(header: bytes) -> struct.Struct | None:
+    """Unpacks the data and checksum of a record with this header, if it is sound. Headers repeat all through a file."""
+    if len(header) < _HEADER.size:
+        return None
+    length, stored = _HEADER.unpack(header)
+    return struct.Struct(f"<12x{length}sI") if length <= MAX_RECORD_BYTES and stored == _checksum(header[:8]) else None
 
 
 @dataclass
@@ -90,39 +101,31 @@ class EventFile:
     def _split(self, chunk: bytes) -> tuple[list[bytes], int]:
         """The whole records at the start of `chunk`, and the bytes that they take."""
         records = []
-        lengths: dict[bytes, int] = {}  # Headers repeat, so each is checked once.
-        at, size, footer = 0, len(chunk), _FOOTER.unpack_from
-        while (start := at + 12) <= size:
-            header = chunk[at:start]
-            length = lengths.get(header)
-            if length is None:
-                length, checksum = _HEADER.unpack(header)
-                if checksum != _checksum(header[:8]):
-                    break
-                lengths[header] = length
-            end = start + length
-            if end + 4 > size:
+        at, size = 0, len(chunk)
+        while layout := _layout(chunk[at : at + 12]):
+            end = at + layout.size
+            if end > size:
                 break
-            data = chunk[start:end]
-            if _checksum(data) == footer(chunk, end)[0]:
+            data, stored = layout.unpack_from(chunk, at)
+            # `_checksum`, spelled out because a call for each record is a tenth of this loop.
+            if (crc32c(data) * _TWICE >> 15) + _MASK & 0xFFFFFFFF == stored:
                 records.append(data)
             else:
                 self.corrupt += 1
-            at = end + 4
+            at = end
         return records, at
 
     def _length_of_next(self, chunk: bytes, size: int) -> int | None:
         """None unless the file holds all of the record that `chunk` begins."""
         if len(chunk) < _HEADER.size:
             return None
-        length: int
         length, checksum = _HEADER.unpack_from(chunk)
         left = size - self.offset
         if checksum != _checksum(chunk[:8]):
             self.obstacle = f"is corrupt at byte {self.offset:,}; the {left:,} bytes from there on cannot be read"
             return None
         if length + _FRAME_BYTES <= left:
-            return length
+            return int(length)
         if length > MAX_RECORD_BYTES:
             self.obstacle = f"ends in a record over {MAX_RECORD_BYTES >> 20} MB, which was skipped"
         return None

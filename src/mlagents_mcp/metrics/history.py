@@ -12,7 +12,7 @@ from mlagents_mcp.metrics.series import Curves, Launch
 
 _SETTINGS_TAG = b"Hyperparameters/text_summary"
 _HISTOGRAM_SUFFIX = b"_hist"
-# Roughly what Python's objects add to a table or a launch.
+# Roughly what Python's objects add to a table, a launch or a file.
 _OVERHEAD_BYTES = 1500
 
 
@@ -45,7 +45,7 @@ class History:
         tables = self.tables()
         points = sum(len(column) * column.itemsize for table in tables for column in table)
         settings = sum(len(launch.settings) for launch in self.launches)
-        return points + settings + _OVERHEAD_BYTES * (len(tables) + len(self.launches))
+        return points + settings + _OVERHEAD_BYTES * (len(tables) + len(self.launches) + len(self.files))
 
     def add(self, file: EventFile, records: Iterable[bytes]) -> None:
         """Takes the next records of the last file. This loop is most of a first read, hence the locals."""

@@ -1,6 +1,7 @@
-"""Users' names as plot text: in a font that has their letters, and never read as markup."""
+"""Users' names as plot text, in a font that has their letters."""
 
 from functools import cache
+from unicodedata import east_asian_width
 
 from matplotlib import font_manager
 
@@ -26,14 +27,20 @@ def families() -> list[str]:
     return [family for family in _FAMILIES if family in installed]
 
 
-def lettered(text: str, width: int) -> str:
+def lettered(text: str, room: int) -> str:
     """A letter that no font has becomes its escape, since empty boxes would make different names look alike."""
     drawable = _drawable()
     shown = "".join(letter if ord(letter) in drawable else ascii(letter)[1:-1] for letter in text)
-    if len(shown) > width:
+    if width(shown) > room:
+        half = len(shown) * room // width(shown) // 2
         # Runs tend to differ at the end of their names.
-        shown = f"{shown[: width // 2 - 1]}…{shown[-(width // 2) :]}"
-    return shown.replace("$", r"\$")
+        shown = f"{shown[: half - 1]}…{shown[-half:]}"
+    return shown
+
+
+def width(text: str) -> int:
+    """In Latin letters."""
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
 @cache

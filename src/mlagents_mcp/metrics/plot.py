@@ -17,9 +17,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.metrics.lettering import families, lettered
+from mlagents_mcp.metrics.lettering import families, lettered, width
 from mlagents_mcp.metrics.series import LESSON_PREFIX, Curves
-from mlagents_mcp.metrics.smoothing import Line, band, smoothed
+from mlagents_mcp.metrics.smoothing import band, smoothed
 
 MAX_PANELS = 12
 
@@ -54,6 +54,7 @@ _STYLE = {
     "grid.color": "#ebebeb",
     "axes.axisbelow": True,
     "legend.frameon": False,
+    "text.parse_math": False,
 }
 
 # Matplotlib's settings and fonts are shared by the whole process.
@@ -112,7 +113,7 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
         for entry in entries:
             shown.update(_draw(axes, entry, key, smoothing, detailed=len(entries) <= _DETAILED_RUNS))
         if not axes.has_data():
-            axes.text(0.5, 0.5, "no finite values", transform=axes.transAxes, ha="center", color="#666666")
+            axes.text(0.5, 0.5, "no values to draw", transform=axes.transAxes, ha="center", color="#666666")
             axes.set_yticks([])
         if place >= len(metric_keys) - columns:
             axes.set_xlabel(f"step (smoothing {smoothing:g})" if smoothing else "step", color="#666666")
@@ -126,44 +127,33 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
 
 def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool) -> Iterator[str]:
     """Yields what it drew that the legend must explain."""
-    stepwise = key.startswith(LESSON_PREFIX)
-    found = (
-        (run, smoothed(run.scalars[key], 0 if stepwise else smoothing)) for run in entry.runs if key in run.scalars
-    )
+    style, colour = entry.style, entry.style["color"]
+    if key.startswith(LESSON_PREFIX):
+        style, smoothing = style | {"drawstyle": "steps-post"}, 0
+        axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    found = ((run, smoothed(run.scalars[key], smoothing)) for run in entry.runs if key in run.scalars)
     lines = [(run, line) for run, line in found if line]
-    colour = entry.style["color"]
-    together = band([line for _, line in lines]) if len(lines) > 1 else None
-    if together:
-        axes.fill_between(together.steps, together.low, together.high, color=colour, alpha=0.16, linewidth=0)
-        axes.plot(together.steps, together.mean, linewidth=2, **entry.style)
+    seeds = band([line for _, line in lines]) if len(lines) > 1 else None
+    if seeds:
+        axes.fill_between(seeds.steps, seeds.low, seeds.high, color=colour, alpha=0.16, linewidth=0)
+        axes.plot(seeds.steps, seeds.mean, linewidth=2, **entry.style)
         yield _BAND
     for run, line in lines:
-        if together:
-            beyond = line.steps >= together.steps[-1]
-            axes.plot(line.steps[beyond], line.smooth[beyond], linewidth=0.8, alpha=0.6, **entry.style)
+        heights = line.smooth
+        if seeds:
+            # Past the shortest seed each goes on alone. Until then its marks sit on the mean.
+            alone = line.steps >= seeds.steps[-1]
+            axes.plot(line.steps[alone], line.smooth[alone], linewidth=0.8, alpha=0.6, **style)
+            heights = np.where(line.steps > seeds.steps[-1], heights, np.interp(line.steps, seeds.steps, seeds.mean))
         else:
-            if detailed and smoothing and not stepwise:
-                axes.plot(line.steps, line.raw, color=colour, linewidth=0.8, alpha=0.22, zorder=1.5)
-            shape: dict[str, Any] = {
-                "marker": "o" if len(line.steps) == 1 else "",
-                "linewidth": 1.7 if detailed else 1.2,
-            }
-            axes.plot(
-                line.steps, line.smooth, drawstyle="steps-post" if stepwise else "default", **shape, **entry.style
-            )
-        if detailed:
-            for kind, steps in ((_RESUME, _resumes(run)), (_LESSON, _lesson_changes(run))):
-                if _mark(axes, line, steps, _marker(kind, colour)):
-                    yield kind
-    if stepwise:
-        axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-
-
-def _mark(axes: Axes, line: Line, steps: Sequence[int], marker: dict[str, Any]) -> bool:
-    inside = [step for step in steps if line.steps[0] <= step <= line.steps[-1]]
-    if inside:
-        axes.plot(inside, np.interp(inside, line.steps, line.smooth), zorder=3, **marker)
-    return bool(inside)
+            if detailed and smoothing:
+                axes.plot(line.steps, line.raw, color=colour, linewidth=0.8, alpha=0.28, zorder=1.5)
+            marker = "o" if len(line.steps) == 1 else ""
+            axes.plot(line.steps, line.smooth, marker=marker, linewidth=1.7 if detailed else 1.2, **style)
+        for kind, steps in ((_RESUME, _resumes(run)), (_LESSON, _lesson_changes(run))) if detailed else ():
+            if inside := [step for step in steps if line.steps[0] <= step <= line.steps[-1]]:
+                axes.plot(inside, np.interp(inside, line.steps, heights), zorder=3, **_marker(kind, colour))
+                yield kind
 
 
 def _marker(kind: str, colour: str) -> dict[str, Any]:
@@ -209,7 +199,7 @@ def _add_legend(figure: Figure, entries: Sequence[_Entry], shown: set[str]) -> i
     keys += [(Line2D([], [], **_marker(kind, "#666666")), kind) for kind in _MARKERS if kind in shown]
     if not keys:
         return 0
-    columns = max(1, _LEGEND_LETTERS // (max(len(label) for _, label in keys) + 9))
+    columns = max(1, _LEGEND_LETTERS // (max(width(label) for _, label in keys) + 9))
     legend = figure.legend([key for key, _ in keys], ["-"] * len(keys), loc="outside lower center", ncols=columns)
     # Set afterwards, because older releases drop labels that begin with an underscore.
     for text, (_, label) in zip(legend.get_texts(), keys, strict=True):

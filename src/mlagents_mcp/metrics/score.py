@@ -9,8 +9,8 @@ from statistics import fmean
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, Curves, Series
 
 _PACE_SUMMARIES = 10
-# A summary that took this many times longer than usual holds a pause. Policy updates alone stay well below it.
-_PAUSE_FACTOR = 10
+# A summary that took this many times longer than any other recent one holds a pause.
+_PAUSE_FACTOR = 4
 
 
 def score_key(curves: Curves) -> str:
@@ -60,7 +60,7 @@ def thin(series: Series, max_points: int) -> list[tuple[int, float]]:
 
 
 def steps_per_second(curves: Curves) -> float | None:
-    """The latest launch's recent pace, leaving out pauses; None until it has written two summaries."""
+    """The latest launch's recent pace, leaving out one long pause; None until it has written two summaries."""
     first_step = curves.launches[-1].first_step if curves.launches else None
     if first_step is None:
         return None
