@@ -177,22 +177,33 @@ def guard_player(running: Path) -> None:
 
 def play(argv: list[str], recorder: Recorder, running: Path) -> None:
     from mlagents.trainers import learn
-    from mlagents.trainers.env_manager import EnvManager
+    from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager as Manager
 
-    process, reset, create_factory = EnvManager._process_step_infos, EnvManager.reset, learn.create_environment_factory
+    process, reset, close = Manager._process_step_infos, Manager.reset, Manager.close
+    create_factory = learn.create_environment_factory
 
-    def record_steps(manager: Any, step_infos: list[Any]) -> Any:
+    def record(step_infos: list[Any]) -> None:
         for info in step_infos:
             for brain, (decisions, terminals) in info.current_all_step_result.items():
                 recorder.add(brain, info.worker_id, decisions, terminals)
+
+    def record_steps(manager: Any, step_infos: list[Any]) -> Any:
+        if step_infos is not manager.first_step_infos:
+            record(step_infos)
         if recorder.lowest_team().done():
-            running.unlink()
             raise KeyboardInterrupt  # Inference has no other way to end.
         return process(manager, step_infos)
 
     def record_reset(manager: Any, *args: Any, **kwargs: Any) -> Any:
+        count = reset(manager, *args, **kwargs)
         recorder.cut()
-        return reset(manager, *args, **kwargs)
+        # Recorded now, because after a player's restart the trainer handles these one step late.
+        record(manager.first_step_infos)
+        return count
+
+    def close_players(manager: Any) -> None:
+        running.unlink(missing_ok=True)
+        close(manager)
 
     def create_guarded_factory(*args: Any, **kwargs: Any) -> Any:
         factory = create_factory(*args, **kwargs)
@@ -203,12 +214,12 @@ def play(argv: list[str], recorder: Recorder, running: Path) -> None:
 
         return start_player
 
-    EnvManager._process_step_infos, EnvManager.reset = record_steps, record_reset
+    Manager._process_step_infos, Manager.reset, Manager.close = record_steps, record_reset, close_players
     learn.create_environment_factory = create_guarded_factory
     options = learn.parse_command_line(argv)
     for settings in (*options.behaviors.values(), options.default_settings):
         if settings is not None:
-            # Self-play gives one team untrained weights until its first swap. Without it, all play the checkpoint.
+            # Self-play resets the game at each change of team. Without it, every team plays the checkpoint.
             settings.self_play = None
     learn.run_cli(options)
 

@@ -26,8 +26,8 @@ _ACCESS_FIX = "Close programs that use that folder, or set MLAGENTS_CACHE_DIR to
 _OTHER_FIX = f"Try again. If it fails again, install mlagents {VERSION} into a Python {_PYTHON} environment yourself."
 _FIXES = (
     (_DISK_FIX, ("no space left", "not enough space", "disk quota")),
-    (_NETWORK_FIX, ("sending request", "failed to fetch", "failed to download", "dns", "timed out", "certificate")),
     (_ACCESS_FIX, ("permission denied", "access is denied", "read-only", "another process", "not a directory")),
+    (_NETWORK_FIX, ("sending request", "failed to fetch", "failed to download", "dns", "timed out", "certificate")),
 )
 
 
