@@ -12,7 +12,7 @@ MAX_FIELD_DEPTH = 32
 Fields = dict[str, str]
 """A component's values by property path, as overrides name them. See `field_path`."""
 
-_GUID = re.compile(rb"guid: ([0-9a-f]{32})")
+_GUID = re.compile(rb"guid: (.{32})", re.DOTALL)
 _PACKED_ARRAYS = ("brainparameters.actionspec.branchsizes", "brainparameters.vectoractionsize")
 
 
@@ -31,10 +31,10 @@ def require_text(head: bytes) -> None:
 
 def guids_mentioned(data: bytes) -> str:
     """Every GUID in an asset, as one string, which is far quicker to cache and search than a list."""
-    conflict = data.find(b"<<<<<<< ")
-    if conflict == 0 or (conflict > 0 and b"\n<<<<<<< " in data):
+    # Few assets have a "<" at all, and one byte is found many times faster than eight.
+    if b"<" in data and (data.startswith(b"<<<<<<< ") or b"\n<<<<<<< " in data):
         raise BrokenAsset("has merge-conflict markers; finish the merge")
-    return b" ".join(sorted(set(_GUID.findall(data)))).decode()
+    return b" ".join(sorted(set(_GUID.findall(data)))).decode(errors="replace")
 
 
 def documents(data: bytes) -> list[bytes]:

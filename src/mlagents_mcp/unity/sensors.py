@@ -80,8 +80,8 @@ def in_input_order(observations: Iterable[Observation]) -> tuple[list[Observatio
     listed = list(observations)
     ordered = sorted(listed, key=lambda each: _collation(each.name))
     # Runtimes disagree on the rank of punctuation, and leave the order of equal names open.
-    letters_only = sorted(listed[::-1], key=lambda each: _collation(re.sub("[-']", "", each.name)))
-    same = [each.shape for each in ordered] == [each.shape for each in letters_only]
+    otherwise = sorted(ordered, key=lambda each: _collation(each.name.replace("-", "")), reverse=True)
+    same = [each.shape for each in ordered] == [each.shape for each in reversed(otherwise)]
     return ordered, same and all(re.fullmatch(r"[-\w :.()]*", each.name, re.ASCII) for each in listed)
 
 
