@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from mlagents_mcp.metrics.event_file import MAX_RECORD_BYTES
 from mlagents_mcp.metrics.reader import read_curves
+from mlagents_mcp.metrics.schema import event_class
 from mlagents_mcp.metrics.series import EMPTY, ENTROPY, REWARD, Episodes, Launch
 from support.events import append_events, checksum, record, record_offsets, write_events
 from support.samples import SAMPLES, needs_samples
@@ -48,6 +49,17 @@ def test_scalars_settings_and_the_launch_are_read(tmp_path):
     assert curves.scalars[REWARD].times == [START + 10, START + 20]
     assert curves.launches == (Launch(START, 10, 20, START + 20, "pc.lan", 7, 0, False, "a: é"),)
     assert (curves.last_step, curves.last_time, curves.problems) == (20, START + 20, ())
+
+
+def test_a_record_may_hold_several_values(tmp_path):
+    path = write_events(tmp_path, rewards([1]))
+    read_curves(tmp_path)
+    values = [{"tag": tag.encode(), "simple_value": 3} for tag in (REWARD, ENTROPY)]
+    with path.open("ab") as file:
+        file.write(record(event_class()(wall_time=[START], step=[2], summary={"value": values}).SerializeToString()))
+    append_events(path, rewards([3]))
+    curves = read_curves(tmp_path)
+    assert (points(curves), points(curves, ENTROPY)) == ([(1, 1), (2, 3), (3, 1)], [(2, 3)])
 
 
 def test_nan_and_infinity_are_kept(tmp_path):

@@ -29,7 +29,7 @@ def write_events(
     serial = len(list(folder.glob("events.out.tfevents.*")))
     path = Path(folder, f"events.out.tfevents.{int(start):010d}.{host}.{pid}.{serial}")
     with path.open("xb") as file:
-        file.write(record(event_class()(wall_time=start).SerializeToString() + b"\x1a\x0dbrain.Event:2"))
+        file.write(record(event_class()(wall_time=[start]).SerializeToString() + b"\x1a\x0dbrain.Event:2"))
         if settings:
             file.write(_event(0, start, "Hyperparameters/text_summary", tensor={"string_val": [settings.encode()]}))
     append_events(path, summaries, start=start, gap=gap, episodes=episodes, buckets=buckets)
@@ -71,11 +71,13 @@ def record_offsets(path):
 def _last_time(path):
     with path.open("rb") as file:
         file.seek(record_offsets(path)[-1] + 12)
-        return event_class().FromString(file.read()[:-4]).wall_time
+        return event_class().FromString(file.read()[:-4]).wall_time[0]
 
 
 def _event(step, time, tag, **value):
-    event = event_class()(wall_time=time, step=step or None, summary={"value": [{"tag": tag.encode(), **value}]})
+    event = event_class()(
+        wall_time=[time], step=[step] if step else [], summary={"value": [{"tag": tag.encode(), **value}]}
+    )
     return record(event.SerializeToString())
 
 

@@ -1,13 +1,13 @@
 """Builds one behavior's curves from its records, oldest first, with later launches replacing what they overwrote."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from mlagents_mcp.metrics.columns import Table, as_episodes, as_series, before, episode_table, scalar_table
 from mlagents_mcp.metrics.event_file import EventFile, host_and_pid
-from mlagents_mcp.metrics.schema import event_class
+from mlagents_mcp.metrics.schema import parse_events
 from mlagents_mcp.metrics.series import Curves, Launch
 
 _SETTINGS_TAG = b"Hyperparameters/text_summary"
@@ -47,39 +47,21 @@ class History:
         settings = sum(len(launch.settings) for launch in self.launches)
         return points + settings + _OVERHEAD_BYTES * (len(tables) + len(self.launches) + len(self.files))
 
-    def add(self, file: EventFile, records: Iterable[bytes]) -> None:
+    def add(self, file: EventFile, records: Sequence[bytes]) -> None:
         """Takes the next records of the last file. This loop is most of a first read, hence the locals."""
-        from google.protobuf.message import DecodeError
-
-        parse, scalars = event_class().FromString, self.scalars
-        launched = self.launch_file == file.name
+        values, corrupt = parse_events(records)
+        file.corrupt += corrupt
+        scalars, launched = self.scalars, self.launch_file == file.name
         current = self.launches[-1].last_step if launched else None
         time = None
-        for record in records:
-            try:
-                event = parse(record)
-            except DecodeError:
-                file.corrupt += 1
-                continue
-            step, time = event.step, event.wall_time
+        for step, time, value in values:
             if not launched:
                 self.launches.append(Launch(time, None, None, time, *host_and_pid(file.name), 0, False, ""))
                 self.launch_file, launched = file.name, True
-            # Iterating a slice is much quicker than iterating the field itself.
-            for value in event.summary.value[:]:
-                number = value.simple_value
-                if not number and not value.HasField("simple_value"):
-                    if value.HasField("histo"):
-                        if step != current:
-                            self._begin_summary(current := step, time)
-                        self._add_histogram(value.tag, step, value.histo)
-                    elif value.tag == _SETTINGS_TAG:
-                        text = b"".join(value.tensor.string_val).decode(errors="replace")
-                        self.launches[-1] = self.launches[-1]._replace(settings=text)
-                    continue
+            tag, number = value.tag, value.simple_value
+            if number or value.HasField("simple_value"):
                 if step != current:
                     self._begin_summary(current := step, time)
-                tag = value.tag
                 table = scalars.get(tag)
                 if table is None or table[0][-1] == step:
                     table = scalars[tag] = before(table, step) if table else scalar_table()
@@ -87,6 +69,13 @@ class History:
                 steps.append(step)
                 numbers.append(number)
                 times.append(time)
+            elif value.HasField("histo"):
+                if step != current:
+                    self._begin_summary(current := step, time)
+                self._add_histogram(tag, step, value.histo)
+            elif tag == _SETTINGS_TAG:
+                text = b"".join(value.tensor.string_val).decode(errors="replace")
+                self.launches[-1] = self.launches[-1]._replace(settings=text)
         if time is not None:
             self.launches[-1] = self.launches[-1]._replace(last_step=current, last_time=time)
 
