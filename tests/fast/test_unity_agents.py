@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlagents_mcp.unity import hierarchy
+from mlagents_mcp.unity import hierarchy, saved_agents
 from mlagents_mcp.unity.project import Observation, scan
 from support import unity
 from support.unity import (
@@ -181,16 +181,18 @@ def test_prefabs_that_nest_each_other_are_named(folder):
     assert ["nests itself" in reason for reason in scan(folder.parent).unreadable] == [True, True]
 
 
-def test_prefabs_that_multiply_past_the_limit_are_refused(folder, monkeypatch):
+def test_prefabs_that_multiply_past_the_limits_are_refused(folder, monkeypatch):
     monkeypatch.setattr(hierarchy, "MAX_OBJECTS", 1000)
+    monkeypatch.setattr(saved_agents, "MAX_AGENTS", 50)
     prefab = write_agent_prefab(folder / "00.prefab", "Bot")
     for level in range(1, 12):
         prefab = write_documents(
             folder / f"{level:02}.prefab", *(instance(n << 4 * level, prefab) for n in range(1, 11))
         )
     found = scan(folder.parent)
-    assert [agent.count for agent in found.agents] == [1, 10, 100]
-    assert ["limit of 1,000" in reason for reason in found.unreadable] == [True] * 9
+    assert [agent.count for agent in found.agents] == [1, 10]
+    assert "limit of 50 agents" in found.unreadable[0]
+    assert ["limit of 1,000" in reason for reason in found.unreadable[1:]] == [True] * 9
 
 
 VALUES = {

@@ -179,6 +179,6 @@ def _note_wiring(wiring: Wiring, unknowns: _Unknowns) -> None:
         unknowns.add(f"{script} times the decisions in code.", "decisions")
     if wiring.agent_unread:
         unknowns.add("The source of its Agent script was not found, and may change these settings.", "unread_agent")
-    if wiring.unread:
+    elif wiring.unread:
         aspects: list[Open] = ["unread_sensor" if role == "sensor" else "unread_actuator" for role in wiring.unread]
         unknowns.add("A component whose source was not found may add observations or actions.", *aspects)

@@ -125,7 +125,7 @@ def _folded(agents: list[Agent]) -> list[Agent]:
     """Saved agents can differ in what no model sees, such as the length of a ray."""
     folded: dict[str, Agent] = {}
     for agent in agents:
-        same = repr(replace(agent, object_name="", count=0, left_to_code=frozenset()))
+        same = repr((replace(agent, object_name="", count=0, left_to_code=frozenset()), sorted(agent.left_to_code)))
         folded.setdefault(same, replace(agent, count=0)).count += agent.count
     return list(folded.values())
 

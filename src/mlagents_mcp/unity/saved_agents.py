@@ -17,6 +17,8 @@ from mlagents_mcp.unity.hierarchy import (
 )
 from mlagents_mcp.unity.sensors import SENSORS
 
+MAX_AGENTS = 10_000
+
 _NAME = re.compile(rb"\n  m_Name:(.*(?:\n {4}.*)*)")
 _AGENT_FIELDS = re.compile(rb"\n  (?:agentParameters|[Mm]axStep):")
 _DECISION_PERIOD = re.compile(rb"\n  DecisionPeriod: (\d+)")
@@ -41,12 +43,13 @@ class SavedAgent(TypedDict):
 
 def saved_agents(hierarchy: Hierarchy) -> list[SavedAgent]:
     """Agents that differ only in name are folded."""
+    behaviors = [node for node in hierarchy.nodes.values() if node.script == BEHAVIOR_PARAMETERS]
+    if len(behaviors) > MAX_AGENTS:
+        raise BrokenAsset(f"holds more than the limit of {MAX_AGENTS:,} agents")
     reader = _Reader(hierarchy)
     folded: dict[str, SavedAgent] = {}
-    for node in hierarchy.nodes.values():
-        if node.script == BEHAVIOR_PARAMETERS:
-            agent = reader.agent(node)
-            folded.setdefault(json.dumps({**agent, "object_name": ""}), agent)["count"] += 1
+    for agent in map(reader.agent, behaviors):
+        folded.setdefault(json.dumps({**agent, "object_name": ""}), agent)["count"] += 1
     return list(folded.values())
 
 
