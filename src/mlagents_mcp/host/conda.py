@@ -15,10 +15,12 @@ if sys.platform == "win32":
     _CONDA = "Scripts/conda.exe"
     _PATH_FOLDERS = ["", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin"]
     _SCRIPTS = "*.bat"
+    _CODE_TO_CONDA = set("%^")
 else:
     _CONDA = "bin/conda"
     _PATH_FOLDERS = ["bin"]
     _SCRIPTS = "*.sh"
+    _CODE_TO_CONDA = set("$`'\"\\")
 
 
 def find_environment(conda_root: Path, name: str) -> Path | None:
@@ -63,7 +65,8 @@ def activated(prefix: Path, conda_root: Path | None, env: Mapping[str, str]) -> 
     prefix = prefix.absolute()
     root = conda_root or (prefix.parent.parent if prefix.parent.name == "envs" else prefix)
     steps = _activation_by_conda(root, prefix)
-    if not steps:
+    # conda pastes the prefix into shell code with too little quoting.
+    if not steps or _CODE_TO_CONDA & set(str(prefix)):
         return _without_conda(prefix, env)
     after, output = variables_after(steps, env)
     # conda's own scripts do not always pass a failure on.

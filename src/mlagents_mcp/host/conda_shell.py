@@ -69,12 +69,10 @@ def _cmd(steps: Sequence[Step], variables: Path) -> tuple[str, dict[str, str]]:
         words[f"{_WORD}{len(words)}"] = str(text)
         return f'"%{_WORD}{len(words) - 1}%"'
 
-    # `call` expands its line a second time, so the first expansion is made to change nothing.
-    lines = ["call " + " ".join(map(word, step)).replace("%", "%%") for step in steps]
-    lines.append(f'{word(Path(sys.executable))} -I -S -c "{_WRITE_VARIABLES}" {word(variables)}')
-    script = variables.with_name("activate.bat")
-    script.write_text("".join(f"@{line}\n" for line in lines), "ascii")
-    return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /v:off /s /c "{word(script)}"', words
+    # On a command line, unlike in a batch file, a script returns without `call`, which would expand a second time.
+    commands = [" ".join(map(word, step)) for step in steps]
+    commands.append(f'{word(Path(sys.executable))} -I -S -c "{_WRITE_VARIABLES}" {word(variables)}')
+    return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /v:off /s /c "{" & ".join(commands)}"', words
 
 
 def _parse(data: bytes) -> dict[str, str]:
