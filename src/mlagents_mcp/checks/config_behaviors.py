@@ -18,7 +18,7 @@ def check_behaviors(report: Report) -> None:
     if (defaults := data.get("default_settings")) is not None and is_section(report, ("default_settings",), defaults):
         inherited = default_settings(data)
         _check_behavior(report, ("default_settings",), defaults, {})
-        _check_memory(report, ("default_settings",), inherited)
+        _check_conflicts(report, ("default_settings",), inherited)
         if not data.get("behaviors"):
             _check_pace(report, ("default_settings",), inherited, defaults)
     if "behaviors" not in data or not is_section(report, ("behaviors",), data["behaviors"]):
@@ -34,7 +34,7 @@ def check_behaviors(report: Report) -> None:
             _check_name(report, keys)
             _check_behavior(report, keys, given, inherited)
             settings = behavior_settings({"default_settings": defaults, "behaviors": {name: given}}, str(name))
-            _check_memory(report, keys, settings)
+            _check_conflicts(report, keys, settings)
             _check_pace(report, keys, settings, merge(mapping(defaults), given))
 
 
@@ -54,6 +54,13 @@ def _check_behavior(report: Report, keys: Keys, given: dict[Any, Any], inherited
     check_section(report, keys, given, BEHAVIOR, inherited, skip=["framework"])
     if "framework" in given:
         report.suspect((*keys, "framework"), "no longer has any effect", "Delete it.")
+    for name, signal in mapping(given.get("reward_signals")).items():
+        # The trainer copies this one into hidden_units without converting it.
+        merged = {**inherited.get("reward_signals", {}).get(name, {}), **mapping(signal)}
+        if "network_settings" not in merged and not isinstance(merged.get("encoding_size", 0), int):
+            problem = f"is {shown(merged['encoding_size'])}, which the trainer fails on when it builds the network"
+            fix = "Delete it, and set hidden_units under this signal's network_settings."
+            report.invalid((*keys, "reward_signals", name, "encoding_size"), problem, fix)
     trainer_type = given.get("trainer_type", inherited.get("trainer_type", "ppo"))
     table = HYPERPARAMETERS.get(trainer_type) if isinstance(trainer_type, str) else None
     if table is None and "trainer_type" in given:
@@ -77,7 +84,7 @@ def _check_behavior(report: Report, keys: Keys, given: dict[Any, Any], inherited
 
 def _check_unknown_trainer(report: Report, keys: Keys, value: Any) -> None:
     meant = _misspelled_trainer(str(value))
-    if meant or not isinstance(value, str) or not re.fullmatch(r"[\w.+-]+", value):
+    if meant or not isinstance(value, str) or not re.fullmatch(r"[\w.+-]+", value, re.ASCII):
         hint = f"Did you mean {meant!r}? " if meant else ""
         report.invalid(keys, f"is {shown(value)}, which is not a trainer", f"{hint}Write ppo, sac or poca.")
     else:
@@ -96,7 +103,7 @@ def _misspelled_trainer(name: str) -> str | None:
     return None
 
 
-def _check_memory(report: Report, keys: Keys, settings: dict[str, Any]) -> None:
+def _check_conflicts(report: Report, keys: Keys, settings: dict[str, Any]) -> None:
     memory, batch = settings["network_settings"]["memory"], settings["hyperparameters"]["batch_size"]
     if memory and settings["trainer_type"] in HYPERPARAMETERS and memory["sequence_length"] > batch:
         problem = f"is {memory['sequence_length']}, but may not be above batch_size ({batch})"

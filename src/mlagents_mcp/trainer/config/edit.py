@@ -28,7 +28,7 @@ from mlagents_mcp.trainer.config.values import (
     split_dotted,
 )
 
-MAX_CHANGES = 500
+MAX_CHANGES = 200
 
 _HEADER = re.compile(r"\ufeff?(?:#[^\r\n]*(?:\r\n|\r|\n))*")
 

@@ -38,7 +38,7 @@ class _Composer(Composer, Resolver):
         self.depth = self.count = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()
+        event: Any = self.peek_event()
         self.depth += 1
         self.count += 1
         _check_size(self.depth, self.count)

@@ -223,7 +223,7 @@ def _kinds(*sections: Option) -> dict[str, Kind]:
     return found
 
 
-_KINDS = _kinds(RUN, BEHAVIOR, *HYPERPARAMETERS.values(), *SAMPLERS.values(), LESSON) | {"intervals": "float"}
+_KINDS = _kinds(RUN, BEHAVIOR, *HYPERPARAMETERS.values(), *SAMPLERS.values(), LESSON, _section(intervals=0.0))
 
 
 def kind_at(keys: tuple[Any, ...]) -> Kind:

@@ -8,7 +8,7 @@ from typing import Any
 from mlagents_mcp.trainer.config.schema import BEHAVIOR, HYPERPARAMETERS, REWARD_SIGNALS, RUN, Option, convert
 from mlagents_mcp.trainer.config.values import for_json, merge
 
-_PRINTED_LINE = re.compile(r"\t( *)([^\t]+):(?:\t(.*))?")
+_PRINTED_LINE = re.compile(r"\t?( *)(\w+):(?:\t(.*))?")
 _PRINTED_CONSTANTS = {"None": None, "True": True, "False": False}
 
 
@@ -114,8 +114,8 @@ def parse_hyperparameter_text(text: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     sections = [settings]
     for line in text.splitlines():
-        found = _PRINTED_LINE.fullmatch(line if line.startswith("\t") or settings else "\t" + line)
-        if not found or line.endswith(":") > line.startswith("\t"):
+        found = _PRINTED_LINE.fullmatch(line)
+        if not found:
             if settings and line.strip():
                 break
             continue

@@ -68,7 +68,7 @@ def style_of(document: Document) -> Style:
                 first = value.value[0][0] if isinstance(value, yaml.MappingNode) else value
                 if first.start_mark.line > key.start_mark.line:
                     steps[type(value)][first.start_mark.column - key.start_mark.column] += 1
-    indent = next((step for step, _ in steps[yaml.MappingNode].most_common(1)), 2)
-    list_indent = next((step for step, _ in steps[yaml.SequenceNode].most_common(1)), indent)
+    indent = next((step for step, _ in steps[yaml.MappingNode].most_common() if step > 0), 2)
+    list_indent = next((step for step, _ in steps[yaml.SequenceNode].most_common() if step >= 0), indent)
     newline = LINE_BREAK.search(document.text)
     return Style(newline[0] if newline else "\n", indent, list_indent)

@@ -8,7 +8,7 @@ import yaml
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 _PASTED = re.compile("[\u00a0\u2000-\u200f\u2013\u2014\u2018-\u201f\u202f\u2060\u2212\u3000\ufeff\uff1a]")
-_NO_SPACE_AFTER_COLON = re.compile(r"\s*(- )?\w{2,}:[^\s:]")
+_NO_SPACE_AFTER_COLON = re.compile(r"\s*(- )?\w+:[^\s:/\\]")
 
 # A piece of the parser's wording, the cause and the fix.
 _CAUSES = [
