@@ -39,12 +39,13 @@ class _Composer(Composer, Resolver):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()
+        is_alias = isinstance(event, yaml.AliasEvent)
         self.depth += 1
         self.count += 1
         _check_size(self.depth, self.count)
         node = super().compose_node(parent, index)
         self.depth -= 1
-        return Alias("", node, event.start_mark, event.end_mark) if isinstance(event, yaml.AliasEvent) else node
+        return Alias("", node, event.start_mark, event.end_mark) if is_alias else node
 
 
 class _Constructor(SafeConstructor):
