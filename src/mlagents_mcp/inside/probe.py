@@ -90,6 +90,7 @@ def environment(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         "import_error": None,
         "export_error": None,
         "devices": [],
+        "search_path": [folder for folder in sys.path[1:] if folder],
         "source_folders": [str(folder) for folder in map(source_folder, PACKAGES[:2]) if folder],
     }
     yield {**reply, "import_error": "Python ended without a message while importing the trainer."}

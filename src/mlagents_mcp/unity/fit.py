@@ -35,7 +35,7 @@ def judge(agent: Agent, signature: Signature) -> Fit:
         actions = _actions_text(signature.continuous_actions, signature.discrete_branches)
         return Fit("match", f"Observations ({shapes_text(signature.observations)}) and actions ({actions}) agree.")
     certain = [fit.reason for fit in doubts if fit.verdict == "mismatch"]
-    if certain and "unread_agent" not in agent.left_to_code:
+    if certain:
         return Fit("mismatch", " ".join(certain))
     return Fit("unknown", " ".join([*(fit.reason for fit in doubts), *agent.unknowns]))
 

@@ -1,0 +1,29 @@
+"""`mlagents-mcp` alone serves MCP; with arguments it is a command line. Neither loads the other."""
+
+import os
+import sys
+
+from mlagents_mcp.errors import Failure
+
+
+def main() -> None:
+    try:
+        if sys.argv[1:]:
+            from mlagents_mcp.cli.app import run
+
+            sys.exit(run(sys.argv[1:]))
+        from mlagents_mcp.project import Project
+        from mlagents_mcp.server.app import serve
+
+        if sys.stdin.isatty():
+            print("Serving MCP on standard input. For the commands, press Ctrl-C and add --help.", file=sys.stderr)
+        serve(Project.from_environment(os.environ))
+    except Failure as failure:
+        sys.exit(f"{failure.message} {failure.fix}")
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        os._exit(130)  # a thread that reads standard input would hold up an ordinary exit
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Whether there is room for one more run."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mlagents_mcp.checks.resources import usual_memory
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.machine import GIB, Machine
+from mlagents_mcp.project import Project
+from mlagents_mcp.records import load
+from mlagents_mcp.runs.record import Pulse, RunFiles, read_record
+from mlagents_mcp.trainer.arguments import Game
+
+_USUAL_RESERVE_GB = 1.0
+_USUAL_SLURM_JOBS = 16
+
+
+@dataclass(frozen=True)
+class Demand:
+    players: int
+    memory: int
+    on_slurm: bool = False
+    memory_held: int = 0  # of a run that is still growing towards `memory`
+
+
+class MemoryUse:
+    """What runs of each build have really taken, for each process of trainer and players."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._most: dict[str | None, float] = {}
+        self.learn(project.run_ids())
+
+    def learn(self, run_ids: Iterable[str]) -> dict[str, int]:
+        """Gives the peak of each."""
+        peaks = {}
+        for run_id in run_ids:
+            with suppress(Failure):
+                files = RunFiles(self._project.results / run_id)
+                if (record := read_record(files.path)) and record.attempts:
+                    attempt = record.attempts[-1]
+                    seen = attempt.outcome or load(Pulse, files.attempt(attempt.number).pulse)
+                    peaks[run_id] = seen.peak_memory if seen else 0
+                    if attempt.ready:  # before that its players had not loaded
+                        game = attempt.settings.game
+                        self._most[game.env_path] = max(
+                            self._most.get(game.env_path, 0), peaks[run_id] / (game.num_envs + 1)
+                        )
+        return peaks
+
+    def estimate(self, game: Game) -> int:
+        return int(self._most.get(game.env_path, 0) * (game.num_envs + 1)) or usual_memory(game.num_envs)
+
+
+def why_wait(
+    wanted: Demand, running: Sequence[Demand], machine: Machine, max_parallel: int | None, min_free_gb: float | None
+) -> str | None:
+    limit = max_parallel or (_USUAL_SLURM_JOBS if wanted.on_slurm else None)
+    if limit and len(running) >= limit:
+        return f"one of its {len(running)} runs to end (max_parallel)"
+    if wanted.on_slurm:
+        return None
+    here = [one for one in running if not one.on_slurm]
+    # A trainer and its player take turns, so a user who asks for more runs at once gets a core for each player only.
+    cores = sum(one.players + (max_parallel is None) for one in (*here, wanted))
+    if here and cores > machine.cores:
+        return f"cores: the next run would make it {cores} of {machine.cores}"
+    left = machine.memory_free - sum(max(0, one.memory - one.memory_held) for one in here) - wanted.memory
+    reserve = _USUAL_RESERVE_GB if min_free_gb is None else min_free_gb
+    # With nothing of ours to wait for, only a reserve that the user set is a reason not to try.
+    if left < reserve * GIB and (here or min_free_gb):
+        return (
+            f"memory: the next run takes about {wanted.memory / GIB:.1f} GB, and would leave under {reserve:g} GB free"
+        )
+    return None

@@ -1,0 +1,148 @@
+"""Starting, continuing and stopping a campaign."""
+
+import secrets
+import time
+from pathlib import Path
+
+from mlagents_mcp.campaigns import planning
+from mlagents_mcp.campaigns.places import STOPPED_WITH_CAMPAIGN
+from mlagents_mcp.campaigns.record import Campaign, Ending, Ledger, Plan, names
+from mlagents_mcp.campaigns.request import StartCampaign
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.findings import Finding
+from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.host.text import last_lines
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project, check_name
+from mlagents_mcp.runs import ending, warm_start
+from mlagents_mcp.runs.record import StopRequest
+from mlagents_mcp.runs.run import Run
+from mlagents_mcp.trainer.config.document import Document
+
+_DRIVER_SECONDS = 120.0
+_STOP_SECONDS = 1800.0
+_ADJUSTABLE = {"max_parallel", "max_minutes", "min_free_gb"}
+
+
+def run_ids(request: StartCampaign, ledger: Ledger) -> list[str]:
+    return [*(job.run_id for job in request.jobs or []), *(run_id for trial in ledger.trials for run_id in trial.seeds)]
+
+
+def check(project: Project, request: StartCampaign, progress: Progress) -> tuple[list[Finding], Document | None]:
+    """Gives the findings, and a sweep's config."""
+    _refuse_existing(Campaign(project, check_name(request.name, "a campaign's name")))
+    if bool(request.jobs) == bool(request.sweep):
+        raise planning.invalid(
+            "A campaign has either jobs or a sweep.", "Give one of the two; start two campaigns for both."
+        )
+    if request.sweep:
+        plan = planning.check_sweep(project, request, request.sweep, progress)
+        return plan.findings, plan.source
+    return planning.check_jobs(project, request, progress), None
+
+
+def _refuse_existing(campaign: Campaign) -> None:
+    if campaign.plan_file.exists():
+        fix = "Give its name alone to continue it, or choose another name."
+        raise Failure("campaign_exists", f"There is already a campaign {campaign.name!r}.", fix)
+
+
+def begin(project: Project, request: StartCampaign, sweep_config: Document | None) -> bool:
+    """Says whether the driver will outlive the caller's client."""
+    campaign = Campaign(project, request.name)
+    # One lock for all campaigns, held until the driver has taken the jobs' run ids.
+    with project.lock("the campaigns"):
+        _refuse_existing(campaign)
+        for job in request.jobs or []:
+            planning.refuse_used(project, job.run_id)
+        (project.stored("campaigns") / request.name).mkdir(exist_ok=True)
+        if sweep_config:
+            write_atomically(campaign.base_config, sweep_config.text.encode())
+        seed = request.sweep.job.seed if request.sweep and request.sweep.job.seed >= 0 else secrets.randbelow(2**30)
+        arguments = request.model_dump(mode="json", exclude_unset=True, exclude={"dry_run"})
+        Plan(created_at=time.time(), seed=seed, arguments=arguments).save(campaign.plan_file)
+        return _start_driver(campaign)
+
+
+def carry_on(campaign: Campaign, request: StartCampaign) -> bool:
+    changes = request.model_dump(include=_ADJUSTABLE, exclude_none=True)
+    if request.executor or request.slurm:
+        raise planning.invalid("A campaign cannot change where it runs.", "Give its name alone, or start another.")
+    with campaign.project.lock("the campaigns"):
+        if campaign.is_driven(campaign.ledger()) or _is_starting(campaign):
+            if changes:
+                raise Failure(
+                    "run_is_live",
+                    f"Campaign {campaign.name!r} is running.",
+                    "stop_campaign before changing its limits.",
+                )
+            return True
+        if changes:
+            plan = campaign.plan()
+            plan.arguments |= changes
+            plan.save(campaign.plan_file)
+        campaign.stop_file.unlink(missing_ok=True)
+        return _start_driver(campaign)
+
+
+def _is_starting(campaign: Campaign) -> bool:
+    """A driver whose starter was killed, and that has yet to enter itself in the ledger."""
+    last = campaign.ledger().driver
+    return bool(processes.bearing(campaign.mark)) and not (last and last.find())
+
+
+def _start_driver(campaign: Campaign) -> bool:
+    project, before = campaign.project, campaign.ledger().driver
+    command = spawn.own_module("mlagents_mcp.campaigns.driver", project.to_json(), campaign.name)
+    outlives = spawn.detach(
+        command, project.root, spawn.inherited_environment() | campaign.mark.variables(), campaign.log
+    )
+    began = time.monotonic()
+    for _ in Progress().polling(_DRIVER_SECONDS, 0.1):
+        gone = time.monotonic() - began > 2 and not processes.bearing(campaign.mark)
+        if campaign.ledger().driver != before:
+            return outlives
+        if gone:
+            break
+    said = " ".join(last_lines(campaign.log, 400)[0][-2:])
+    raise Failure(
+        "launch_failed",
+        f"The campaign's driver did not start. {said}",
+        "start_campaign with its name alone tries again.",
+    )
+
+
+def stop(campaign: Campaign, progress: Progress) -> None:
+    campaign.stop_file.touch()
+    request = campaign.plan().request
+    for _ in progress.polling(_STOP_SECONDS):
+        progress.report(f"Stopping campaign {campaign.name}: its runs are saving")
+        ledger = campaign.ledger()
+        if campaign.is_driven(ledger):
+            continue
+        # With no driver left, its work falls to us.
+        folders = (campaign.project.results / run_id for run_id in run_ids(request, ledger))
+        runs = [Run(campaign.project, folder) for folder in folders if folder.is_dir()]
+        live = [run for run in runs if run.state.live and run.record and run.record.campaign == campaign.name]
+        for run in [] if ledger.ending and ledger.ending.reason != "error" else live:
+            ending.ask_to_stop(run, StopRequest(reason="requested", detail=STOPPED_WITH_CAMPAIGN))
+        if not live or (ledger.ending and ledger.ending.reason != "error"):
+            with campaign.project.lock("the campaigns"):
+                ledger = campaign.ledger()
+                if ledger.ending is None and not campaign.is_driven(ledger):
+                    ledger.ending = Ending(status="stopped", reason="requested")
+                    ledger.save(campaign.ledger_file)
+            return
+
+
+def needed_weights(project: Project) -> dict[Path, str]:
+    """What jobs that are still to start will take weights from, each with its campaign."""
+    needed = {}
+    for campaign in (Campaign(project, name) for name in names(project)):
+        ledger, request = campaign.ledger(), campaign.plan().request
+        for job in [] if ledger.ending else [request.sweep.job] if request.sweep else request.jobs or []:
+            if (source := planning.source_of(job)) and job.run_id not in ledger.results:
+                run = warm_start.source_run(project, source)
+                needed[run.files.path if run else project.path(source)] = campaign.name
+    return needed

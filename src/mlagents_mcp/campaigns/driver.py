@@ -1,0 +1,276 @@
+"""The detached process that carries a campaign out. All that it knows is on disk, so another can take over."""
+
+import time
+import traceback
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mlagents_mcp.campaigns.capacity import Demand, MemoryUse, why_wait
+from mlagents_mcp.campaigns.leaderboard import leaderboard
+from mlagents_mcp.campaigns.places import STOPPED_WITH_CAMPAIGN, close_place, hold_place, is_unfinished, score_of
+from mlagents_mcp.campaigns.planning import parents_of, with_campaign_settings
+from mlagents_mcp.campaigns.record import Campaign, Ending, Result
+from mlagents_mcp.campaigns.request import Job
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host import machine, processes, spawn
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs import ending, launch
+from mlagents_mcp.runs.health import examine
+from mlagents_mcp.runs.presence import Census
+from mlagents_mcp.runs.record import Outcome, StopRequest
+from mlagents_mcp.runs.request import Resume
+from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.status import status_of
+from mlagents_mcp.trainer.arguments import Game
+
+if TYPE_CHECKING:
+    from mlagents_mcp.campaigns.sweeping import Sweeping
+
+_TICK_SECONDS = 0.5
+_BEAT_SECONDS = 5.0
+_PASSING_REFUSALS = ("busy", "slurm_unreachable")
+
+
+class Driver:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign, self._project = campaign, campaign.project
+        plan = campaign.plan()
+        self._request, self._ledger = plan.request, campaign.ledger()
+        self._signalled = False
+        spawn.catch_signals(self._on_signal)
+        self._sweeping: Sweeping | None = None
+        if self._request.sweep:
+            from mlagents_mcp.campaigns import sweeping  # Optuna is slow to import, and chains do without
+
+            self._sweeping = sweeping.Sweeping(campaign, plan, self._request.sweep, self._ledger)
+        self._memory = MemoryUse(self._project)
+        self._to_continue: set[str] = set()
+        self._saved = ""
+
+    def _on_signal(self) -> None:
+        self._signalled = True
+
+    def _open_jobs(self) -> list[Job]:
+        jobs = self._sweeping.jobs() if self._sweeping else self._request.jobs or []
+        return [with_campaign_settings(job, self._request) for job in jobs if job.run_id not in self._ledger.results]
+
+    def _save(self) -> None:
+        ledger = self._ledger
+        content = ledger.model_dump_json(exclude={"beat_at", "minutes_used"})
+        if content != self._saved or time.time() - ledger.beat_at > _BEAT_SECONDS:
+            ledger.beat_at, self._saved = time.time(), content
+            ledger.save(self._campaign.ledger_file)
+
+    def take_over(self) -> None:
+        ledger = self._ledger
+        ledger.minutes_used = 0.0 if ledger.ending else ledger.minutes_used
+        ledger.driver, ledger.folder, ledger.ending = processes.myself(), str(self._campaign.folder), None
+        for run_id, result in list(ledger.results.items()):
+            folder = self._project.results / run_id
+            # The user may have mended and resumed a parent since, so whatever did not complete is looked at again.
+            if folder.is_dir() and (result.broken or status_of(result.end_reason) != "completed"):
+                del ledger.results[run_id]
+        for job in self._open_jobs():
+            folder = self._project.results / job.run_id
+            run = Run(self._project, folder) if folder.is_dir() else None
+            if run is None or is_unfinished(run):
+                if run and run.attempt:
+                    self._to_continue.add(job.run_id)
+                else:
+                    hold_place(self._campaign, job)
+        self._save()
+
+    def drive(self) -> None:
+        ledger, last = self._ledger, time.monotonic()
+        while not self._signalled:  # at a shutdown the runs save themselves, and the campaign can be continued
+            live, pending = self._look()
+            limit = self._request.max_minutes
+            over: Ending | None
+            if self._campaign.stop_file.exists():
+                self._wind_down(live, pending, StopRequest(reason="requested", detail=STOPPED_WITH_CAMPAIGN))
+                over = Ending(status="stopped", reason="requested")
+            elif limit and ledger.minutes_used >= limit:
+                self._wind_down(
+                    live, pending, StopRequest(reason="interrupted", detail="Its campaign reached max_minutes.")
+                )
+                over = Ending(status="stopped", reason="time_limit", detail=f"It reached max_minutes, {limit:g}.")
+            else:
+                self._advance(live, pending)
+                over = None if self._open_jobs() else self._verdict()
+            ledger.ending = None if live else over
+            ledger.minutes_used, last = ledger.minutes_used + (time.monotonic() - last) / 60, time.monotonic()
+            with suppress(OSError):  # on a full disk the runs stop themselves, and still have to be seen out
+                self._save()
+            if ledger.ending:
+                return
+            time.sleep(_TICK_SECONDS)
+
+    def _look(self) -> tuple[dict[str, Run], list[Job]]:
+        """Notes what has ended, and gives the live runs and the jobs still to launch."""
+        census, live, pending = Census(), {}, []
+        for job in self._open_jobs():
+            run = Run(self._project, self._project.results / job.run_id, census)
+            if not run.files.path.is_dir():
+                self._ledger.results[job.run_id] = Result(end_reason="requested")  # deleted by hand
+            elif (run.state.live and run.attempt is None and not run.state.inferred) or (
+                job.run_id in self._to_continue and not run.state.live
+            ):
+                pending.append(job)
+            elif run.state.end_reason is None:
+                live[job.run_id] = run
+            else:
+                self._memory.learn([job.run_id])
+                self._ledger.results[job.run_id] = Result(
+                    end_reason=run.state.end_reason,
+                    score=score_of(run, self._request.sweep.metric if self._request.sweep else None),
+                    broken=examine(run)[0] == "broken",
+                    steps=run.step(run.behavior(None)),
+                    rungs=self._sweeping.rungs(run) if self._sweeping else {},
+                )
+                if self._sweeping:
+                    self._sweeping.write_best_config()
+        return live, pending
+
+    def _wind_down(self, live: dict[str, Run], pending: list[Job], request: StopRequest) -> None:
+        for run in (*live.values(), *(Run(self._project, self._project.results / job.run_id) for job in pending)):
+            if run.state.live:
+                with suppress(Failure):
+                    ending.ask_to_stop(run, request)
+
+    def _advance(self, live: dict[str, Run], pending: list[Job]) -> None:
+        self._ledger.waiting_for = ""
+        if self._sweeping:
+            dropped = self._sweeping.hopeless(live)
+            request = StopRequest(
+                reason="stopped_early", detail="Its sweep dropped it: it trailed the trials that finished."
+            )
+            self._to_continue -= set(dropped)
+            self._wind_down(
+                {one: live[one] for one in dropped if one in live},
+                [job for job in pending if job.run_id in dropped],
+                request,
+            )
+            pending = [job for job in pending if job.run_id not in dropped]
+            # A trial is chosen only when it can start, so that it profits from every result before it.
+            if (
+                not pending
+                and self._sweeping.has_more
+                and self._has_room(with_campaign_settings(self._sweeping.job, self._request), live)
+            ):
+                self._sweeping.extend(live)
+                self._save()
+                for job in self._open_jobs():
+                    if job.run_id not in live and not (self._project.results / job.run_id).exists():
+                        hold_place(self._campaign, job)
+                        pending.append(job)
+        for job in pending:
+            if self._parents_succeeded(job) and self._has_room(job, live):
+                self._launch(job)
+                break  # one at a time: each launch changes how much room there is
+
+    def _parents_succeeded(self, job: Job) -> bool:
+        parents = parents_of(job, {one.run_id for one in self._request.jobs or []})
+        for parent in parents:
+            result = self._ledger.results.get(parent)
+            if result and (result.broken or status_of(result.end_reason) != "completed"):
+                how = "is broken" if status_of(result.end_reason) == "completed" else f"ended as {result.end_reason}"
+                detail = f"It never started, because {parent!r}, which it comes after, {how}."
+                self._to_continue.discard(job.run_id)
+                close_place(
+                    self._project, job.run_id, Outcome(end_reason="skipped", ended_at=time.time(), detail=detail)
+                )
+                return False
+        return all(parent in self._ledger.results for parent in parents)
+
+    def _has_room(self, job: Job, live: dict[str, Run]) -> bool:
+        peaks = self._memory.learn(live)
+        running = [
+            Demand(
+                settings.game.num_envs, self._memory.estimate(settings.game), bool(settings.slurm), peaks.get(run.id, 0)
+            )
+            for run in live.values()
+            if (settings := run.attempt and run.attempt.settings)
+        ]
+        try:
+            settings = launch.plan_force(
+                self._project, job.model_copy(update={"run_id": job.run_id or "trial"})
+            ).settings
+            game, on_slurm = settings.game, settings.slurm is not None
+        except Failure:  # the launch will fail in the same way, and record why
+            game, on_slurm = Game(), False
+        wanted, here = (
+            Demand(game.num_envs, self._memory.estimate(game), on_slurm),
+            machine.measure(self._project.results),
+        )
+        self._ledger.waiting_for = (
+            why_wait(wanted, running, here, self._request.max_parallel, self._request.min_free_gb) or ""
+        )
+        return not self._ledger.waiting_for
+
+    def _launch(self, job: Job) -> None:
+        try:
+            if job.run_id not in self._to_continue or not self._resumed(job):
+                launch.force(self._project, job, Progress(), self._campaign.name)
+        except (Failure, OSError) as problem:
+            failure = (
+                problem
+                if isinstance(problem, Failure)
+                else Failure("launch_failed", str(problem), "Mend that, then continue the campaign.")
+            )
+            if failure.code in _PASSING_REFUSALS:
+                self._ledger.waiting_for = failure.message
+                time.sleep(_BEAT_SECONDS)
+                return
+            findings = failure.details.get("findings") or [failure.as_finding()]
+            outcome = Outcome(
+                end_reason="error", ended_at=time.time(), detail=failure.message, findings=findings, health="broken"
+            )
+            close_place(self._project, job.run_id, outcome)
+        self._to_continue.discard(job.run_id)
+
+    def _resumed(self, job: Job) -> bool:
+        """False when it was cut off before its first checkpoint, and has to begin again."""
+        try:
+            launch.resume(self._project, Resume(run_id=job.run_id), Progress())
+        except Failure as failure:
+            if failure.code != "no_checkpoint":
+                raise
+            return False
+        return True
+
+    def _verdict(self) -> Ending | None:
+        results = self._ledger.results
+        if sweep := self._request.sweep:
+            if self._sweeping and self._sweeping.has_more:
+                return None
+            if leaderboard(sweep, self._ledger):
+                return Ending(status="completed", reason="finished")
+            detail = f"No trial completed with a value of {sweep.metric or 'its score'}. diagnose_run on one says why."
+            return Ending(status="failed", reason="finished", detail=detail)
+        bad = [
+            run_id for run_id, result in results.items() if result.broken or status_of(result.end_reason) != "completed"
+        ]
+        if not bad:
+            return Ending(status="completed", reason="finished")
+        failed = any(results[run_id].broken or status_of(results[run_id].end_reason) == "failed" for run_id in bad)
+        detail = (
+            f"These did not complete: {', '.join(bad[:10])}. Mend and resume them; "
+            "start_campaign then runs what was skipped."
+        )
+        return Ending(status="failed" if failed else "stopped", reason="finished", detail=detail)
+
+    def fail(self, problem: Exception) -> None:
+        traceback.print_exc()
+        self._ledger.ending = Ending(status="failed", reason="error", detail=f"Its driver failed: {problem}")
+        self._save()
+
+
+def main(project_json: str, name: str) -> None:
+    driver = Driver(Campaign(Project.from_json(project_json), name))
+    try:
+        driver.take_over()
+        with spawn.keep_awake():
+            driver.drive()
+    except Exception as problem:
+        driver.fail(problem)

@@ -1,0 +1,178 @@
+"""Checking a whole campaign before any of it starts."""
+
+import math
+import os
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from mlagents_mcp.campaigns.request import MAX_RUNS, Job, StartCampaign, Sweep
+from mlagents_mcp.campaigns.space import default_space, overrides_for
+from mlagents_mcp.checks.config import check_config
+from mlagents_mcp.checks.network import network_of
+from mlagents_mcp.errors import Failure, did_you_mean, refuse_on_error
+from mlagents_mcp.findings import Finding, errors, worst_first
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project, check_name
+from mlagents_mcp.runs import launch, warm_start
+from mlagents_mcp.runs.plan import Plan, with_overrides
+from mlagents_mcp.runs.request import InitFrom, StopWhen
+from mlagents_mcp.trainer.config import values
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
+
+_USUAL_TRIALS = 20
+_FEWEST_FRESH_SEEDS = 3
+
+
+def invalid(message: str, fix: str) -> Failure:
+    return Failure("campaign_invalid", message, fix)
+
+
+def source_of(job: Job) -> str | None:
+    return job.init_from.run_id if isinstance(job.init_from, InitFrom) else job.init_from
+
+
+def parents_of(job: Job, job_ids: set[str]) -> list[str]:
+    source = source_of(job)
+    return list(dict.fromkeys([*job.after, *([source] if source in job_ids and source else [])]))
+
+
+def with_campaign_settings(job: Job, request: StartCampaign) -> Job:
+    shared = {name: value for name in ("executor", "slurm") if (value := getattr(request, name))}
+    return job.model_copy(update={name: value for name, value in shared.items() if getattr(job, name) is None})
+
+
+def trial_count(sweep: Sweep) -> int:
+    if sweep.sampler != "grid":
+        return sweep.trials or _USUAL_TRIALS
+    size = math.prod(len(one.choices or ()) for one in (sweep.space or {}).values())
+    return min(size, sweep.trials or size)
+
+
+def seed_count(sweep: Sweep) -> int:
+    return len(sweep.seeds) if isinstance(sweep.seeds, list) else sweep.seeds
+
+
+def seeds_for_confirming(sweep: Sweep) -> int:
+    return max(_FEWEST_FRESH_SEEDS, seed_count(sweep))
+
+
+def run_count(sweep: Sweep) -> int:
+    return trial_count(sweep) * seed_count(sweep) + min(sweep.confirm_top, trial_count(sweep)) * seeds_for_confirming(
+        sweep
+    )
+
+
+def trial_job(
+    sweep: Sweep, run_id: str, seed: int, overrides: dict[str, Any], base: dict[Any, Any], searching: bool
+) -> Job:
+    merged = values.merge(values.expand_dotted(sweep.job.overrides or {}, base), overrides)
+    stop_when = sweep.job.stop_when
+    if sweep.stop_early and searching:
+        stop_when = (stop_when or StopWhen()).model_copy(update={"broken": True})
+    return sweep.job.model_copy(update={"run_id": run_id, "seed": seed, "overrides": merged, "stop_when": stop_when})
+
+
+def _check_job(project: Project, job: Job, progress: Progress, *, weights_exist: bool = True) -> Plan:
+    progress.report(f"Checking {job.run_id}")
+    try:
+        plan = launch.plan_force(project, job)
+        if plan.settings.game.env_path is None:
+            raise invalid("It has no env_path, and nobody would be there to press Play.", "Give it a build.")
+        if weights_exist:
+            plan.findings = warm_start.choose(project, job.init_from, plan.config.data)[1]
+        launch.check(project, plan, progress)
+    except Failure as failure:
+        raise Failure(failure.code, f"Job {job.run_id!r}: {failure.message}", failure.fix, **failure.details) from None
+    return plan
+
+
+def ordered(jobs: list[Job]) -> list[Job]:
+    """Parents before their children, and otherwise as given."""
+    by_id = {job.run_id: job for job in jobs}
+    sorter = TopologicalSorter({job.run_id: parents_of(job, set(by_id)) for job in jobs})
+    try:
+        return [by_id[run_id] for run_id in sorter.static_order()]
+    except CycleError as cycle:
+        raise invalid(
+            f"These jobs wait for each other in a cycle: {' > '.join(cycle.args[1])}.",
+            "Remove one `after` or init_from.",
+        ) from None
+
+
+def check_jobs(project: Project, request: StartCampaign, progress: Progress) -> list[Finding]:
+    jobs = [with_campaign_settings(job, request) for job in request.jobs or []]
+    ids = {job.run_id for job in jobs}
+    seen = set()
+    for number, job in enumerate(jobs, 1):
+        if not job.run_id:
+            raise invalid(f"Job {number} has no run_id.", "Give each job one.")
+        if job.run_id.casefold() in seen:
+            raise invalid(f"Two jobs have the run id {job.run_id!r}.", "Give each job its own.")
+        seen.add(job.run_id.casefold())
+        refuse_used(project, job.run_id)
+        for parent in set(job.after) - ids:
+            message = f"Job {job.run_id!r} comes after {parent!r}, which is not a job of this campaign."
+            raise invalid(message, f"{did_you_mean(parent, ids)}A run that has already finished needs no `after`.")
+    plans: dict[str, Plan] = {}
+    for job in ordered(jobs):
+        source = source_of(job)
+        plans[job.run_id] = _check_job(project, job, progress, weights_exist=source not in ids)
+        if source in ids and source:
+            _check_inheritance(job, plans[job.run_id], plans[source])
+    return worst_first(finding for plan in plans.values() for finding in plan.findings)
+
+
+def refuse_used(project: Project, run_id: str) -> None:
+    if os.path.lexists(project.run_folder(run_id)):
+        raise invalid(
+            f"The run id {run_id!r} is already in use, and a campaign replaces nothing.",
+            "Choose another, or prune_runs it.",
+        )
+
+
+def _check_inheritance(job: Job, child: Plan, parent: Plan) -> None:
+    """Found now, and not hours later when the parent has finished."""
+    theirs, ours = (
+        [network_of(behavior_settings(plan.config.data, name)) for name in behavior_names(plan.config.data) or [""]]
+        for plan in (parent, child)
+    )
+    if not any(network in theirs for network in ours):
+        evidence = "; ".join(
+            f"{key}: {old} and {new}" for key, (old, new) in values.differences(theirs[0], ours[0]).items()
+        )
+        message = f"Job {job.run_id!r} has another network than {parent.folder.name!r}, whose weights it starts from."
+        refuse_on_error(
+            [Finding("shape_mismatch", "error", message, evidence, "Give both the same network_settings.")],
+            job.ignore or (),
+        )
+
+
+def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress: Progress) -> Plan:
+    """Fills in the default space, and gives the plan of the sweep's own job."""
+    check_name(f"{request.name}-t000-s00", "a run id")
+    for run_id in project.run_ids():
+        if run_id.startswith(f"{request.name}-t") and run_id[len(request.name) + 2 :][:3].isdigit():
+            refuse_used(project, run_id)
+    if sweep.job.after:
+        raise invalid("A sweep's job cannot come after another.", "Remove `after`; init_from may name a finished run.")
+    job = with_campaign_settings(sweep.job, request).model_copy(update={"run_id": f"{request.name}-t000"})
+    plan = _check_job(project, job, progress)
+    sweep.space = sweep.space or default_space(plan.config.data)
+    if sweep.sampler == "grid" and (ranges := [key for key, one in sweep.space.items() if one.choices is None]):
+        raise invalid(f"A grid needs choices, and {ranges[0]} is a range.", "Give it choices, or use the tpe sampler.")
+    if run_count(sweep) > MAX_RUNS:
+        message = f"The sweep has {run_count(sweep):,} runs, and the limit is {MAX_RUNS:,}."
+        raise Failure("limit_exceeded", message, "Use fewer trials, choices or seeds.")
+    known = {finding.message for finding in plan.findings}
+    for key, one in sweep.space.items():
+        for value in (one.choices or (one.low, one.high))[:50]:
+            found = check_config(
+                with_overrides(plan.config, overrides_for({key: value}, plan.config.data)), has_build=True
+            )
+            # A key that the trainer ignores would spend the whole sweep on nothing.
+            for finding in errors(found) or [
+                one for one in found if "not an option" in one.message and one.message not in known
+            ]:
+                if finding.code not in (job.ignore or ()):
+                    raise Failure("config_invalid", f"In the space, {key} = {value!r}: {finding.message}", finding.fix)
+    return plan

@@ -1,0 +1,76 @@
+"""What a caller may ask of a campaign."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from mlagents_mcp.runs.request import Arguments, Executor, Force, SlurmOptions
+
+MAX_RUNS = 1000
+
+
+class Job(Force):
+    run_id: str = Field(default="", description="Name of the run's folder. A sweep names its own.")
+    after: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = Field(
+        default=[], description="Jobs that must succeed first; init_from naming a job implies it."
+    )
+    # A job may be written exactly as a call of force_training.
+    wait: bool = Field(default=True, description="No effect in a job.")
+    wait_timeout: int = Field(default=120, description="No effect in a job.")
+
+
+class Dimension(Arguments):
+    low: int | float | None = Field(default=None, description="Lowest value.")
+    high: int | float | None = Field(default=None, description="Highest value.")
+    log: bool = Field(default=False, description="Search on a log scale.")
+    choices: list[Any] | None = Field(
+        default=None, min_length=1, description="Values to choose from, in place of a range."
+    )
+
+    @model_validator(mode="after")
+    def _is_a_range_or_choices(self) -> "Dimension":
+        if self.choices is not None and self.low is None and self.high is None:
+            return self
+        if self.choices is not None or self.low is None or self.high is None:
+            raise ValueError("give either low and high, or choices")
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 on a log scale")
+        return self
+
+
+class Sweep(Arguments):
+    job: Job = Field(description="What every trial launches.")
+    space: dict[str, Dimension] | None = Field(
+        default=None,
+        description="By dotted key, such as hyperparameters.learning_rate. Default: one for the trainer type.",
+    )
+    trials: int | None = Field(
+        default=None, ge=1, le=MAX_RUNS, description="Settings to try. Default: 20, or the whole grid."
+    )
+    seeds: Annotated[int, Field(ge=1, le=100)] | Annotated[list[int], Field(min_length=1, max_length=100)] = Field(
+        default=1, description="Runs for each setting, or their seeds."
+    )
+    metric: str | None = Field(
+        default=None, description="Default: the score. Losses/* is minimized, all else maximized."
+    )
+    sampler: Literal["tpe", "random", "grid"] = Field(default="tpe", description="A grid needs choices.")
+    stop_early: bool = Field(default=True, description="Drop hopeless and broken trials.")
+    confirm_top: int = Field(
+        default=0, ge=0, le=100, description="Run this many leaders again on fresh seeds; 3 is advised."
+    )
+
+
+class StartCampaign(Arguments):
+    name: str = Field(description="Its name. Given alone, continues the campaign of that name.")
+    jobs: list[Job] | None = Field(
+        default=None, max_length=MAX_RUNS, description="force_training arguments, plus after."
+    )
+    sweep: Sweep | None = Field(default=None, description="A hyperparameter search, in place of jobs.")
+    max_parallel: int | None = Field(
+        default=None, ge=1, description="Most runs at once. Default: as cores and memory allow."
+    )
+    max_minutes: float | None = Field(default=None, gt=0, description="Then every run is saved and stopped.")
+    min_free_gb: float | None = Field(default=None, ge=0, description="Memory to leave free.")
+    executor: Executor | None = Field(default=None, description="Where the runs go; local by default.")
+    slurm: SlurmOptions | None = Field(default=None, description="Resources of each Slurm job.")
+    dry_run: bool = Field(default=False, description="Check and show the plan, and start nothing.")

@@ -1,0 +1,54 @@
+"""Findings about the build and its ports."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mlagents_mcp.findings import Finding
+from mlagents_mcp.host import ports, processes
+from mlagents_mcp.host.executables import SYSTEM, why_unrunnable
+from mlagents_mcp.trainer import builds
+from mlagents_mcp.trainer.arguments import EDITOR_PORT
+
+
+def check_build(root: Path, env_path: str) -> Iterator[Finding]:
+    program, meant = builds.launched_program(root, env_path), builds.meant_build(root, env_path)
+    if program and (meant is None or program.resolve().parent.is_relative_to(meant.resolve().parent)):
+        if problem := why_unrunnable(program):
+            yield Finding("build_unrunnable", "error", f"The build cannot run: {problem[0]}.", str(program), problem[1])
+    elif meant is None:
+        near = ", ".join(path.name for path in builds.builds_near(root, env_path)[:5])
+        yield Finding(
+            "build_missing",
+            "error",
+            f"There is no build at {env_path}.",
+            f"Looked for {root / env_path}." + (f" That folder holds: {near}." if near else ""),
+            "Give the built program, relative to the project root. Leave env_path out to train in the Editor.",
+        )
+    elif meant.suffix not in {"Linux": (".x86_64", ".x86", ""), "macOS": (".app",), "Windows": (".exe",)}[SYSTEM]:
+        fix = f"Build for {SYSTEM} in Unity (File > Build Profiles)."
+        yield Finding("build_unrunnable", "error", f"That is not a build for {SYSTEM}.", str(meant), fix)
+    else:
+        yield Finding(
+            "build_unrunnable",
+            "error",
+            "The build exists, but the trainer mangles its path and would not start it.",
+            f"{meant}: the trainer drops .app, .exe and .x86 wherever they stand, and reads [ ] * ? as a pattern.",
+            "Rename the build or the folder above it so that the path holds none of those.",
+        )
+
+
+def port_taken(port: int) -> Finding:
+    holder = ports.holder(port)
+    mark = processes.mark_of(holder) if holder else None
+    if holder is None:
+        who = "a run that is starting, or another user's program"
+    elif mark and mark.role == "trainer":
+        who = f"run {Path(mark.folder).name!r} (pid {holder.pid}, in {Path(mark.folder).parent})"
+    else:
+        who = f"pid {holder.pid}: {' '.join(processes.command_line(holder))[:200]}"
+    fix = (
+        "Editor runs always use this port, one at a time. Stop the other trainer, or train a build (env_path)."
+        if port == EDITOR_PORT
+        else "Leave base_port out, and free ports are chosen for you."
+    )
+    return Finding("port_in_use", "error", f"Port {port} is held by {who}.", f"Port {port} cannot be bound.", fix)

@@ -1,0 +1,81 @@
+"""Findings about the trainer's Python environment, and how it pairs with the Unity package."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mlagents_mcp.checks.causes import REINSTALL, recognise
+from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.unity.package import Package
+
+_PAIRS = "Use releases that belong together: package 3.x or 4.x with mlagents 1.1.0, package 2.x with mlagents 0.30.0."
+
+
+def check_environment(answer: dict[str, Any], device: str | None) -> Iterator[Finding]:
+    versions = answer["versions"]
+    installed = ", ".join(
+        f"{name} {versions.get(name)}" for name in ("python", "mlagents", "torch", "numpy", "protobuf")
+    )
+    for code, trace, message in (
+        ("trainer_broken", answer["import_error"], "The trainer cannot be imported."),
+        ("export_broken", answer["export_error"], "The trainer cannot write ONNX, so it would fail at its first save."),
+    ):
+        if trace:
+            known = recognise(trace)
+            if known is None or known.code != code:
+                known = Finding(
+                    code, "error", message, "", f"Reinstall the package that the evidence names. {REINSTALL}"
+                )
+            yield replace(known, evidence=f"{trace.strip()[-400:]}\n{installed}")
+            return
+    devices = answer["devices"]
+    if device and device not in devices and not device.startswith("cpu"):
+        yield Finding(
+            "device_unavailable",
+            "error",
+            f"The trainer's torch has no device {device!r}.",
+            f"torch {versions['torch']} offers: {', '.join(devices)}.",
+            "Choose one of those, or install a build of torch for your GPU in the trainer's environment.",
+        )
+
+
+def check_threads_on_gpu(answer: dict[str, Any], device: str | None, threaded: list[str]) -> Iterator[Finding]:
+    on_cuda = "cuda" in answer["devices"] and (device or "cuda").startswith("cuda")
+    if on_cuda and threaded and _major(answer["versions"]["mlagents"]) != "0":
+        yield Finding(
+            "device_unavailable",
+            "warning",
+            "With threaded: true on CUDA, this trainer often puts tensors on two devices and hangs.",
+            f"threaded is true for {', '.join(threaded)}.",
+            "Set threaded: false, or pass torch_device='cpu'.",
+        )
+
+
+def _major(version: str | None) -> str:
+    return (version or "").partition(".")[0]
+
+
+def check_api(game: str | None, versions: dict[str, Any], severity: Severity, source: str) -> Iterator[Finding]:
+    trainer = versions.get("communication_api")
+    if game and trainer and _major(game) != _major(trainer):
+        evidence = f"{source} speaks communication API {game}; mlagents {versions['mlagents']} speaks {trainer}."
+        yield Finding("version_mismatch", severity, "The game and the trainer cannot talk.", evidence, _PAIRS)
+
+
+def check_package(package: Package, versions: dict[str, Any], editor: bool, visual: bool) -> Iterator[Finding]:
+    name = f"com.unity.ml-agents {package.version or package.source}"
+    if package.problem:
+        fix = "Open Window > Package Manager in Unity, and add ML Agents again."
+        yield Finding("version_mismatch", "warning", "The Unity package cannot be examined.", package.problem, fix)
+    # A build may be older than the project beside it.
+    yield from check_api(package.api_version, versions, "error" if editor else "warning", name)
+    trainer = versions.get("mlagents")
+    if trainer and package.channels_first is not None and package.channels_first != (_major(trainer) != "0"):
+        yield Finding(
+            "version_mismatch",
+            "warning" if visual else "info",
+            "The Unity package and the trainer lay out camera and grid observations differently. "
+            "Vectors are unaffected.",
+            f"{name} with mlagents {trainer}.",
+            _PAIRS,
+        )

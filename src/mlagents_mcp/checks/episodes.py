@@ -1,0 +1,111 @@
+"""Findings about episodes and about values that are not numbers."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from mlagents_mcp.checks.causes import NAN_FIX
+from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
+from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.metrics.series import EPISODE_LENGTH, GROUP_REWARD, REWARD, Curves
+from mlagents_mcp.trainer.console import Summary
+
+_PINNED_SUMMARIES = 3
+_INSTANT_LENGTH = 1.0  # the trainer leaves out the last step, so an episode of one decision reads 0
+_LOSSES = ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Baseline Loss")
+
+
+def check_episodes(facts: RunFacts) -> Iterator[Finding]:
+    # Many agents with long episodes can take several summaries to end their first.
+    patience = 8 if facts.liveness else 4
+    measured = {behavior.name for behavior in facts.behaviors if behavior.curves.scalars}
+    for behavior in facts.behaviors:
+        ended = behavior.curves.scalars.get(REWARD) or behavior.curves.scalars.get(EPISODE_LENGTH)
+        yield from _no_episodes(behavior.name, behavior.curves.summaries.steps, ended.steps if ended else (), patience)
+        yield from reward_pinned(behavior)
+        yield from _not_numbers(behavior)
+    for name, summaries in facts.console.summaries.items():
+        if name not in measured:
+            with_reward = [summary.step for summary in summaries if summary.reward is not None]
+            yield from _no_episodes(name, [summary.step for summary in summaries], with_reward, patience)
+            if name not in facts.console.loaded:
+                yield from _pinned_from_the_start(name, summaries)
+
+
+def _no_episodes(name: str, steps: Sequence[int], with_episodes: Sequence[int], patience: int) -> Iterator[Finding]:
+    last = with_episodes[-1] if with_episodes else 0
+    silent = len(steps) - bisect_right(steps, last)
+    if silent < patience:
+        return
+    longest_wait = max((b - a for a, b in pairwise([steps[0], *with_episodes[-200:]])), default=0)
+    if not with_episodes or (silent >= 2 * patience and steps[-1] - last > 5 * longest_wait):
+        yield Finding(
+            "no_episodes",
+            "warning",
+            f"Steps of {name} advance but no episode ends, so there is no reward to judge.",
+            f"No episode in the last {silent} summaries, from step {last:,} to {steps[-1]:,}.",
+            "Set Max Step on the agent to more than 0, or call EndEpisode() on success and failure. If episodes are "
+            "just very long, raise summary_freq.",
+        )
+
+
+def _is_constant(mean: float, deviation: float) -> bool:
+    return deviation <= max(0.02 * abs(mean), 0.005)
+
+
+def _spread(curves: Curves, key: str, part: slice) -> tuple[float, float]:
+    values = curves.scalars[key].values[part]
+    within = max((episodes.std for episodes in curves.episodes.get(key, ())[part]), default=0.0)
+    return fmean(values), max(within, max(values) - min(values))
+
+
+def reward_pinned(behavior: BehaviorFacts, summaries: int = _PINNED_SUMMARIES) -> Iterator[Finding]:
+    curves = behavior.curves
+    lengths = curves.scalars.get(EPISODE_LENGTH)
+    keys = [key for key in (REWARD, GROUP_REWARD) if key in curves.scalars]
+    if not (keys and lengths and len(lengths) >= summaries) or max(lengths.values[-summaries:]) > _INSTANT_LENGTH:
+        return
+    if not all(_is_constant(*_spread(curves, key, slice(-summaries, None))) for key in keys):
+        return
+    # A task of one decision whose reward varied at first has been learned, not broken.
+    if lengths.values[0] <= _INSTANT_LENGTH and not all(_is_constant(*_spread(curves, k, slice(1))) for k in keys):
+        return
+    mean, deviation = _spread(curves, keys[-1], slice(-summaries, None))
+    decisions = fmean(lengths.values[-summaries:]) + 1
+    yield _pinned(behavior.name, f"Reward {mean:.3f} ± {deviation:.3f} from episodes of {decisions:.1f} decisions.")
+
+
+def _pinned_from_the_start(name: str, summaries: Sequence[Summary]) -> Iterator[Finding]:
+    """The console has no episode length. But random actions that always earn the same win can only mean one thing."""
+    rewards = [summary.reward or 0.0 for summary in summaries]
+    if len(rewards) < _PINNED_SUMMARIES or summaries[0].step > summaries[1].step - summaries[0].step:
+        return
+    deviation = max(max(rewards) - min(rewards), *(math.inf if s.deviation is None else s.deviation for s in summaries))
+    if min(rewards) > 0 and _is_constant(rewards[0], deviation):
+        yield _pinned(name, f"Reward {fmean(rewards):.3f} ± {deviation:.3f} from the first summary on.")
+
+
+def _pinned(name: str, evidence: str) -> Finding:
+    return Finding(
+        "reward_pinned",
+        "warning",
+        f"Every episode of {name} ends at once with the same reward, so there is nothing to learn from.",
+        evidence,
+        "One ending fires as the episode begins. Log which EndEpisode() call it is, and check that OnEpisodeBegin "
+        "resets what it tests: a start inside the goal, or a flag left from the last episode. Then train anew.",
+    )
+
+
+def _not_numbers(behavior: BehaviorFacts) -> Iterator[Finding]:
+    # Only these: healthy SAC runs write NaN for the entropy coefficient of an action type that they lack.
+    for key in (*_LOSSES, REWARD, GROUP_REWARD):
+        series = behavior.curves.scalars.get(key)
+        recent = list(zip(series.steps[-10:], series.values[-10:], strict=True)) if series else []
+        if bad := [step for step, value in recent if not math.isfinite(value)]:
+            lasting = key in _LOSSES and bad[-2:] == [step for step, _ in recent[-2:]] and len(bad) > 1
+            severity: Severity = "error" if lasting else "warning"
+            evidence = f"{len(bad)} of its last {len(recent)} values, from step {bad[0]:,}."
+            yield Finding("nan_values", severity, f"{key} of {behavior.name} is NaN or infinite.", evidence, NAN_FIX)
+            return

@@ -1,0 +1,95 @@
+"""Findings from holding the config against the game: its saved assets, which a build may differ from, or a probe."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.config.settings import behavior_names, demo_paths
+from mlagents_mcp.unity.demonstration import demo_files, read_demonstration
+from mlagents_mcp.unity.project import Agent
+
+_DEMOS_READ = 20
+
+
+class Spaces(NamedTuple):
+    observations: tuple[tuple[int, ...], ...]
+    continuous_actions: int
+    discrete_branches: tuple[int, ...]
+
+    def __str__(self) -> str:
+        shapes = [list(shape) for shape in self.observations]
+        return (
+            f"observations {shapes}, {self.continuous_actions} continuous actions, "
+            f"branches {list(self.discrete_branches)}"
+        )
+
+
+def spaces_of(agents: Iterable[Agent]) -> dict[str, set[Spaces]]:
+    """By behavior; only those whose every agent is fully known."""
+    found: dict[str, set[Spaces]] = {}
+    unknown = set()
+    for agent in agents:
+        shapes = tuple(one.shape for one in agent.observations if one.shape)
+        if len(shapes) < len(agent.observations) or agent.left_to_code - {"decisions", "model", "name", "unread_agent"}:
+            unknown.add(agent.behavior_name)
+        found.setdefault(agent.behavior_name, set()).add(
+            Spaces(shapes, agent.continuous_actions, agent.discrete_branches)
+        )
+    return {name: spaces for name, spaces in found.items() if name not in unknown}
+
+
+def check_behavior_names(config: dict[Any, Any], in_game: set[str], *, certain: bool) -> Iterator[Finding]:
+    named = behavior_names(config)
+    if not in_game:
+        return
+    where = "the build" if certain else "the saved scenes and prefabs"
+    evidence = f"The config has {', '.join(named) or 'none'}; {where}: {', '.join(sorted(in_game)[:12])}."
+    fix = "The key under `behaviors:` must equal Behavior Parameters > Behavior Name, letter for letter."
+    unnamed = sorted(in_game - set(named)) if config.get("default_settings") is None else []
+    absent = [name for name in named if name not in in_game]
+    # A project holds the agents of all its scenes, and only one scene is trained.
+    if unnamed and certain:
+        message = f"The game has {', '.join(unnamed)}, which the config does not name, so the trainer would fail."
+        yield Finding("behavior_mismatch", "error", message, evidence, did_you_mean(unnamed[0], named) + fix)
+    elif absent:
+        message = f"The config names {', '.join(absent[:8])}, which no agent has, so those settings would not be used."
+        yield Finding("behavior_mismatch", "warning", message, evidence, did_you_mean(absent[0], in_game) + fix)
+
+
+def check_cameras(with_cameras: Sequence[str], game: Game, has_display: bool) -> Iterator[Finding]:
+    if with_cameras and game.env_path and (game.no_graphics or not has_display):
+        yield Finding(
+            "blind_cameras",
+            "warning",
+            "Camera observations will be blank, and the agent will train on nothing.",
+            f"{with_cameras[0]} has a camera sensor, "
+            f"and {'no_graphics is set' if game.no_graphics else 'there is no display'}.",
+            "Leave no_graphics off. On a server, set MLAGENTS_LEARN to `xvfb-run -a mlagents-learn`.",
+        )
+
+
+def check_demonstrations(
+    root: Path, config: dict[Any, Any], spaces: Mapping[str, set[Spaces]], *, certain: bool
+) -> Iterator[Finding]:
+    severity: Severity = "error" if certain else "warning"
+    for name in behavior_names(config):
+        for given in demo_paths(config, name):
+            try:
+                recordings = {path: read_demonstration(path) for path in demo_files(root / given)[:_DEMOS_READ]}
+            except Failure as failure:
+                # The trainer reads only those of behaviors that the game has, and one config may serve many scenes.
+                sure: Severity = "error" if len(behavior_names(config)) == 1 or name in spaces else "warning"
+                yield Finding("demo_invalid", sure, failure.message, f"demo_path of {name} is {given}.", failure.fix)
+                continue
+            for path, demo in recordings.items():
+                recorded = Spaces(demo.observations, demo.continuous_actions, demo.discrete_branches)
+                if name in spaces and recorded not in spaces[name]:
+                    message = f"{path.name} was recorded with other observations or actions than {name} has."
+                    evidence = f"The recording has {recorded}; the agent has {min(spaces[name])}."
+                    yield Finding(
+                        "demo_invalid", severity, message, evidence, "Record it again with the agent as it is now."
+                    )
+                    break

@@ -1,0 +1,63 @@
+"""Findings about weights that must fit a network, and settings that a resume must keep."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mlagents_mcp.findings import Finding
+from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.weights import Weights
+
+
+def network_of(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that decide which layers there are."""
+    network = settings["network_settings"]
+    keys = ("hidden_units", "num_layers", "normalize", "vis_encode_type", "goal_conditioning_type")
+    return {key: network.get(key) for key in keys} | {"memory_size": (network["memory"] or {}).get("memory_size", 0)}
+
+
+def check_weights(behavior: str, weights: Weights, settings: dict[str, Any], source: str) -> Iterator[Finding]:
+    wanted = network_of(settings)
+    found = {key: getattr(weights, key) for key in ("hidden_units", "num_layers", "memory_size", "normalize")}
+    if differing := {key: value for key, value in found.items() if value is not None and value != wanted[key]}:
+        yield Finding(
+            "shape_mismatch",
+            "error",
+            f"The weights in {source} do not fit the network of {behavior}, which would start from random ones.",
+            "; ".join(f"{key} is {value} in the weights and {wanted[key]} here" for key, value in differing.items()),
+            f"Set network_settings to match the weights ({', '.join(f'{k}: {v}' for k, v in differing.items())}).",
+        )
+
+
+def check_settings_kept(behavior: str, before: dict[str, Any], now: dict[str, Any]) -> Iterator[Finding]:
+    old, new = ({"trainer_type": settings["trainer_type"], **network_of(settings)} for settings in (before, now))
+    if changes := [f"{key} was {old[key]} and is now {new[key]}" for key in old if old[key] != new[key]]:
+        yield Finding(
+            "settings_changed",
+            "error",
+            f"The trainer type or network of {behavior} has changed, so its checkpoint would not load whole.",
+            "; ".join(changes),
+            "Put those settings back to resume, or train the new ones under another run id.",
+        )
+
+
+def check_game_kept(before: Game, now: Game) -> Iterator[Finding]:
+    for name, old, new, effect in (
+        ("num_envs", before.num_envs, now.num_envs, "Experience arrives in another mix, so the curve may shift."),
+        ("env_path", before.env_path, now.env_path, "If observations or actions differ, the resume is undone."),
+    ):
+        if old != new:
+            evidence = f"{name} was {old or 'the Editor'} and is now {new or 'the Editor'}."
+            yield Finding(
+                "settings_changed", "warning", f"{name} has changed. {effect}", evidence, "Nothing, if meant."
+            )
+
+
+def check_replay_buffer(behavior: str, settings: dict[str, Any], buffer_saved: bool) -> Iterator[Finding]:
+    if settings["trainer_type"] == "sac" and not buffer_saved:
+        yield Finding(
+            "config_suspect",
+            "warning",
+            f"SAC resumes {behavior} with an empty replay buffer, so reward may dip for a while.",
+            "The run has no last_replay_buffer.hdf5.",
+            "Set hyperparameters.save_replay_buffer: true to keep it next time.",
+        )

@@ -1,0 +1,55 @@
+"""Where a finished launch spent its time, from the trainer's timers.json, and what would help."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from typing_extensions import TypedDict
+
+
+class TimeSplit(TypedDict):
+    seconds: float
+    shares: dict[str, float]
+    advice: str
+
+
+_ADVICE = {
+    "environment": "Most time goes to waiting for the game. Use a build with no_graphics, more training areas or "
+    "num_envs, and a higher time_scale if the physics allows. A GPU would not help.",
+    "inference": "Most time goes to choosing actions. More agents in a scene share one pass through the network; for "
+    "a small network torch_device='cpu' beats a GPU.",
+    "trajectories": "Most time goes to handling experience in Python. Longer episodes, a longer time_horizon and fewer "
+    "observations help; more players would not.",
+    "policy_update": "Most time goes to updating the network. A larger batch_size, fewer num_epoch (for SAC a higher "
+    "steps_per_update) or, for cameras and large networks, a GPU would help; more players would not.",
+    "other": "Most time goes to starting and saving, as in any short run.",
+}
+
+
+def _nodes(node: dict[str, Any], name: str) -> Iterator[dict[str, Any]]:
+    for key, child in node.get("children", {}).items():
+        if key.endswith(name):
+            yield child
+        elif key != "worker_root":  # the workers run beside the trainer, and would be counted twice
+            yield from _nodes(child, name)
+
+
+def time_split(timers: dict[str, Any]) -> TimeSplit | None:
+    def spent(node: dict[str, Any], name: str) -> float:
+        return sum(float(found["total"]) for found in _nodes(node, name))
+
+    try:
+        total = float(timers["total"])
+        update, trajectories = spent(timers, "_update_policy"), spent(timers, "process_trajectory")
+        inference = spent(timers, "_take_step")
+        # With `threaded`, training overlaps the stepping loop, which then mostly waits for it.
+        overlap = sum(spent(step, "trainer_advance") for step in _nodes(timers, "env_step"))
+        overlap += spent(next(_nodes(timers, "trainer_threads"), {}), "_update_policy")
+        environment = max(0.0, spent(timers, "env_step") - inference - overlap)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+    parts = {"environment": environment, "inference": inference, "trajectories": trajectories, "policy_update": update}
+    if not any(parts.values()):
+        return None
+    parts["other"] = max(0.0, total - sum(parts.values()))
+    shares = {name: round(seconds / sum(parts.values()), 3) for name, seconds in parts.items()}
+    return {"seconds": round(total, 1), "shares": shares, "advice": _ADVICE[max(parts, key=parts.__getitem__)]}

@@ -1,0 +1,65 @@
+"""The command line. Only the command that was asked for is loaded, so that --help is quick."""
+
+import importlib
+import io
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Group
+
+from mlagents_mcp import __version__
+from mlagents_mcp.cli.commands import COMMANDS
+
+_HELP = """Launch, watch, diagnose, compare, tune and ship Unity ML-Agents training. With no command, serves MCP.
+
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 timed out, 130 interrupted."""
+
+# Commands that are more than one call of a tool: the module with a function of that name, a summary and a group.
+_OWN = {
+    "demo": ("demo.demo", "Train a small bundled game, with no Unity.", "Set up"),
+    "install-trainer": ("demo.install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
+    "watch": ("watch.watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
+    "campaign start": ("files.start_campaign", "Start a campaign from a YAML file, or continue one by name.", "Runs"),
+    "call": ("files.call", "Call any tool with JSON arguments.", "Scripts"),
+}
+_FAMILIES = {"config": ("Show or edit a trainer config.", "Set up"), "campaign": ("Queues, chains and sweeps.", "Runs")}
+_GROUPS = {
+    name: Group(name, sort_key=place) for place, name in enumerate(("Set up", "Runs", "Look", "Models", "Scripts"))
+}
+
+
+def _function(name: str) -> Callable[..., Any]:
+    if name in COMMANDS:
+        from mlagents_mcp.cli.flags import command_function
+
+        return command_function(name)
+    module, function = _OWN[name][0].split(".")
+    found: Callable[..., Any] = getattr(importlib.import_module(f"mlagents_mcp.cli.{module}"), function)
+    return found
+
+
+def build(argv: Sequence[str]) -> App:
+    app = App(
+        name="mlagents-mcp", help=_HELP, help_format="plaintext", version=__version__, result_action="return_value"
+    )
+    for name, (summary, group) in _FAMILIES.items():
+        app.command(App(name=name, help=summary, group=_GROUPS[group]))
+    listed = {name: (command.summary, command.group) for name, command in COMMANDS.items()}
+    for name, (summary, group) in (listed | {name: own[1:] for name, own in _OWN.items()}).items():
+        *family, word = name.split()
+        function = _function(name) if list(argv[: len(family) + 1]) == name.split() else lambda: None
+        (app[family[0]] if family else app).command(
+            function, name=word, help=summary, group=None if family else _GROUPS[group]
+        )
+    return app
+
+
+def run(argv: Sequence[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")  # a pipe on Windows would be cp1252
+    try:
+        return build(argv)(list(argv), exit_on_error=False) or 0
+    except CycloptsError:
+        return 2

@@ -1,0 +1,41 @@
+"""The commands that are one call of a tool. Their flags are the tool's arguments."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    tool: str
+    summary: str
+    positional: tuple[str, ...] = ("run_id",)
+    group: str = "Runs"
+
+
+COMMANDS = {
+    "doctor": Command(
+        "check_setup", "Check the trainer, a config, a build and the machine.", ("config_path",), "Set up"
+    ),
+    "config show": Command("get_config", "Print a config as the trainer reads it.", ("config_path",), "Set up"),
+    "config set": Command("update_config", "Edit a config, keeping its comments.", ("config_path",), "Set up"),
+    "train": Command("force_training", "Start a run. One with the same id is archived.", ("config_path", "run_id")),
+    "resume": Command("resume_training", "Continue a run from its last checkpoint."),
+    "stop": Command("stop_training", "Stop a run and save its model."),
+    "wait": Command("wait_for_completion", "Wait for a run to end; exits 0 only if it completed."),
+    "cleanup": Command("cleanup_processes", "End processes that ended runs left behind.", ()),
+    "runs": Command("list_runs", "List the runs.", (), "Look"),
+    "status": Command("get_run_status", "Show how a run is doing.", group="Look"),
+    "diagnose": Command("diagnose_run", "Say why a run failed, stalled or does not learn.", group="Look"),
+    "logs": Command("get_training_logs", "Print the trainer's console or the Player logs.", group="Look"),
+    "metrics": Command("get_metrics", "Show a run's curves, or with --csv write them whole.", group="Look"),
+    "plot": Command("plot_metrics", "Draw curves to a PNG.", ("run_ids",), "Look"),
+    "compare": Command("compare_runs", "Rank runs and list the settings that differ.", ("run_ids",), "Look"),
+    "telemetry": Command("get_telemetry", "Show a live run's players.", group="Look"),
+    "tensorboard": Command("tensorboard", "Start, stop or find TensorBoard.", ("action",), "Look"),
+    "export": Command("export_model", "Show a run's final and best model.", group="Models"),
+    "evaluate": Command("evaluate_model", "Measure a checkpoint by playing episodes.", group="Models"),
+    "agents": Command("inspect_agents", "Check the Unity project's agents against their models.", (), "Models"),
+    "deploy": Command("deploy_model", "Put a model into the Unity project.", ("run_id", "destination"), "Models"),
+    "prune": Command("prune_runs", "Show what can be freed; --yes deletes it.", ("run_ids",), "Models"),
+    "restore": Command("restore_archived", "List the archive, or put an entry back.", ("archive_id",), "Models"),
+    "campaign status": Command("get_campaign", "Show a campaign, or list them.", ("name",)),
+    "campaign stop": Command("stop_campaign", "Stop a campaign, saving its runs.", ("name",)),
+}

@@ -1,0 +1,115 @@
+"""Getting a trainer, and a first run that needs no Unity."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from cyclopts import Parameter
+from mcp import Client, StdioServerParameters
+from rich.live import Live
+
+from mlagents_mcp.cli import render
+from mlagents_mcp.cli.running import FAILED
+from mlagents_mcp.cli.watch import board
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.project import Project
+from mlagents_mcp.trainer import demo_project, install
+from mlagents_mcp.trainer.locate import LEARN, Trainer, find_trainer
+
+_RUN_ID = "demo"
+_TRAINER_SETTINGS = (
+    "MLAGENTS_LEARN",
+    "MLAGENTS_VENV",
+    "MLAGENTS_CONDA_ENV",
+    "MLAGENTS_CONDA_PATH",
+    "MLAGENTS_CACHE_DIR",
+)
+
+
+def install_trainer() -> int:
+    with render.errors.status("This takes about a minute"):
+        prefix = install.install(render.errors.print)
+    render.out.print(
+        f"The trainer is in {prefix}. It is used wherever no other {LEARN} is set or found.", soft_wrap=True
+    )
+    return 0
+
+
+def _trainer() -> Trainer:
+    project = Project.from_environment(os.environ)
+    try:
+        return find_trainer(project)
+    except Failure:
+        if project.learn or project.venv or project.conda_env:
+            raise
+    install_trainer()
+    return find_trainer(project)
+
+
+def demo(folder: Annotated[Path, Parameter(help="Where to make the demo project.")] = Path("mlagents-demo")) -> int:
+    trainer, folder = _trainer(), folder.expanduser().resolve()
+    if trainer.python is None:
+        message = f"The demo's game runs in the trainer's Python, and {trainer} is a wrapper."
+        raise Failure("trainer_opaque", message, "Set MLAGENTS_VENV to its environment, or take it off PATH.")
+    game = demo_project.create(folder, Path(trainer.python))
+    settings = {name: os.environ[name] for name in _TRAINER_SETTINGS if name in os.environ}
+    # A trainer found near the working folder would not be found from the demo's.
+    if trainer.found_by in ("PATH", "project", "MLAGENTS_VENV"):
+        settings["MLAGENTS_LEARN"] = trainer.command[0]
+    server = {
+        "command": sys.executable,
+        "args": ["-m", "mlagents_mcp"],
+        "env": settings | {"MLAGENTS_PROJECT_ROOT": str(folder)},
+    }
+    if not (folder / ".mcp.json").exists():
+        (folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"mlagents": server}}, indent=2) + "\n")
+    ours = {
+        name: value for name, value in os.environ.items() if name not in ("MLAGENTS_RESULTS_DIR", "MLAGENTS_CONFIG_DIR")
+    }
+    parameters = StdioServerParameters.model_validate(
+        server | {"env": ours | settings | {"MLAGENTS_PROJECT_ROOT": str(folder)}}
+    )
+    render.out.print(f"Sixteen agents learn to walk to a target, with {trainer}.", soft_wrap=True)
+    exported = anyio.run(_train, parameters, game)
+    if "error" in exported:
+        render.show("force_training", exported)
+        return FAILED
+    render.out.print(f"\nModel: {exported['final_model']}", soft_wrap=True)
+    render.out.print(f"The project is {folder}. Start Claude Code there and ask about the run.", soft_wrap=True)
+    return 0
+
+
+async def _train(server: StdioServerParameters, game: demo_project.DemoProject) -> dict[str, Any]:
+    async with Client(server) as client:
+
+        async def call(tool: str, **arguments: Any) -> dict[str, Any]:
+            result = await client.call_tool(tool, {"run_id": _RUN_ID, **arguments})
+            reply: dict[str, Any] = result.structured_content or json.loads(getattr(result.content[0], "text", "{}"))
+            return reply
+
+        with render.errors.status("Checking the trainer and starting it"):
+            reply = await call(
+                "force_training",
+                config_path=game.config_path,
+                env_path=game.env_path,
+                no_graphics=True,
+                wait_timeout=600,
+            )
+        shown = 0
+        with Live(console=render.out, auto_refresh=False) as live:
+            while "error" not in reply:
+                reply = await call("get_run_status", last_n_rewards=-1)
+                for point in reply.get("reward_trend", [])[shown:]:
+                    render.out.print(
+                        f"step {point['step']:>6,}  reward {point['value']:+.2f}  "
+                        f"{'█' * max(1, round(15 * (point['value'] + 1.2)))}"
+                    )
+                    shown += 1
+                live.update(board([reply | {"reward_trend": []}]), refresh=True)
+                if reply["status"] != "running":
+                    return await call("export_model" if reply["status"] == "completed" else "wait_for_first_metrics")
+                await anyio.sleep(0.5)
+        return reply

@@ -1,0 +1,65 @@
+"""Commands whose arguments come as a document: a campaign's YAML file, or JSON for any tool."""
+
+import json as json_module
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from mlagents_mcp.cli.flags import Json
+from mlagents_mcp.cli.running import refuse, run_tool
+from mlagents_mcp.cli.typed_text import arguments_in
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.tools.catalog import TOOLS
+from mlagents_mcp.trainer.config import document
+
+
+def start_campaign(
+    file_or_name: Annotated[str, Parameter(help="A YAML file with start_campaign's arguments, or a campaign's name.")],
+    *,
+    dry_run: Annotated[bool, Parameter(negative="", help="Check and show the plan, and start nothing.")] = False,
+    json: Json = False,
+) -> int:
+    path = Path(file_or_name).expanduser()
+    try:
+        is_file = path.is_file() or path.suffix.lower() in (".yaml", ".yml")
+        given = read_campaign(path) if is_file else {"name": file_or_name}
+    except Failure as failure:
+        return refuse(failure, json)
+    return run_tool("start_campaign", given | ({"dry_run": True} if dry_run else {}), json)
+
+
+def read_campaign(path: Path) -> dict[str, Any]:
+    given = {"name": path.stem} | arguments_in(document.read(path))
+    if given.keys() == {"name"}:
+        raise Failure(
+            "campaign_invalid",
+            f"{path} has neither jobs nor a sweep.",
+            "Add one; or give a campaign's name to continue it.",
+        )
+    return given
+
+
+def call(
+    tool: Annotated[str, Parameter(help="Such as check_step.")],
+    arguments: Annotated[str, Parameter(help="A JSON object.")] = "{}",
+) -> int:
+    if tool not in TOOLS:
+        return refuse(
+            Failure(
+                "unknown_tool",
+                f"There is no tool {tool!r}.",
+                f"{did_you_mean(tool, TOOLS)}There are: {', '.join(TOOLS)}.",
+            ),
+            True,
+        )
+    try:
+        given = dict(json_module.loads(arguments))
+    except (ValueError, TypeError) as problem:
+        return refuse(
+            Failure(
+                "invalid_argument", f"The arguments are not a JSON object: {problem}.", "Quote them for your shell."
+            ),
+            True,
+        )
+    return run_tool(tool, given, json=True)

@@ -1,0 +1,107 @@
+"""Turning a tool's arguments into a command's flags."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from cyclopts import Parameter
+from pydantic.fields import FieldInfo
+
+from mlagents_mcp.cli import running
+from mlagents_mcp.cli.commands import COMMANDS
+from mlagents_mcp.cli.typed_text import flag_value
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.tools.catalog import TOOLS
+
+Json = Annotated[bool, Parameter(negative="", help="Print the tool's own reply, whole.")]
+
+_OPPOSITES = {"no_graphics": "--graphics", "wait": "--no-wait", "return_if_broken": "--no-return-if-broken"}
+_SET_INTO = {"force_training": "overrides", "resume_training": "overrides", "update_config": "updates"}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "compare_runs": {"metric_key": "Environment/Cumulative Reward"},
+    "update_config": {"updates": {}},
+}
+_EXTRA = {
+    "get_metrics": {"csv": Annotated[bool, Parameter(negative="", help="Every point of every curve, as CSV.")]},
+    "plot_metrics": {"output": Annotated[Path | None, Parameter(alias="-o", help="Where to save the PNG.")]},
+}
+_SET = Annotated[
+    list[str] | None,
+    Parameter(negative="", help="dotted.key=value, such as behaviors.Walker.max_steps=1e6. May repeat."),
+]
+
+
+def _kind(field: FieldInfo) -> Any:
+    """The flag's type, or `dict` for one that is written as YAML."""
+    union = get_origin(field.annotation) in (Union, UnionType)
+    kinds = [kind for kind in get_args(field.annotation) if kind is not NoneType] if union else [field.annotation]
+    kind = get_args(kinds[0])[0] if get_origin(kinds[0]) is Annotated else kinds[0]
+    if len(kinds) > 1:
+        return str
+    if get_origin(kind) is list:
+        return list[str]
+    return kind if kind in (str, int, float, bool) or get_origin(kind) is Literal else dict
+
+
+def _parameter(tool: str, name: str, field: FieldInfo, positional: bool) -> inspect.Parameter:
+    kind, usual = _kind(field), _DEFAULTS.get(tool, {}).get(name, None if field.is_required() else field.default)
+    text = f"{field.description}{' As YAML or JSON.' if kind is dict else ''}"
+    text += f" Default: {usual}." if usual and kind is not bool else ""
+    opposite = "--yes" if (tool, name) == ("prune_runs", "dry_run") else _OPPOSITES.get(name, "")
+    required = field.is_required() and usual is None
+    shown = str if kind is dict else kind
+    settings = Parameter(
+        help=text,
+        negative=opposite,
+        allow_leading_hyphen=name == "env_args",
+        show_default=False,
+        show=name != "poll_interval",
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.POSITIONAL_OR_KEYWORD if positional else inspect.Parameter.KEYWORD_ONLY,
+        annotation=Annotated[shown if required else shown | None, settings],
+        default=inspect.Parameter.empty if required else None,
+    )
+
+
+def command_function(name: str) -> Callable[..., int]:
+    command = COMMANDS[name]
+    fields = TOOLS[command.tool].arguments.model_fields
+    order = [*command.positional, *(field for field in fields if field not in command.positional)]
+    parameters = [_parameter(command.tool, field, fields[field], field in command.positional) for field in order]
+    extra = {**_EXTRA.get(command.tool, {}), **({"set": _SET} if command.tool in _SET_INTO else {}), "json": Json}
+    parameters += [
+        inspect.Parameter(
+            flag,
+            inspect.Parameter.KEYWORD_ONLY,
+            annotation=annotation,
+            default=False if get_args(annotation)[0] is bool else None,
+        )
+        for flag, annotation in extra.items()
+    ]
+    signature = inspect.Signature(parameters)
+
+    def function(*args: Any, **flags: Any) -> int:
+        given = {key: value for key, value in signature.bind(*args, **flags).arguments.items() if value is not None}
+        options = {flag: given.pop(flag, None) for flag in extra}
+        try:
+            given |= {
+                key: flag_value(key, text)
+                for key, text in given.items()
+                if _kind(fields[key]) is dict or (key == "init_from" and text[:1] == "{")
+            }
+            for assignment in options.pop("set", None) or ():
+                key, equals, text = assignment.partition("=")
+                if not equals:
+                    raise Failure("invalid_argument", f"--set {assignment} has no value.", "Write it as key=value.")
+                given.setdefault(_SET_INTO[command.tool], {})[key] = flag_value("overrides", text)
+        except Failure as failure:
+            return running.refuse(failure, options["json"])
+        return running.run_tool(command.tool, {**_DEFAULTS.get(command.tool, {}), **given}, **options)
+
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function

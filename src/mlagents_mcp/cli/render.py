@@ -1,0 +1,188 @@
+"""Replies as a person reads them."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import yaml
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+# Markup is off: names and log lines are the user's text, brackets and all.
+out = Console(markup=False, highlight=False, emoji=False)
+errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+Reply = Mapping[str, Any]
+
+STYLES = {
+    **dict.fromkeys(("completed", "ok", "match"), "green"),
+    **dict.fromkeys(("stopped", "warning"), "yellow"),
+    **dict.fromkeys(("failed", "broken", "error", "mismatch"), "red"),
+    **dict.fromkeys(("running", "info"), "cyan"),
+}
+_BARS = "▁▂▃▄▅▆▇█"
+_STATE = "run_id status phase end_reason health current_step max_steps steps_per_second eta_seconds detail"
+_LAUNCH = "run_id status phase pid base_port seed slurm_job resumed_from results_dir trainer archived message detail"
+_CAMPAIGN = "name status detail total_runs total_steps space runs campaigns leaderboard best"
+
+# What is shown of each reply, in order. A table's columns follow its name.
+_LAYOUTS = {
+    "force_training": _LAUNCH,
+    "resume_training": f"{_LAUNCH} config_differences",
+    "stop_training": "run_id status model_saved final_step models",
+    "wait_for_completion": f"{_STATE} final_reward",
+    "get_run_status": (
+        f"{_STATE} env_path config_path seed pid parents reward_trend by_behavior checkpoints:steps,file_path"
+    ),
+    "list_runs": "runs:run_id,status,end_reason,health,current_step,max_steps,env_path total",
+    "diagnose_run": "run_id status end_reason health judged_on verdict time_split",
+    "get_metrics": "run_id behavior_name metrics available_keys",
+    "compare_runs": "metric_key ranked_over_steps ranking groups settings_differences",
+    "export_model": "run_id behavior_name final_model best_model best_step best_score init_path evaluations",
+    "inspect_agents": (
+        "agents:behavior_name,asset,verdict,reason other_models:path,observations,referenced_by unreadable"
+    ),
+    "plot_metrics": "path",
+    "start_campaign": _CAMPAIGN,
+    "get_campaign": _CAMPAIGN,
+    "stop_campaign": _CAMPAIGN,
+}
+_SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60} h {minutes % 60} min"
+        if minutes >= 60
+        else f"{minutes} min {rest} s"
+        if minutes
+        else f"{rest} s"
+    )
+
+
+def sparkline(points: Sequence[Reply]) -> str:
+    values = [point["value"] for point in points if point["value"] is not None]
+    if not values:
+        return ""
+    low, span = min(values), (max(values) - min(values)) or 1
+    bars = "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values[-40:])
+    return f"{values[0]:.4g} {bars} {values[-1]:.4g}"
+
+
+def _text(key: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if key == "eta_seconds":
+        return duration(value)
+    if key == "bytes":
+        return f"{value:,} ({value / 2**20:,.1f} MB)"
+    if isinstance(value, int):
+        return f"{value:,}" if "step" in key else str(value)
+    if isinstance(value, float):
+        return f"{value:,.6g}"
+    if isinstance(value, list) and value and isinstance(value[0], dict) and value[0].keys() == {"step", "value"}:
+        return sparkline(value)
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return "\n".join(value)
+    if isinstance(value, dict):
+        parts = (
+            f"{name.removeprefix('hyperparameters.')}: {_text(name, inner)}"
+            for name, inner in value.items()
+            if inner is not None
+        )
+        return (
+            "\n".join(parts)
+            if not any(isinstance(inner, dict) for inner in value.values())
+            else "\n".join(part.replace("\n", ", ") for part in parts)
+        )
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _cell(key: str, value: Any) -> Text:
+    text = _text(key, value)
+    return Text(text, STYLES.get(text, "") if key in ("status", "health", "verdict") else "")
+
+
+def _label(key: str) -> str:
+    return {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}.get(
+        key, key.replace("_", " ")
+    )
+
+
+def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], label: Callable[[str], str] = _label) -> Table:
+    table = Table(title=_label(title), title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
+    shown = [column for column in columns if any(row.get(column) not in (None, []) for row in rows)]
+    for column in shown:
+        table.add_column(Text(label(column)), overflow="fold")
+    for row in rows:
+        table.add_row(*(_cell(column, row.get(column)) for column in shown))
+    return table
+
+
+def _fields(reply: Reply, layout: Iterable[str]) -> None:
+    """Plain values are lines of their own, so that a path can be copied in one piece."""
+    entries = [
+        (key, columns, reply[key])
+        for key, _, columns in (entry.partition(":") for entry in layout)
+        if reply.get(key) not in (None, [], {})
+    ]
+    width = max((len(_label(key)) for key, *_ in entries), default=0) + 2
+    for key, columns, value in entries:
+        is_rows = isinstance(value, list) and isinstance(value[0], dict) and "value" not in value[0]
+        if is_rows:
+            out.print(
+                _table(
+                    key, value, columns.split(",") if columns else dict.fromkeys(name for row in value for name in row)
+                )
+            )
+        elif isinstance(value, dict) and all(isinstance(row, dict) for row in value.values()):
+            rows = [{" ": name, **row} for name, row in value.items()]
+            names = dict.fromkeys(name for row in rows for name in row)
+            out.print(_table(key, rows, names, str if key == "settings_differences" else _label))
+        else:
+            cell = _cell(key, value)
+            cell.plain = cell.plain.replace("\n", "\n" + " " * width)
+            out.print(Text.assemble((_label(key).ljust(width), "dim"), cell), soft_wrap=True)
+
+
+def findings(found: Iterable[Reply], console: Console = out) -> None:
+    for finding in found:
+        heading = (f"{finding['severity']} {finding['code']}", f"bold {STYLES[finding['severity']]}")
+        console.print(Text.assemble("\n", heading, f"  {finding['message']}"))
+        if finding["evidence"]:
+            console.print(Padding(Text(finding["evidence"], "dim"), (0, 0, 0, 2), expand=False))
+        console.print(Padding(Text(f"Fix: {finding['fix']}"), (0, 0, 0, 2), expand=False))
+
+
+def _failure(reply: Reply) -> None:
+    errors.print(Text(reply["error"], "bold red"), soft_wrap=True)
+    findings(reply.get("findings", []), errors)
+    if "fix" in reply and all(finding["fix"] != reply["fix"] for finding in reply.get("findings", [])):
+        errors.print(reply["fix"], soft_wrap=True)
+    for key in ("available_configs", "available_keys", "note"):
+        if reply.get(key):
+            errors.print(_text(key, reply[key]), style="dim", soft_wrap=True)
+
+
+def show(tool: str, reply: Reply) -> None:
+    if "error" in reply:
+        _failure(reply)
+        return
+    if tool == "get_training_logs":
+        print("".join(f"{line}\n" for line in reply["log_lines"]), end="")
+    elif tool == "get_config":
+        print(yaml.safe_dump(reply["config"], sort_keys=False, allow_unicode=True), end="")
+    elif tool == "update_config":
+        print(reply["diff"].rstrip() or "Nothing changes.")
+    else:
+        _fields(reply, _LAYOUTS[tool].split() if tool in _LAYOUTS else [key for key in reply if key not in _SHOWN_LAST])
+    findings(reply.get("findings", []))
+    unread = [entry["error"] for entry in reply.get("comparison", {}).values() if "error" in entry]
+    for remark in (*unread, *reply.get("caveats", []), *([reply["note"]] if "note" in reply else [])):
+        (errors if tool == "get_training_logs" else out).print(remark, style="italic", soft_wrap=True)

@@ -1,0 +1,42 @@
+"""Locks that the system releases when their holder dies, so that none is ever stuck."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mlagents_mcp.errors import Failure
+
+_PATIENCE_SECONDS = 90.0  # the longest holder is a launch that moves a run between disks
+
+
+def machine_locks() -> Path:
+    """Local to this machine even on a cluster, and the same whatever TMPDIR a client or a job sets."""
+    if sys.platform == "win32":
+        return Path(tempfile.gettempdir(), "mlagents-mcp-locks")
+    return Path(f"/tmp/mlagents-mcp-locks-{os.getuid()}")
+
+
+def lock_for(folder: Path, name: str) -> FileLock:
+    folder.mkdir(parents=True, exist_ok=True)
+    # Names that differ only in case are one file on Windows and macOS.
+    digest = hashlib.sha256(os.fsencode(name.casefold())).hexdigest()[:24]
+    return FileLock(folder / f"{digest}.lock", thread_local=False)
+
+
+@contextmanager
+def holding(folder: Path, name: str) -> Iterator[None]:
+    lock = lock_for(folder, name)
+    try:
+        lock.acquire(timeout=_PATIENCE_SECONDS)
+    except Timeout:
+        raise Failure("busy", f"Another process is still working on {name}.", "Try again in a moment.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,41 @@
+"""What this machine has to offer."""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import psutil
+
+from mlagents_mcp.host import processes
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Machine:
+    cores: int
+    memory_total: int
+    memory_free: int
+    disk_free: int
+
+
+def disk_free(folder: Path) -> int:
+    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+
+
+def measure(folder: Path) -> Machine:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    memory = psutil.virtual_memory()
+    return Machine(cores, memory.total, memory.available, disk_free(folder))
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def unity_editor_runs() -> bool:
+    """A hint for a message only: nothing is ever done to a process that is known by its name."""
+    programs = (line[0] for process in processes.everyone() if (line := processes.command_line(process)))
+    return any(PureWindowsPath(program).name in ("Unity", "Unity.exe") for program in programs)

@@ -1,0 +1,77 @@
+"""Ports that are really free, and stay ours from the choice until the trainer has ended."""
+
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
+from filelock import Timeout
+
+from mlagents_mcp.host import processes
+from mlagents_mcp.host.locks import lock_for, machine_locks
+
+LAST_PORT = 65535
+_SEARCH_SPAN = 2000
+
+
+def can_bind(port: int) -> bool:
+    with socket.socket() as probe:
+        if sys.platform == "linux":
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the trainer does: TIME_WAIT is no obstacle
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    # Windows lets a loopback bind through although another program listens on all interfaces.
+    return sys.platform != "win32" or holder(port) is None
+
+
+def _take(ports: range, held: ExitStack) -> int | None:
+    """Locks the ports into `held`, or gives the first that is not to be had."""
+    for port in ports:
+        try:
+            held.enter_context(lock_for(machine_locks(), f"port {port}").acquire(timeout=0))
+        except Timeout:
+            return port
+        if not can_bind(port):
+            return port
+    return None
+
+
+def first_taken(base: int, count: int) -> int | None:
+    with ExitStack() as held:
+        return _take(range(base, base + count), held)
+
+
+@contextmanager
+def claim(start: int, count: int, *, exact: bool = False) -> Iterator[int | None]:
+    """Holds the first `count` free ports in a row from `start` on. Yields the lowest, or None."""
+    base = start
+    while base <= (start if exact else min(start + _SEARCH_SPAN, LAST_PORT - count + 1)):
+        with ExitStack() as held:
+            taken = _take(range(base, base + count), held)
+            if taken is None:
+                yield base
+                return
+        base = taken + 1
+    yield None
+
+
+def listening(process: psutil.Process) -> list[tuple[str, int]]:
+    with suppress(psutil.Error, OSError):
+        sockets = process.net_connections("tcp")
+        return [(found.laddr[0], found.laddr[1]) for found in sockets if found.laddr and found.status == "LISTEN"]
+    return []
+
+
+def holder(port: int) -> psutil.Process | None:
+    try:
+        sockets = psutil.net_connections("tcp")
+    except psutil.AccessDenied:  # macOS answers only for one's own processes
+        return next((one for one in processes.everyone() if any(used == port for _, used in listening(one))), None)
+    for found in sockets:
+        if found.status == "LISTEN" and found.laddr and found.laddr[1] == port and found.pid:
+            with suppress(psutil.Error):
+                return psutil.Process(found.pid)
+    return None

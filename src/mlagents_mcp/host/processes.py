@@ -1,0 +1,150 @@
+"""Knowing processes for certain: by pid and start time, or by a mark in their environment. Never by name."""
+
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import psutil
+
+HOST = socket.gethostname()
+MARK_VARIABLE = "MLAGENTS_MCP_MARK"
+
+_KILL_SECONDS = 5.0  # a process stuck in a driver call can outlast SIGKILL
+
+
+@dataclass(frozen=True)
+class ProcessId:
+    pid: int
+    started: str
+    host: str
+
+    @property
+    def is_local(self) -> bool:
+        # A Mac's host name changes with the network that it joins, and Macs do not share runs as cluster nodes do.
+        return self.host == HOST or sys.platform == "darwin"
+
+    def find(self) -> psutil.Process | None:
+        """The process, if it still runs here and its pid has not gone to another."""
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(self.pid)
+            if self.is_local and _start_of(process) == self.started and is_running(process):
+                return process
+        return None
+
+
+@cache
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def _start_of(process: psutil.Process) -> str:
+    if sys.platform == "linux":
+        # psutil derives the start time from the wall clock here, so it moves when the clock is set.
+        ticks = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return f"{_boot_id()}:{int(ticks)}"
+    return f"{process.create_time():.2f}"
+
+
+def identify(pid: int) -> ProcessId | None:
+    with suppress(psutil.Error, OSError):
+        return ProcessId(pid, _start_of(psutil.Process(pid)), HOST)
+    return None
+
+
+def myself() -> ProcessId:
+    return ProcessId(os.getpid(), _start_of(psutil.Process()), HOST)
+
+
+def is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        # Windows has no zombies, and asking it for a status lists every thread of the machine.
+        return process.is_running() and (sys.platform == "win32" or process.status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
+def command_line(process: psutil.Process) -> list[str]:
+    with suppress(psutil.Error, OSError):
+        return process.cmdline()
+    return []
+
+
+def family(process: psutil.Process) -> list[psutil.Process]:
+    """The process and its descendants, parents first."""
+    with suppress(psutil.Error):
+        return [member for member in (process, *process.children(recursive=True)) if is_running(member)]
+    return []
+
+
+def everyone() -> Iterator[psutil.Process]:
+    # psutil.process_iter shares its objects between threads.
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            yield psutil.Process(pid)
+
+
+class Mark(NamedTuple):
+    """Inherited by all descendants, so that players in their own session and orphans are still ours."""
+
+    role: Literal["supervisor", "trainer", "errand", "tensorboard", "driver"]
+    token: str
+    folder: str
+
+    def variables(self) -> dict[str, str]:
+        return {MARK_VARIABLE: "|".join(self)}
+
+
+def mark_of(process: psutil.Process) -> Mark | None:
+    with suppress(psutil.Error, OSError, TypeError):
+        return Mark._make(process.environ().get(MARK_VARIABLE, "").split("|", 2))
+    return None
+
+
+def marked() -> list[tuple[psutil.Process, Mark]]:
+    return [(process, mark) for process in everyone() if (mark := mark_of(process)) and is_running(process)]
+
+
+def bearing(mark: Mark) -> list[psutil.Process]:
+    return [process for process, found in marked() if found == mark]
+
+
+def kill(processes: Iterable[psutil.Process]) -> dict[int, str]:
+    """Ends the processes, and gives the reason for each pid that could not be ended."""
+    failures: dict[int, str] = {}
+    doomed = []
+    for process in processes:
+        try:
+            process.kill()
+            doomed.append(process)
+        except psutil.NoSuchProcess:
+            continue
+        except psutil.Error:
+            failures[process.pid] = "Permission denied."
+    deadline = time.monotonic() + _KILL_SECONDS
+    while (doomed := [process for process in doomed if is_running(process)]) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return failures | {process.pid: "It is still there after being killed." for process in doomed}
+
+
+def kill_marked(mark: Mark, others: Iterable[psutil.Process] = ()) -> None:
+    kill({*others, *bearing(mark)})
+    kill(bearing(mark))  # a trainer may have restarted a player between the search and the kill
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        times = process.cpu_times()
+        return times.user + times.system
+    return 0.0
+
+
+def memory_bytes(process: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        return process.memory_info().rss
+    return 0

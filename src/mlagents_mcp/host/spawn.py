@@ -1,0 +1,98 @@
+"""Starting processes, and interrupting them."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from mlagents_mcp.host import windows
+from mlagents_mcp.host.processes import MARK_VARIABLE
+
+# What a process returns when an interrupt or a terminate signal ends it: directly, through a shell, and on Windows.
+INTERRUPTED_CODES = frozenset({-signal.SIGINT, -signal.SIGTERM, 130, 143, 0xC000013A})
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name != MARK_VARIABLE}
+
+
+def own_module(module: str, *args: str) -> list[str]:
+    # The working folder is the user's, and must not be able to shadow our imports.
+    bootstrap = f"import sys; del sys.path[0]; from {module} import main; main(*sys.argv[1:])"
+    return [sys.executable, "-c", bootstrap, *args]
+
+
+def start(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
+    """Starts a child with closed input, output to a file, and no share in our terminal or its Ctrl-C."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            creationflags=windows.NO_WINDOW,
+        )
+
+
+def detach(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) -> bool:
+    """Starts a process that is meant to outlive us, and says whether it will."""
+    if sys.platform == "win32":
+        return windows.spawn_detached(argv, cwd, env, log)
+    # By way of a shell that exits at once: some clients end a server by killing every descendant that they can find.
+    shell = start(["/bin/sh", "-c", '"$@" &', "sh", *argv], cwd, env, log)
+    shell.wait()
+    return True
+
+
+def interrupt(process: psutil.Process) -> None:
+    """One Ctrl-C."""
+    if sys.platform == "win32":
+        windows.interrupt(process.pid)
+    else:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGINT)
+
+
+def catch_signals(on_end: Callable[[], None], on_warning: Callable[[], None] | None = None) -> None:
+    """Turns requests to end into a call. A handler also undoes an inherited "ignore", which children would get."""
+    signal.signal(signal.SIGINT, lambda *_: on_end())
+    signal.signal(signal.SIGTERM, lambda *_: on_end())
+    if sys.platform == "win32":
+        windows.allow_ctrl_c()
+    else:
+        signal.signal(signal.SIGUSR1, lambda *_: (on_warning or on_end)())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1})
+
+
+def deaf_to_terminate(argv: Sequence[str]) -> list[str]:
+    """Slurm sends SIGTERM to every process of a job, and the trainer would die of it without saving."""
+    return ["/bin/sh", "-c", 'trap "" TERM; exec "$@"', "sh", *argv]
+
+
+@contextmanager
+def keep_awake() -> Iterator[None]:
+    """Holds off idle sleep where the system offers that. The hold ends with this process, however it ends."""
+    if sys.platform == "win32":
+        with windows.keep_awake():
+            yield
+        return
+    pid = str(os.getpid())
+    if sys.platform == "darwin":
+        argv = ["caffeinate", "-i", "-w", pid]
+    else:
+        argv = ["systemd-inhibit", "--what=idle", "--who=mlagents-mcp", "--why=Training"]
+        argv += ["tail", f"--pid={pid}", "-f", os.devnull]
+    if shutil.which(argv[0]):
+        holder = start(argv, Path("/"), inherited_environment(), Path(os.devnull))
+        threading.Thread(target=holder.wait, daemon=True).start()
+    yield

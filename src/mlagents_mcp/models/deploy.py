@@ -1,0 +1,121 @@
+"""Putting a model into the Unity project, in place, so that every reference to it survives."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement
+from mlagents_mcp.errors import Failure, refuse_on_error
+from mlagents_mcp.findings import Finding, worst_first
+from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.models.deployments import Deployment
+from mlagents_mcp.models.request import Deploy
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs import archive
+from mlagents_mcp.runs.run import Run
+from mlagents_mcp.unity.meta import new_model_meta, read_guid
+from mlagents_mcp.unity.project import Scan, find_unity_root, scan
+from mlagents_mcp.unity.signature import read_signature
+
+
+@dataclass(frozen=True)
+class Deployed:
+    destination: Path
+    behavior: str
+    step: int
+    guid: str | None
+    findings: list[Finding]
+    archived: str | None
+    replaced: bool
+
+
+def inside_assets(project: Project, path: Path) -> Path:
+    """The real location, with every link resolved: one may lead out of the project."""
+    root = (find_unity_root(project.root) or project.root).resolve()
+    real = path.resolve()
+    if not any(real.is_relative_to(root / folder) for folder in ("Assets", "Packages")):
+        message = f"{real} is outside the Assets folder of {root}."
+        raise Failure(
+            "outside_project", message, "Give a path such as Assets/Models/Walker.onnx, with no link that leads out."
+        )
+    return real
+
+
+def _destination(project: Project, root: Path, found: Scan, behavior: str, given: str | None) -> Path:
+    if given:
+        given = given.replace("\\", "/")
+        path = root / given if Path(given).parts[0] in ("Assets", "Packages") else project.path(given)
+        path = path / f"{behavior}.onnx" if path.is_dir() or given.endswith("/") else path
+    else:
+        assigned = sorted({agent.model for agent in found.agents if agent.behavior_name == behavior and agent.model})
+        if len(assigned) != 1:
+            raise Failure(
+                "destination_needed",
+                f"Agents of {behavior} use {len(assigned)} models: {', '.join(assigned[:8])}."
+                if assigned
+                else f"No saved agent of {behavior} has a model assigned.",
+                "Pass destination: a model that inspect_agents lists, "
+                f"or a new one such as Assets/Models/{behavior}.onnx.",
+            )
+        path = root / assigned[0]
+    if path.suffix.lower() != ".onnx":
+        raise Failure("invalid_argument", f"{path} is not an .onnx file.", "Give a destination that ends in .onnx.")
+    return inside_assets(project, path)
+
+
+def _live_runs(run: Run) -> Iterator[Finding]:
+    results = run.project.results
+    live = {Path(mark.folder) for _, mark in run.census.marked if mark.role == "trainer"}
+    live |= {folder for _, folder in run.census.by_hand}
+    if names := sorted(folder.name for folder in live if folder.parent == results):
+        yield Finding(
+            "resources_low",
+            "warning",
+            "Unity will import the model, and work in the Editor can starve runs that are training.",
+            f"Training now: {', '.join(names[:8])}.",
+            "Keep Editor work short, and look at their steps_per_second afterwards.",
+        )
+
+
+def deploy(run: Run, request: Deploy) -> Deployed:
+    project, behavior = run.project, run.trained_behavior(request.behavior_name)
+    chosen = run.checkpoints(behavior).choose(request.checkpoint)
+    assert chosen.model
+    signature, data = read_signature(chosen.model), chosen.model.read_bytes()
+    root = (find_unity_root(project.root) or project.root).resolve()
+    found = scan(root) if (root / "Assets").is_dir() else Scan([], [], [])
+    target = _destination(project, root, found, behavior, request.destination)
+    asset = target.relative_to(root).as_posix()
+    users = [agent for agent in found.agents if agent.model == asset]
+    agents = users or [agent for agent in found.agents if agent.behavior_name == behavior]
+    attempt = run.effective_attempt
+    period = attempt.settings.decision_periods.get(behavior) if attempt else None
+    old = next((model.signature for model in found.models if model.path == asset), None)
+    findings = [*check_fit(signature, agents), *check_replacement(signature, old, asset, users)]
+    findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(run)])
+    refuse_on_error(findings, ["shape_mismatch"] if request.allow_mismatch else [])
+    if request.dry_run:
+        return Deployed(target, behavior, chosen.step, read_guid(target), findings, None, target.exists())
+
+    with project.lock(f"model {target.name}"):
+        replaced, archived = target.exists(), None
+        # Recorded first: a record of a model that never arrived is harmless, a brain of unknown origin is not.
+        Deployment(
+            run_id=run.id,
+            behavior_name=behavior,
+            step=chosen.step,
+            sha256=hashlib.sha256(data).hexdigest(),
+            destination=asset,
+            deployed_at=time.time(),
+            decision_period=period,
+        ).store(project)
+        if not replaced or target.read_bytes() != data:
+            archived = archive.put_model(project, target, f"Replaced by run {run.id}.") if replaced else None
+            target.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(target, data)
+        meta = target.with_name(f"{target.name}.meta")
+        if not meta.exists():
+            write_atomically(meta, new_model_meta(root)[1])
+    return Deployed(target, behavior, chosen.step, read_guid(target), findings, archived, replaced)

@@ -1,0 +1,33 @@
+"""How a long operation talks to its caller, and hears that it is no longer wanted."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+POLL_SECONDS = 0.2  # waits answer within a second of the event
+
+
+class Cancelled(Exception):
+    pass
+
+
+class Progress:
+    def __init__(self, listener: Callable[[str], None] | None = None) -> None:
+        self._listener = listener
+        self._cancelled = threading.Event()
+
+    def report(self, message: str) -> None:
+        if self._listener and not self._cancelled.is_set():
+            self._listener(message)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def polling(self, timeout: float, interval: float = POLL_SECONDS) -> Iterator[None]:
+        """Yields at once, then at each interval, and a last time at the deadline."""
+        deadline = time.monotonic() + timeout
+        yield
+        while (left := deadline - time.monotonic()) > 0:
+            if self._cancelled.wait(min(interval, left)):
+                raise Cancelled
+            yield

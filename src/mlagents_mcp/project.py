@@ -1,0 +1,142 @@
+"""Settings and path rules."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.host.executables import SYSTEM
+from mlagents_mcp.host.locks import holding
+
+OWN_FOLDER = ".mlagents-mcp"
+MAX_NAME_BYTES = 200
+
+_UNFIT_ANYWHERE = re.compile(r"[/\\\x00-\x1f]|^\.{0,2}$|^\s*$|^\..*\.tmp$|^\.mlagents-mcp$")
+_UNFIT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
+
+
+def is_folder_name(name: str) -> bool:
+    return not (_UNFIT_ANYWHERE.search(name) or (SYSTEM == "Windows" and _UNFIT_ON_WINDOWS.search(name)))
+
+
+def check_name(name: str, what: str) -> str:
+    if not is_folder_name(name) or len(name.encode(errors="replace")) > MAX_NAME_BYTES:
+        raise Failure(
+            "invalid_name",
+            f"{name[:80]!r} cannot be {what}, which must be the name of one folder on {SYSTEM}.",
+            f"Use at most {MAX_NAME_BYTES} bytes, with no slash, backslash or '..'; for example walker-01.",
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    results: Path
+    configs: Path
+    learn: str | None = None
+    venv: str | None = None
+    conda_env: str | None = None
+    conda_path: str | None = None
+    stall_minutes: float = 10.0
+    min_disk_mb: float = 300.0
+
+    @classmethod
+    def from_environment(cls, env: Mapping[str, str]) -> "Project":
+        root = Path(env.get("MLAGENTS_PROJECT_ROOT") or env.get("CLAUDE_PROJECT_DIR") or ".").expanduser().resolve()
+        return cls(
+            root=root,
+            results=_under(root, env.get("MLAGENTS_RESULTS_DIR") or "results"),
+            configs=_under(root, env.get("MLAGENTS_CONFIG_DIR") or "config"),
+            learn=env.get("MLAGENTS_LEARN") or None,
+            venv=env.get("MLAGENTS_VENV") or None,
+            conda_env=env.get("MLAGENTS_CONDA_ENV") or None,
+            conda_path=env.get("MLAGENTS_CONDA_PATH") or None,
+            stall_minutes=_number(env, "MLAGENTS_STALL_MINUTES", cls.stall_minutes),
+            min_disk_mb=_number(env, "MLAGENTS_MIN_DISK_MB", cls.min_disk_mb),
+        )
+
+    def to_json(self) -> str:
+        """For the command line of a supervisor or a campaign's driver."""
+        return json.dumps(asdict(self), default=str)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Project":
+        fields = json.loads(text)
+        return cls(**fields | {name: Path(fields[name]) for name in ("root", "results", "configs")})
+
+    def path(self, given: str) -> Path:
+        if "\0" in given:
+            raise Failure("invalid_argument", "A path cannot hold a NUL character.", "Correct the path.")
+        return _under(self.root, given)
+
+    def shorten(self, path: Path | str) -> str:
+        """Relative to the root where it can be, so that a stored path survives a move of the project."""
+        path = Path(path)
+        return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
+
+    @property
+    def store(self) -> Path:
+        """Archives and campaigns. Beside the real results folder, so that archiving is a rename."""
+        results = self.results.resolve()
+        store = results.parent / OWN_FOLDER
+        return store if results.name == "results" else store / f"for-{results.name}"
+
+    def stored(self, name: str) -> Path:
+        """A folder of the store, made if need be."""
+        folder = self.store / name
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (self.store / ".gitignore").exists():
+            (self.store / ".gitignore").write_text("*\n")
+        return folder
+
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        return holding(self.stored("locks"), name)
+
+    def run_ids(self) -> list[str]:
+        try:
+            with os.scandir(self.results) as entries:
+                return [entry.name for entry in entries if entry.is_dir() and is_folder_name(entry.name)]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def run_folder(self, run_id: str) -> Path:
+        return self.results / check_name(run_id, "a run id")
+
+    def existing_run(self, run_id: str) -> Path:
+        folder = self.run_folder(run_id)
+        if not folder.is_dir():
+            fix = f"{did_you_mean(run_id, self.run_ids())}list_runs shows the runs, and restore_archived the archive."
+            raise Failure("run_not_found", f"There is no run {run_id!r} in {self.results}.", fix)
+        return folder
+
+    def config_file(self, given: str) -> Path:
+        for path in (self.path(str(self.configs / os.path.expanduser(given))), self.path(given)):
+            if os.path.isfile(path):
+                return path
+        available = self.config_names()
+        raise Failure(
+            "config_not_found",
+            f"There is no config {given!r} in {self.configs} or {self.root}.",
+            f"{did_you_mean(given, available)}Give one of available_configs, or an absolute path.",
+            available_configs=available,
+        )
+
+    def config_names(self) -> list[str]:
+        found = (path for pattern in ("*.yaml", "*.yml") for path in sorted(self.configs.rglob(pattern)))
+        return [path.relative_to(self.configs).as_posix() for path in found if OWN_FOLDER not in path.parts]
+
+
+def _under(root: Path, given: str) -> Path:
+    return Path(os.path.normpath(root / os.path.expanduser(given)))
+
+
+def _number(env: Mapping[str, str], name: str, default: float) -> float:
+    try:
+        return float(env.get(name) or default)
+    except ValueError:
+        raise Failure("invalid_setting", f"{name} is {env[name]!r}, not a number.", "Correct it or unset it.") from None

@@ -1,0 +1,167 @@
+"""Which weights a new run starts from: `init_from`, else the config's `init_path` or `initialize_from`."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.checks.network import check_weights
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.findings import Finding
+from mlagents_mcp.project import Project, is_folder_name
+from mlagents_mcp.runs import archive
+from mlagents_mcp.runs.record import Parent
+from mlagents_mcp.runs.request import InitFrom
+from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.safekeeping import resume_point
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, section
+from mlagents_mcp.trainer.weights import Weights, read_weights
+
+EVERY_BEHAVIOR = "default_settings"  # stands for behaviors that the config does not name
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    weights: Weights
+    parent: Parent
+
+
+def _invalid(message: str, fix: str) -> Failure:
+    return Failure("init_invalid", message, fix)
+
+
+def _from_file(project: Project, path: Path, run_id: str | None = None, behavior: str | None = None) -> Source:
+    if path.suffix != ".pt" or not path.is_file():
+        what = "is not a .pt file, and only those hold weights to train on" if path.exists() else "does not exist"
+        raise _invalid(f"Training cannot start from {path}: it {what}.", _advice(project, path))
+    weights = read_weights(path)
+    if weights is None:
+        raise _invalid(f"{path} is cut short, or is not an ML-Agents checkpoint.", _advice(project, path))
+    if run_id is None and path.parent.parent.parent == project.results:
+        run_id, behavior = path.parent.parent.name, path.parent.name
+    return Source(
+        path, weights, Parent(path=project.shorten(path), run_id=run_id, behavior_name=behavior, step=weights.step)
+    )
+
+
+def _advice(project: Project, path: Path) -> str:
+    beside = [path.with_suffix(".pt"), path.with_suffix("") / "checkpoint.pt", path / "checkpoint.pt"]
+    beside += [path.parent / "checkpoint.pt", *sorted(path.glob("*/checkpoint.pt")), *sorted(path.parent.glob("*.pt"))]
+    right = next((candidate for candidate in beside if candidate != path and read_weights(candidate)), None)
+    if right:
+        return f"Use {project.shorten(right)}."
+    return "Give a .pt file, relative to the project root. export_model gives a run's init_path."
+
+
+def source_run(project: Project, name: str) -> Run | None:
+    """A run, the weights that a prune parked of it, or a run in the archive."""
+    if not is_folder_name(name):
+        return None
+    folder = project.results / name
+    if not folder.is_dir():
+        parked = [
+            key for key, entry in archive.entries(project).items() if (entry.kind, entry.origin) == ("weights", name)
+        ]
+        folder = archive.content_of(project, parked[-1] if parked else name)
+    return Run(project, folder) if folder.is_dir() else None
+
+
+def _from_run(project: Project, wanted: InitFrom, targets: list[str]) -> dict[str, Source]:
+    """By the behavior's name in the source."""
+    run = source_run(project, wanted.run_id)
+    if run is None:
+        raise _invalid(
+            f"There is no run {wanted.run_id!r} to start from.", "list_runs shows the runs; or give a .pt path."
+        )
+    try:
+        if wanted.behavior_name:
+            names = [run.trained_behavior(wanted.behavior_name)]
+        else:
+            names = [name for name in run.behaviors if name in targets] or [_only_behavior(run)]
+        return {name: _from_file(project, _weights_in(run, name, wanted), wanted.run_id, name) for name in names}
+    except Failure as failure:
+        raise _invalid(failure.message, failure.fix) from None
+
+
+def _only_behavior(run: Run) -> str:
+    trained = [name for name in run.behaviors if any(one.weights and one.step for one in run.checkpoints(name).listed)]
+    if len(trained) > 1:
+        fix = f"Give init_from as an object whose behavior_name is one of: {', '.join(trained)}."
+        raise _invalid(f"Run {run.id!r} has several behaviors, and none has the name of the new one.", fix)
+    return trained[0] if trained else run.trained_behavior(None)
+
+
+def _weights_in(run: Run, behavior: str, wanted: InitFrom) -> Path:
+    checkpoints = run.checkpoints(behavior)
+    if wanted.checkpoint in (None, "latest") and not run.state.live and (point := resume_point(run.files, checkpoints)):
+        return point[0]  # also when checkpoint.pt is all that is left
+    weights = checkpoints.choose(wanted.checkpoint, weights=True).weights
+    assert weights
+    return weights
+
+
+def _asked_for(project: Project, init_from: str | InitFrom, config: dict[Any, Any]) -> dict[str, Source]:
+    targets = behavior_names(config)
+    if (
+        isinstance(init_from, str)
+        and not source_run(project, init_from)
+        and Path(init_from).name != Path(init_from).stem
+    ):
+        found = {(path := project.path(init_from)).parent.name: _from_file(project, path)}
+    else:
+        found = _from_run(project, InitFrom(run_id=init_from) if isinstance(init_from, str) else init_from, targets)
+    if found.keys() <= set(targets):
+        return found
+    # One set of weights under another name goes to each behavior that it fits. If it fits none, the checks say why.
+    (source,) = found.values()
+    fitting = [
+        name for name in targets if not any(check_weights(name, source.weights, behavior_settings(config, name), ""))
+    ]
+    return dict.fromkeys(fitting or targets[:1] or [EVERY_BEHAVIOR], source)
+
+
+def _in_config(project: Project, config: dict[Any, Any]) -> dict[str, Source]:
+    earlier_run = section(config, "checkpoint_settings").get("initialize_from")
+    found = {}
+    for name in behavior_names(config) or [EVERY_BEHAVIOR]:
+        given = behavior_settings(config, name)["init_path"]
+        if earlier_run and name != EVERY_BEHAVIOR and Path(given or "x").parent == Path():
+            found[name] = _from_file(project, project.results / earlier_run / name / (given or "checkpoint.pt"))
+        elif given:
+            found[name] = _from_file(project, project.path(given))
+    return found
+
+
+def choose(
+    project: Project, init_from: str | InitFrom | None, config: dict[Any, Any]
+) -> tuple[dict[str, Source], list[Finding]]:
+    """The weights for each behavior of the new run."""
+    try:
+        sources = _asked_for(project, init_from, config) if init_from else _in_config(project, config)
+    except Failure as failure:
+        return {}, [failure.as_finding()]
+    findings: list[Finding] = []
+    for name, source in sources.items():
+        findings += check_weights(name, source.weights, behavior_settings(config, name), source.parent.path)
+        if not source.weights.step:
+            message, fix = "The starting weights are untrained.", "Choose a checkpoint past step 0."
+            findings.append(Finding("init_invalid", "warning", message, f"{source.parent.path} is at step 0.", fix))
+    if init_from and (cold := [name for name in behavior_names(config) if name not in sources]):
+        message = f"These behaviors start from random weights: {', '.join(cold)}."
+        fix = "To warm-start them too, set each one's init_path through overrides, in place of init_from."
+        findings.append(Finding("init_invalid", "warning", message, f"Weights go to {', '.join(sources)}.", fix))
+    return sources, findings
+
+
+def with_init_paths(config: dict[Any, Any], paths: dict[str, Path]) -> dict[Any, Any]:
+    """The config with exactly these `init_path`s. On resume one would win over the run's own checkpoint."""
+    config = copy.deepcopy(config)
+    behaviors = config.get("behaviors")
+    sections = {str(name): one for name, one in behaviors.items()} if isinstance(behaviors, dict) else {}
+    for name, settings in (sections | {EVERY_BEHAVIOR: config.get(EVERY_BEHAVIOR)}).items():
+        if isinstance(settings, dict):
+            settings.pop("init_path", None)
+            if name in paths:
+                settings["init_path"] = str(paths[name])
+    return config

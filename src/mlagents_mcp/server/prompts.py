@@ -1,0 +1,85 @@
+"""Prompts for the four jobs that people come with."""
+
+from typing import NamedTuple
+
+from mcp import MCPError, types
+
+
+class _Prompt(NamedTuple):
+    description: str
+    arguments: dict[str, str]  # the first is required
+    text: str
+
+
+_PROMPTS = {
+    "train_behavior": _Prompt(
+        "Train a new behavior, from checking the set-up to a first result.",
+        {"behavior_name": "The Behavior Name in Unity.", "env_path": "The build; leave it out for the Editor."},
+        "Train the ML-Agents behavior {behavior_name} (build: {env_path}).\n"
+        "1. Use inspect_agents to confirm its name, observations and actions.\n"
+        "2. Find its config with get_config. If it has none, write a small PPO one with that exact name.\n"
+        "3. Run check_setup, with probe if there is a build, and mend every error.\n"
+        "4. Use force_training under a new run id, with a note. With no build, tell me when to press Play.\n"
+        "5. Use wait_for_first_metrics and read health. Only leave it to run if that is ok.\n"
+        "6. At the end show plot_metrics, and say plainly whether it learned.",
+    ),
+    "diagnose_training": _Prompt(
+        "Find out why a run is not learning.",
+        {"run_id": "The run."},
+        "Find out why the ML-Agents run {run_id} is not learning.\n"
+        "1. Run diagnose_run, and take its findings in order.\n"
+        "2. Look at plot_metrics: the score, episode length and entropy.\n"
+        "3. Read get_training_logs with source='player', and the agent's C# script: its rewards, EndEpisode calls and "
+        "OnEpisodeBegin.\n"
+        "4. Tell me the likeliest cause with its evidence, and the one change to try first. "
+        "Suspect the game before the "
+        "hyperparameters. Do not stop or replace the run without asking.",
+    ),
+    "tune_hyperparameters": _Prompt(
+        "Search for better hyperparameters without being misled by luck.",
+        {"config_path": "The trainer config.", "env_path": "The build."},
+        "Tune the ML-Agents config {config_path} (build: {env_path}).\n"
+        "1. Make sure that a plain run of it is healthy and learns something; tuning cannot mend a broken game.\n"
+        "2. From that run's speed, agree a budget with me: max_steps for a trial, trials, and max_minutes.\n"
+        "3. Use start_campaign with a sweep and confirm_top=3, first as a dry_run.\n"
+        "4. Follow it with get_campaign. Report the leaderboard with its intervals and caveats, "
+        "and the best config's path.",
+    ),
+    "ship_model": _Prompt(
+        "Choose a run's best checkpoint and put it in the game.",
+        {"run_id": "The run."},
+        "Ship a model from the ML-Agents run {run_id}.\n"
+        "1. Use export_model. If the best and the final model differ, run evaluate_model on both with one seed.\n"
+        "2. Use deploy_model on the better, first as a dry_run, and show me any finding.\n"
+        "3. Confirm with inspect_agents, and give me the archive id that undoes it.",
+    ),
+}
+
+
+async def listing(_context: object, _params: object) -> types.ListPromptsResult:
+    return types.ListPromptsResult(
+        prompts=[
+            types.Prompt(
+                name=name,
+                description=prompt.description,
+                arguments=[
+                    types.PromptArgument(name=argument, description=description, required=index == 0)
+                    for index, (argument, description) in enumerate(prompt.arguments.items())
+                ],
+            )
+            for name, prompt in _PROMPTS.items()
+        ]
+    )
+
+
+async def get(_context: object, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+    prompt, given = _PROMPTS.get(params.name), params.arguments or {}
+    if prompt is None:
+        raise MCPError(types.INVALID_PARAMS, f"There is no prompt {params.name!r}. There are: {', '.join(_PROMPTS)}.")
+    if not given.get(required := next(iter(prompt.arguments))):
+        raise MCPError(types.INVALID_PARAMS, f"The prompt {params.name} needs {required}.")
+    text = prompt.text.format(
+        **{name: f"`{given[name]}`" if given.get(name) else "none given" for name in prompt.arguments}
+    )
+    message = types.PromptMessage(role="user", content=types.TextContent(type="text", text=text))
+    return types.GetPromptResult(description=prompt.description, messages=[message])

@@ -1,0 +1,94 @@
+"""The Unity project's agents, held against their models."""
+
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.checks.models import check_decision_period
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.findings import Finding, worst_first
+from mlagents_mcp.models.deployments import Deployment, deployment_of
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.tools import describe, replies
+from mlagents_mcp.tools.arguments import InspectAgents
+from mlagents_mcp.unity.fit import judge
+from mlagents_mcp.unity.project import Agent, Model, find_unity_root, scan
+
+_WORST_FIRST = ("mismatch", "unknown", "no_model", "match")
+
+
+def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> replies.Agents:
+    root = find_unity_root(project.root)
+    if root is None:
+        fix = "Set MLAGENTS_PROJECT_ROOT to the Unity project, the folder that holds Assets."
+        raise Failure("unity_project_missing", f"There is no Assets folder in or near {project.root}.", fix)
+    found = scan(root)
+    models = {model.path: model for model in found.models}
+    chosen = [agent for agent in found.agents if args.behavior_name in (None, "", agent.behavior_name)]
+    findings: list[Finding] = []
+    described = [_agent(project, root, agent, models.get(agent.model or ""), findings) for agent in chosen]
+    described.sort(key=lambda one: _WORST_FIRST.index(one["verdict"]))
+    assigned = {agent.model for agent in found.agents}
+    others = describe.first([model for model in found.models if model.path not in assigned], args.limit)
+    reply: replies.Agents = {
+        "agents": describe.first(described, args.limit),
+        "total_agents": len(described),
+        "other_models": [_model(project, root, model) for model in others],
+        "unreadable": found.unreadable,
+        "findings": worst_first(findings),
+    }
+    if not chosen:
+        names = sorted({agent.behavior_name for agent in found.agents})
+        reply["note"] = (
+            f"{did_you_mean(args.behavior_name or '', names)}The saved agents' behaviors are: {', '.join(names)}."
+            if names
+            else (
+                "No saved scene or prefab has an agent. Save the scene; for agents that code creates, "
+                "use check_setup with probe."
+            )
+        )
+    return reply
+
+
+def _origin(made: Deployment) -> dict[str, Any]:
+    return made.model_dump(include={"run_id", "behavior_name", "step", "decision_period"})
+
+
+def _agent(
+    project: Project, root: Path, agent: Agent, model: Model | None, findings: list[Finding]
+) -> replies.InspectedAgent:
+    described: replies.InspectedAgent = {
+        "asset": agent.asset,
+        "object_name": agent.object_name,
+        "count": agent.count,
+        "behavior_name": agent.behavior_name,
+        "behavior_type": agent.behavior_type,
+        "observations": [{"name": one.name, "shape": one.shape} for one in agent.observations],
+        "actions": {"continuous": agent.continuous_actions, "discrete": agent.discrete_branches},
+        "decision_period": agent.decision_period,
+        "model": agent.model,
+    }
+    if model is None:
+        reason = (
+            "Its model is missing from the project." if agent.model_guid else "No model is assigned in the saved asset."
+        )
+        return {**described, "verdict": "no_model", "reason": reason}
+    if made := deployment_of(project, root / model.path):
+        described["trained_by"] = _origin(made)
+        findings += check_decision_period(made.decision_period, [agent])
+    if model.signature is None:
+        return {**described, "verdict": "unknown", "reason": model.problem or "Its model cannot be read."}
+    fit = judge(agent, model.signature)
+    return {**described, "memory_size": model.signature.memory_size, "verdict": fit.verdict, "reason": fit.reason}
+
+
+def _model(project: Project, root: Path, model: Model) -> dict[str, Any]:
+    described: dict[str, Any] = {"path": model.path, "referenced_by": model.referenced_by}
+    if signature := model.signature:
+        actions = {"continuous": signature.continuous_actions, "discrete": signature.discrete_branches}
+        described |= {"observations": signature.observations, "actions": actions, "memory_size": signature.memory_size}
+    if problem := model.problem or " ".join(signature.problems if signature else ()):
+        described["problem"] = problem
+    if made := deployment_of(project, root / model.path):
+        described["trained_by"] = _origin(made)
+    return described

@@ -1,0 +1,89 @@
+"""The trainer's command line: writing ours, and reading that of a trainer that someone else started."""
+
+import argparse
+import copy
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.trainer.config import document, settings
+from mlagents_mcp.trainer.locate import LEARN, LEARN_MODULE
+
+EDITOR_PORT = 5004
+FIRST_BUILD_PORT = 5005
+PLAYER_FLAG = "--mlagents-port"
+TIMEOUT_FLAG = "--timeout-wait"
+
+
+@dataclass(frozen=True)
+class Game:
+    """What is played and how. With no `env_path` the player is the Editor."""
+
+    env_path: str | None = None
+    num_envs: int = 1
+    num_areas: int = 1
+    no_graphics: bool = False
+    time_scale: float = 20.0
+    env_args: tuple[str, ...] = ()
+    torch_device: str | None = None
+    seed: int = -1
+
+
+def flags(config: Path, run_folder: Path, game: Game, port: int, *modes: str) -> list[str]:
+    # The `--flag=value` form keeps a value that begins with a dash from being read as a flag.
+    words = [str(config), f"--run-id={run_folder.name}", f"--results-dir={run_folder.parent}", *modes]
+    words += [f"--seed={game.seed}", f"--time-scale={game.time_scale}"]
+    if game.env_path:
+        words += [f"--env={os.path.expanduser(game.env_path)}", f"--num-envs={game.num_envs}", f"--base-port={port}"]
+    if game.num_areas != 1:  # releases before 0.28 lack the flag
+        words.append(f"--num-areas={game.num_areas}")
+    if game.no_graphics:
+        words.append("--no-graphics")
+    if game.torch_device:
+        words.append(f"--torch-device={game.torch_device}")
+    return words
+
+
+def launch_config(data: dict[Any, Any], game: Game) -> dict[Any, Any]:
+    """The config without what our flags decide. No flag can switch off a `force`, `resume` or `no_graphics` in it."""
+    data = copy.deepcopy(data)
+    data.pop("checkpoint_settings", None)
+    decided = {
+        "env_settings": ("env_path", "env_args", "base_port", "num_envs", "num_areas", "seed"),
+        "engine_settings": ("no_graphics", "time_scale"),
+        "torch_settings": ("device",),
+    }
+    for section, keys in decided.items():
+        if isinstance(data.get(section), dict):
+            data[section] = {key: value for key, value in data[section].items() if key not in keys}
+    if game.env_path and game.env_args:
+        # In the config, since `--env-args` mishandles a `--` and words that resemble the trainer's own flags.
+        data["env_settings"] = {**(data.get("env_settings") or {}), "env_args": list(game.env_args)}
+    return data
+
+
+def trainer_arguments(command: Sequence[str]) -> list[str] | None:
+    """What follows the trainer's name, when the command line is that of a Python running it."""
+    for index, word in enumerate(command[:4]):
+        is_trainer = word == LEARN_MODULE or PureWindowsPath(word).stem in (LEARN, f"{LEARN}-script")
+        if is_trainer and (index == 0 or PureWindowsPath(command[0]).name.lower().startswith("python")):
+            return list(command[index + 1 :])
+    return None
+
+
+def run_folder_of(arguments: Sequence[str], cwd: Path) -> Path:
+    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
+    parser.add_argument("--run-id")
+    parser.add_argument("--results-dir")
+    parser.add_argument("--env-args", nargs=argparse.REMAINDER)
+    given: dict[str, Any] = {}
+    with suppress(argparse.ArgumentError, Failure, OSError):
+        known, others = parser.parse_known_args(arguments)
+        given = {key: value for key, value in vars(known).items() if value}
+        for config in (word for word in others if word.endswith((".yaml", ".yml"))):
+            given = settings.section(document.read(cwd / config).data, "checkpoint_settings") | given
+    return cwd / str(given.get("results_dir") or "results") / str(given.get("run_id") or "ppo")

@@ -1,0 +1,160 @@
+"""What the trainer's console has said so far."""
+
+import copy
+import os
+import re
+import threading
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mlagents_mcp.host.text import to_lines
+
+_SUMMARY = re.compile(r"(?:\[INFO\] |INFO \[[^\]]*\] )(.+?)\. Step: (\d+)\. Time Elapsed")
+_REWARD = re.compile(r"Mean Reward: (-?[\d.]*\d|nan|-?inf)\.(?: Std of Reward: ([\d.]*\d|nan))?")
+_EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception|Interrupt)\b(?::|$)|\S+: error: ")
+_POLICY_LOAD = re.compile(r"Failed to load for module Policy|these keys .*'(?:network_body|action_model)\.")
+
+# Of a long console that was never read before, only the start and the end are: all else is summaries.
+_HEAD_BYTES = 256 * 1024
+_TAIL_BYTES = 1024 * 1024
+
+
+class Summary(NamedTuple):
+    step: int
+    reward: float | None  # None when no episode ended
+    deviation: float | None
+
+
+class Raised(NamedTuple):
+    line: str
+    frames: str
+
+
+@dataclass
+class Console:
+    listening: str | None = None  # the trainer's request to press Play, for as long as it stands
+    connected: str | None = None
+    brains: set[str] = field(default_factory=set)
+    accepted: list[str] = field(default_factory=list)
+    loading: bool = False
+    loaded: set[str] = field(default_factory=set)
+    policy_misfits: list[str] = field(default_factory=list)
+    other_misfits: list[str] = field(default_factory=list)
+    resumed_from: dict[str, int] = field(default_factory=dict)
+    summaries: dict[str, deque[Summary]] = field(default_factory=dict)
+    restarts: deque[str] = field(default_factory=lambda: deque(maxlen=50))
+    gave_up: bool = False
+    interrupted: bool = False
+    final_steps: list[int] = field(default_factory=list)  # one for each final model that was written
+    thread_died: bool = False
+    raised: deque[Raised] = field(default_factory=lambda: deque(maxlen=8))
+    tail: deque[str] = field(default_factory=lambda: deque(maxlen=20))
+    _frames: deque[str] = field(default_factory=lambda: deque(maxlen=30))
+
+    @property
+    def steps(self) -> dict[str, int]:
+        return self.resumed_from | {name: found[-1].step for name, found in self.summaries.items()}
+
+    @property
+    def ending(self) -> bool:
+        return self.interrupted or self.gave_up or bool(self.final_steps)
+
+    def feed(self, lines: Iterable[str]) -> "Console":
+        for line in lines:
+            if line.strip():
+                self.tail.append(line)
+                self._read(line)
+        return self
+
+    def _read(self, line: str) -> None:
+        # Named only by the traceback of a `threaded` trainer's thread, after which the process hangs.
+        self.thread_died |= "trainer_update_func" in line
+        if summary := _SUMMARY.search(line):
+            reward = _REWARD.search(line)
+            mean, deviation = (float(text) if text else None for text in (reward.groups() if reward else ("", "")))
+            self.summaries.setdefault(summary[1], deque(maxlen=20)).append(Summary(int(summary[2]), mean, deviation))
+        elif line.startswith("  "):
+            self._frames.append(line)
+        elif line.startswith("Traceback (most recent call last)"):
+            self._frames.clear()
+        elif _EXCEPTION.match(line):
+            self.raised.append(Raised(line, "\n".join(self._frames)))
+            self._frames.clear()
+        else:
+            self._read_connection(line)
+            self._read_loading(line)
+
+    def _read_connection(self, line: str) -> None:
+        if "Listening on port" in line:
+            self.listening = line
+        elif "Connected to Unity environment" in line:
+            self.listening, self.connected = None, self.connected or line
+        elif "Connected new brain" in line:
+            self.listening, self.connected = None, self.connected or line
+            self.brains.add(line.partition("Connected new brain:")[2].strip().rpartition("?team=")[0] or line)
+        elif "Hyperparameters for behavior name " in line:
+            self.accepted.append(line.partition("behavior name ")[2].rstrip().removesuffix(":"))
+        elif "Restarting worker" in line:
+            self.restarts.append(line)
+        elif "exceeded the allowed number of restarts" in line:
+            self.gave_up = True
+        elif "Learning was interrupted" in line:
+            self.interrupted = True
+        elif copied := re.search(r"\] Copied .*-(\d+)\.onnx to ", line):
+            self.final_steps.append(int(copied[1]))
+
+    def _read_loading(self, line: str) -> None:
+        if "] Initializing from " in line or "] Resuming from " in line:
+            self.loading = True
+        elif _POLICY_LOAD.search(line):
+            self.policy_misfits.append(line)
+        elif "Failed to load for module" in line or " these keys " in line:
+            self.other_misfits.append(line)
+        elif (start := re.search(r"(?:Starting|Resuming) training from step (\d+)", line)) and self.accepted:
+            self.loading = False
+            self.loaded.add(self.accepted[-1])
+            self.resumed_from[self.accepted[-1]] = int(start[1])
+
+
+class Follower:
+    """Reads only what was added since the last look."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+        self._console = Console()
+        self._lock = threading.Lock()
+
+    def read(self) -> Console:
+        """A snapshot, which later reads leave as it is."""
+        with self._lock:
+            try:
+                size = os.stat(self._path).st_size
+                if size < self._offset:
+                    self._offset, self._console = 0, Console()
+                if size - self._offset > _HEAD_BYTES + _TAIL_BYTES:
+                    self._advance(_HEAD_BYTES)
+                    self._offset = size - _TAIL_BYTES
+                if size > self._offset:
+                    self._advance(size - self._offset)
+            except OSError:
+                pass
+            return self._console
+
+    def _advance(self, count: int) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self._offset)
+            data = file.read(count)
+        if whole := data.rfind(b"\n") + 1:
+            self._offset += whole
+            self._console = copy.deepcopy(self._console).feed(to_lines(data[:whole]))
+
+
+@lru_cache(maxsize=64)
+def follower(path: Path, launch_token: str) -> Follower:
+    """One for each launch: a forced run puts a new console at the old path."""
+    return Follower(path)

@@ -1,0 +1,87 @@
+"""Asking the trainer's own environment, in a fresh process. Good answers are kept until it changes."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.files import cache_dir, modified, write_atomically
+from mlagents_mcp.host.locks import holding, machine_locks
+from mlagents_mcp.host.processes import HOST
+from mlagents_mcp.host.text import last_lines
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.config import values
+from mlagents_mcp.trainer.errands import errand
+from mlagents_mcp.trainer.locate import Trainer
+from mlagents_mcp.trainer.results import read_json
+
+_IMPORT_SECONDS = 300  # a first import of torch, under a virus scanner or from a network disk
+BUILD_SECONDS = 30
+_INFLUENCES = ("PYTHONPATH", "CUDA_VISIBLE_DEVICES", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
+
+
+def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    with errand(project, trainer) as running:
+        reply = running.folder / "reply.json"
+        if "config" in request:
+            config = running.folder / "config.yaml"
+            config.write_text(values.dump(request.pop("config")))
+            request["config_path"] = str(config)
+        child = running.start("probe.py", request | {"log_folder": str(running.folder)}, reply)
+        for _ in progress.polling(_IMPORT_SECONDS, 0.05):
+            progress.report(f"Checking the {request['task']} with the trainer's Python")
+            if child.poll() is not None:
+                break
+        if answer := read_json(reply):
+            return answer | {"player_log": last_lines(running.folder / "Player-0.log", 2**20)[0]}
+        said = "\n".join(last_lines(running.log, 1000)[0])
+        cause = f"gave no answer in {_IMPORT_SECONDS} s" if child.poll() is None else f"exited with {child.returncode}"
+        raise Failure(
+            "trainer_broken",
+            f"The trainer's Python, {trainer.python}, {cause}.",
+            "Recreate that environment, or run `mlagents-mcp install-trainer`.",
+            evidence=said,
+        )
+
+
+def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
+    """Installing or removing a package touches a folder on the search path; patching the trainer touches a file."""
+    paths = [Path(trainer.python or ""), *map(Path, answer.get("search_path", []))]
+    sources = (path for folder in answer.get("source_folders", []) for path in Path(folder).rglob("*.py"))
+    return [*map(modified, paths), max(map(modified, sources), default=0.0)]
+
+
+def examine_environment(project: Project, trainer: Trainer, progress: Progress) -> dict[str, Any]:
+    key = json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)])
+    cache = cache_dir() / "probes" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    with holding(machine_locks(), str(cache)):  # launches that start together share one examination
+        known = read_json(cache)
+        if known and known.get("fingerprint") == _fingerprint(trainer, known):
+            return known
+        answer = _ask(project, trainer, {"task": "environment"}, progress)
+        # A fault is never kept: its fix may be one that the fingerprint cannot see.
+        if not answer["import_error"] and not answer["export_error"]:
+            with suppress(OSError):
+                cache.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(cache, json.dumps(answer | {"fingerprint": _fingerprint(trainer, answer)}).encode())
+        return answer
+
+
+def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], progress: Progress) -> str | None:
+    error: str | None = _ask(project, trainer, {"task": "config", "config": config}, progress)["error"]
+    return error
+
+
+def examine_build(project: Project, trainer: Trainer, game: Game, port: int, progress: Progress) -> dict[str, Any]:
+    request = {
+        "task": "build",
+        "env_path": os.path.expanduser(game.env_path or ""),
+        "port": port,
+        "timeout": BUILD_SECONDS,
+    }
+    return _ask(project, trainer, request | {"no_graphics": game.no_graphics, "env_args": game.env_args}, progress)

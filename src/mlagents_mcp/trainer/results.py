@@ -1,0 +1,130 @@
+"""The files that the trainer writes for a run."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+MODEL_SUFFIXES = (".onnx", ".nn")
+EVENT_FILE = re.compile(r"events\.out\.tfevents\.(\d+)\.(?!.*\.meta$)")
+
+_MAX_JSON_BYTES = 32 * 2**20
+
+
+def names_in(folder: Path | str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    path: Path
+
+    @property
+    def saved_config(self) -> Path:
+        return self.path / "configuration.yaml"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "run_logs"
+
+    @property
+    def status_file(self) -> Path:
+        return self.logs / "training_status.json"
+
+    @property
+    def timers_file(self) -> Path:
+        return self.logs / "timers.json"
+
+    def final_model(self, behavior: str) -> Path:
+        return self.path / f"{behavior}.onnx"
+
+    def resume_weights(self, behavior: str) -> Path:
+        return self.path / behavior / "checkpoint.pt"
+
+    def player_logs(self) -> list[Path]:
+        names = (name for name in names_in(self.logs) if re.fullmatch(r"Player-\d+\.log", name))
+        return [self.logs / name for name in sorted(names, key=lambda name: (len(name), name))]
+
+    def behaviors(self) -> list[str]:
+        """Those with a folder of events or models, or a final model."""
+        found = set()
+        for name in names_in(self.path):
+            if name.endswith(MODEL_SUFFIXES):
+                found.add(name.rpartition(".")[0])
+            elif not name.startswith(".") and any(map(_is_training_file, names_in(self.path / name))):
+                found.add(name)
+        return sorted(found)
+
+    def numbered(self, behavior: str) -> dict[int, dict[str, Path]]:
+        return numbered_files(self.path / behavior)
+
+
+def _is_training_file(name: str) -> bool:
+    return bool(EVENT_FILE.match(name)) or name.endswith((*MODEL_SUFFIXES, ".pt"))
+
+
+def numbered_files(folder: Path) -> dict[int, dict[str, Path]]:
+    """Checkpoint files by step, lowest first, then by suffix."""
+    found: dict[int, dict[str, Path]] = {}
+    for name in names_in(folder):
+        if match := re.fullmatch(r".*-(\d+)(\.onnx|\.nn|\.pt)", name):
+            found.setdefault(int(match[1]), {})[match[2]] = folder / name
+    return dict(sorted(found.items()))
+
+
+def newest_launch(run_folder: Path | str) -> int:
+    """When a trainer last began to write events here, from file names, which a copy leaves as they are."""
+    newest = 0
+    try:
+        with os.scandir(run_folder) as entries:
+            folders = [entry.path for entry in entries if entry.name[0] != "." and entry.is_dir()]
+    except OSError:
+        return 0
+    for folder in folders:
+        if not folder.endswith("run_logs"):
+            newest = max([newest, *(int(match[1]) for name in names_in(folder) if (match := EVENT_FILE.match(name)))])
+    return newest
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Empty for a file that is missing or half-written: the trainer's writes are not atomic."""
+    try:
+        data = json.loads(path.read_bytes()) if path.stat().st_size <= _MAX_JSON_BYTES else None
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return data if isinstance(data, dict) else {}
+
+
+@dataclass(frozen=True)
+class SavedBehavior:
+    """A behavior's entry in training_status.json."""
+
+    rewards: dict[int, float | None] = field(default_factory=dict)  # by checkpoint step
+    final_step: int | None = None
+    saved_at: float = 0.0
+
+
+def read_status(folder: ResultFolder) -> dict[str, SavedBehavior]:
+    found = {}
+    for name, entry in read_json(folder.status_file).items():
+        try:
+            final = entry.get("final_checkpoint")
+            listed = [*entry.get("checkpoints", []), *([final] if final else [])]
+            if listed:
+                found[name] = SavedBehavior(
+                    rewards={int(one["steps"]): _number(one.get("reward")) for one in listed},
+                    final_step=int(final["steps"]) if final else None,
+                    saved_at=max(float(one.get("creation_time", 0)) for one in listed),
+                )
+        except (AttributeError, KeyError, TypeError, ValueError):
+            continue
+    return found
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None else float(value)

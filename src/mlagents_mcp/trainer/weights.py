@@ -1,0 +1,98 @@
+"""Reading a checkpoint's step and layer shapes without torch, and without running anything that it holds."""
+
+import collections
+import io
+import pickle
+import re
+import struct
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+
+_BODY_LAYER = re.compile(r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.seq_layers\.\d+\.weight")
+_MAX_INDEX_BYTES = 16 * 2**20
+_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """None where the file does not tell."""
+
+    step: int | None = None
+    hidden_units: int | None = None
+    num_layers: int | None = None
+    memory_size: int | None = None
+    normalize: bool | None = None
+
+
+class _Tensor(NamedTuple):
+    storage: tuple[str, str]  # element type, and the archive member that holds the values
+    shape: tuple[int, ...]
+
+
+class _Inert:
+    def __init__(self, *_: object) -> None:
+        pass
+
+
+class _ShapeReader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if name == "OrderedDict":
+            return collections.OrderedDict
+        if name.startswith("_rebuild_tensor"):
+            return lambda storage, _offset, shape, *_: _Tensor(storage, tuple(shape))
+        return name if name.endswith("Storage") else _Inert
+
+    def persistent_load(self, pid: Any) -> tuple[str, str]:
+        return pid[1], pid[2]
+
+
+def is_intact(path: Path) -> bool:
+    """False for a .pt or .onnx that is missing, or was cut short by a kill or a full disk."""
+    try:
+        if path.suffix == ".pt":
+            with zipfile.ZipFile(path) as archive:
+                return bool(archive.namelist())
+        # Parsing with no known field still checks that every length fits.
+        data = path.read_bytes()
+        Empty.FromString(data)
+    except (*_DAMAGE, DecodeError):
+        return False
+    return len(data) > 64
+
+
+def read_weights(path: Path) -> Weights | None:
+    """None when the file is not a whole ML-Agents checkpoint."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            index = next(member for member in archive.infolist() if member.filename.endswith("/data.pkl"))
+            if index.file_size > _MAX_INDEX_BYTES or archive.testzip():
+                return None
+            state = _ShapeReader(io.BytesIO(archive.read(index))).load()
+            kind, key = next(iter(state["global_step"].values())).storage
+            values = archive.read(index.filename.replace("data.pkl", f"data/{key}"))
+        shapes = {name: tensor.shape for name, tensor in state["Policy"].items()}
+        step = struct.unpack_from({"FloatStorage": "<f", "IntStorage": "<i"}.get(kind, "<q"), values)[0]
+    except (*_DAMAGE, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
+        return None
+    return _describe(int(step), shapes)
+
+
+def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
+    layers = [shape for name, shape in shapes.items() if _BODY_LAYER.fullmatch(name)]
+    recurrent = next((shape for name, shape in shapes.items() if name.endswith("lstm.weight_hh_l0")), None)
+    normalizes = any(".normalizer." in name for name in shapes)
+    # Only vector observations are normalized, and those leave no other trace.
+    only_vectors = not any(".processors." in name for name in shapes)
+    return Weights(
+        step=step,
+        hidden_units=layers[0][0] if layers else None,
+        num_layers=len(layers) or None,
+        memory_size=2 * recurrent[1] if recurrent else 0,
+        normalize=normalizes if normalizes or only_vectors else None,
+    )
