@@ -1,10 +1,71 @@
+import os
+from pathlib import Path
+
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+
+from mlagents_mcp.host.executables import in_environment
+from mlagents_mcp.trainer import install
+from support.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
+def own_settings(tmp_path_factory, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("MLAGENTS_") and "_TEST_" not in name]:
+        monkeypatch.delenv(name)
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
     monkeypatch.setenv("MLAGENTS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """One for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session")
+def trainer_prefix():
+    return Path(os.environ.get("MLAGENTS_TEST_TRAINER") or install.install(print))
+
+
+@pytest.fixture(scope="session")
+def trainer_python(trainer_prefix):
+    return in_environment(trainer_prefix, "python")
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A project with the fake trainer."""
+    with Workspace(tmp_path / "project") as workspace:
+        yield workspace
+
+
+@pytest.fixture
+def real(tmp_path, trainer_prefix, shared_folder):
+    """A project with the real trainer."""
+    with Workspace(tmp_path / "project", trainer_prefix, shared_folder / "cache") as workspace:
+        yield workspace
+
+
+@pytest.fixture(scope="session")
+def trained_project(trainer_prefix, shared_folder):
+    """A project whose run `first` has learned the task. It is trained once, and tests take copies."""
+    root = shared_folder / "trained"
+    with FileLock(shared_folder / "trained.lock"):
+        if not (root / "done").exists():
+            with Workspace(root, trainer_prefix, shared_folder / "cache") as workspace:
+                config = workspace.config(max_steps=20000, summary_freq=1000, checkpoint_interval=4000)
+                workspace.train("first", config_path=config, seed=1)
+            (root / "done").touch()
+    return root
+
+
+@pytest.fixture
+def trained(real, trained_project):
+    real.copy_from(trained_project)
+    return real

@@ -1,0 +1,184 @@
+"""A project folder with a config and a build, servers on it, and no process left when the test is over."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+from mlagents_mcp.host import processes
+from mlagents_mcp.host.executables import in_environment
+from mlagents_mcp.host.files import files_under
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.record import read_record
+from mlagents_mcp.tools import calling
+from mlagents_mcp.tools.catalog import TOOLS
+from mlagents_mcp.trainer.config.values import merge
+from mlagents_mcp.trainer.demo_project import CONFIG
+from support.builds import make_build
+from support.client import Server, check_reply
+from support.unity import write_model
+
+FAKE_TRAINER = Path(__file__).with_name("fake_trainer.py")
+ENDLESS = 100_000_000
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Still not so after {seconds} s"
+        time.sleep(0.05)
+    return found
+
+
+def codes(reply, *severities):
+    return {one["code"] for one in reply.get("findings", []) if one["severity"] in (severities or ("warning", "error"))}
+
+
+def snapshot(folder):
+    """Every file's content, but for the locks, which hold none."""
+    files = (path for path in files_under(folder) if path.suffix != ".lock" and path.name != ".gitignore")
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files if path.is_file()
+    }
+
+
+class Workspace:
+    def __init__(self, root, trainer_prefix=None, cache=None):
+        root.mkdir(parents=True, exist_ok=True)
+        self.root, self.results = root.resolve(), root.resolve() / "results"
+        self.python = in_environment(trainer_prefix, "python") if trainer_prefix else Path(sys.executable)
+        self.is_real = trainer_prefix is not None
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("MLAGENTS_")}
+        self.env |= {"MLAGENTS_PROJECT_ROOT": str(self.root), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        self.env["MLAGENTS_CACHE_DIR"] = str(cache or os.environ["MLAGENTS_CACHE_DIR"])
+        if trainer_prefix:
+            self.env["MLAGENTS_VENV"] = str(trainer_prefix)
+        else:
+            self.env["MLAGENTS_LEARN"] = f'"{sys.executable}" "{FAKE_TRAINER}"'
+        self._servers, self._children = [], []
+        self._main = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for server in self._servers:
+            server.close()
+        for child in self._children:
+            if child.poll() is None:
+                processes.kill(processes.family(psutil.Process(child.pid)))
+            child.communicate()
+        for role in ("driver", "supervisor", None, None):
+            processes.kill(self.processes(role))
+
+    def copy_from(self, other):
+        shutil.copytree(other, self.root, dirs_exist_ok=True, symlinks=True)
+
+    def config(self, name="seeker.yaml", behavior="Seeker", top=None, **settings):
+        usual = yaml.safe_load(CONFIG)["behaviors"]["Seeker"] | {
+            "max_steps": 2000,
+            "summary_freq": 500,
+            "checkpoint_interval": 1000,
+        }
+        path = self.root / "config" / name
+        path.parent.mkdir(exist_ok=True)
+        data = {"behaviors": {behavior: merge(usual, settings)}}
+        path.write_text(yaml.safe_dump(merge(data, top or {}), allow_unicode=True, sort_keys=False), encoding="utf-8")
+        return name
+
+    def build(self, *switches, name="Game"):
+        folder = self.root / "builds"
+        folder.mkdir(exist_ok=True)
+        if not self.is_real and not (folder / "template.onnx").exists():
+            write_model(folder / "template.onnx")
+        return make_build(folder, self.python, name, *switches).relative_to(self.root).as_posix()
+
+    def serve(self, **env):
+        self._servers.append(Server({k: str(v) for k, v in (self.env | env).items() if v is not None}, self.root))
+        return self._servers[-1]
+
+    @property
+    def server(self):
+        self._main = self._main or self.serve()
+        return self._main
+
+    @property
+    def settings(self):
+        return Project.from_environment(self.env)
+
+    def ask(self, tool, /, **arguments):
+        """Without a server, for tools that launch nothing."""
+        reply = calling.call(TOOLS[tool], self.settings, calling.parse_arguments(TOOLS[tool], arguments), Progress())
+        check_reply(tool, reply)
+        return reply
+
+    def job(self, run_id, **arguments):
+        if "config_path" not in arguments:
+            arguments["config_path"] = "seeker.yaml" if (self.root / "config/seeker.yaml").exists() else self.config()
+        if "env_path" not in arguments:
+            built = [path.relative_to(self.root).as_posix() for path in self.root.glob("builds/Game.*")]
+            arguments["env_path"] = built[0] if built else self.build()
+        return {"run_id": run_id, **arguments}
+
+    def launch(self, run_id, server=None, **arguments):
+        return (server or self.server).ok("force_training", **{"wait_timeout": 600} | self.job(run_id, **arguments))
+
+    def launch_endless(self, run_id, server=None, **arguments):
+        """Returns once there is a checkpoint."""
+        overrides = merge({"behaviors": {"Seeker": {"max_steps": ENDLESS}}}, arguments.pop("overrides", {}))
+        reply = self.launch(run_id, server, overrides=overrides, **arguments)
+        until(lambda: self.ask("export_model", run_id=run_id).get("latest_model"), 600)
+        return reply
+
+    def finish(self, run_id, server=None):
+        return (server or self.server).ok("wait_for_completion", run_id=run_id, timeout=600, return_if_broken=False)
+
+    def train(self, run_id, **arguments):
+        self.launch(run_id, **arguments)
+        ended = self.finish(run_id)
+        assert ended["completed"], ended
+        return ended
+
+    def status(self, run_id):
+        return self.ask("get_run_status", run_id=run_id)
+
+    def attempt(self, run_id):
+        return read_record(self.results / run_id).attempts[-1]
+
+    def log(self, run_id, **arguments):
+        return "\n".join(self.ask("get_training_logs", run_id=run_id, last_n_lines=-1, **arguments)["log_lines"])
+
+    def processes(self, role=None):
+        inside = (self.root, self.results.resolve(), self.settings.store)
+        return [
+            process
+            for process, mark in processes.marked()
+            if role in (None, mark.role) and any(Path(mark.folder).is_relative_to(folder) for folder in inside)
+        ]
+
+    def players(self):
+        return [
+            process for process in self.processes("trainer") if "--mlagents-port" in processes.command_line(process)
+        ]
+
+    def power_cut(self):
+        for role in ("driver", "supervisor", None, None):
+            processes.kill(self.processes(role))
+
+    def spawn(self, *command, **options):
+        """A process of the test's own, such as a trainer started by hand."""
+        usual = {"cwd": self.root, "env": self.env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._children.append(subprocess.Popen([str(word) for word in command], **usual | options))
+        return self._children[-1]
+
+    def command(self, *words):
+        command = [sys.executable, "-m", "mlagents_mcp", *map(str, words)]
+        options = {"cwd": self.root, "env": self.env | {"COLUMNS": "120"}, "stdin": subprocess.DEVNULL}
+        return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
