@@ -81,8 +81,8 @@ def test_wiring_is_found_outside_the_agents_own_file(agent, script, tmp_path, pl
 
 
 @pytest.mark.parametrize("options", [{"script_source": None}, {"base": "AgentFromAPlugin"}])
-def test_an_agent_without_source_can_match_but_never_mismatch(agent, options):
-    assert verdicts(agent(**options)) == ["match", "unknown", "unknown", "unknown"]
+def test_without_an_agents_source_its_serialized_sizes_are_trusted(agent, options):
+    assert verdicts(agent(**options)) == ["match", "mismatch", "mismatch", "mismatch"]
 
 
 def test_another_component_without_source_can_only_add(agent):

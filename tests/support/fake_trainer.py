@@ -89,9 +89,8 @@ class Trainer:
                     "Losses/Policy Loss": 1,
                 }
                 append_events(events, [(self.step, scalars)], start=time.time(), gap=0)
-                say(
-                    f"{self.name}. Step: {self.step}. Time Elapsed: 1 s. Mean Reward: {reward:.3f}. Std of Reward: 0.500. Training."
-                )
+                rewards = f"Mean Reward: {reward:.3f}. Std of Reward: 0.500"
+                say(f"{self.name}. Step: {self.step}. Time Elapsed: 1 s. {rewards}. Training.")
             if self.step % self.settings["checkpoint_interval"] == 0:
                 self.checkpoint()
 

@@ -23,6 +23,7 @@ _OWN = {
     "campaign start": ("files.start_campaign", "Start a campaign from a YAML file, or continue one by name.", "Runs"),
     "call": ("files.call", "Call any tool with JSON arguments.", "Scripts"),
 }
+COMMAND_NAMES = (*COMMANDS, *_OWN)
 _FAMILIES = {"config": ("Show or edit a trainer config.", "Set up"), "campaign": ("Queues, chains and sweeps.", "Runs")}
 _GROUPS = {
     name: Group(name, sort_key=place) for place, name in enumerate(("Set up", "Runs", "Look", "Models", "Scripts"))

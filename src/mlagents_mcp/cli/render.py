@@ -46,10 +46,12 @@ _LAYOUTS = {
         "agents:behavior_name,asset,verdict,reason other_models:path,observations,referenced_by unreadable"
     ),
     "plot_metrics": "path",
+    "restore_archived": "entries:archive_id,kind,origin,bytes total restored run_id path archived",
     "start_campaign": _CAMPAIGN,
     "get_campaign": _CAMPAIGN,
     "stop_campaign": _CAMPAIGN,
 }
+_COPIED = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
 _SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
 
 
@@ -116,10 +118,17 @@ def _label(key: str) -> str:
 
 
 def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], label: Callable[[str], str] = _label) -> Table:
-    table = Table(title=_label(title), title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        title=f"\n{_label(title)}",
+        title_justify="left",
+        title_style="bold",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        show_edge=False,
+    )
     shown = [column for column in columns if any(row.get(column) not in (None, []) for row in rows)]
     for column in shown:
-        table.add_column(Text(label(column)), overflow="fold")
+        table.add_column(Text(label(column)), overflow="fold", no_wrap=column in _COPIED)
     for row in rows:
         table.add_row(*(_cell(column, row.get(column)) for column in shown))
     return table

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +18,7 @@ from mlagents_mcp.host import machine
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.records import load
+from mlagents_mcp.runs.earlier_launches import check_earlier_launches
 from mlagents_mcp.runs.record import Pulse
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
@@ -83,33 +83,6 @@ def _script_findings(paths: list[Path], thorough: bool) -> tuple[Finding, ...]:
     return _in_player_logs(logs, _THOROUGH_BYTES // max(len(paths), 1) if thorough else _GLANCE_BYTES)
 
 
-def _stale_files(run: Run) -> Iterator[Finding]:
-    if run.attempt and run.record and not run.record.attempts[0].resumed:
-        return  # we start in an empty folder
-    stale: list[Path] = []
-    newest = run.curves(run.behavior(None)).launches
-    for behavior in run.behaviors:
-        checkpoints, curves = run.checkpoints(behavior), run.curves(behavior)
-        final = checkpoints.final_file
-        # A behavior that the game no longer has: no scalars, and nothing written since the run's own first launch.
-        if (
-            newest
-            and not curves.scalars
-            and max((one.started for one in curves.launches), default=0) < newest[0].started - 60
-        ):
-            stale += [*([final] if final else []), *(path for one in checkpoints.listed for path in one.files)]
-        stale += checkpoints.stale
-    if stale:
-        names = ", ".join(str(path.relative_to(run.files.path)) for path in stale[:4])
-        yield Finding(
-            "stale_files",
-            "warning",
-            "The folder holds models from an earlier run with the same id.",
-            f"{len(stale)} files, among them {names}.",
-            "Take models from export_model, which passes over them, and not from the folder by hand.",
-        )
-
-
 def examine(run: Run, *, thorough: bool = False, only: str | None = None) -> tuple[Health, list[Finding]]:
     state, console = run.state, run.console
     logs = _player_logs(run)
@@ -128,7 +101,7 @@ def examine(run: Run, *, thorough: bool = False, only: str | None = None) -> tup
     )
     found = [*state.findings, *check_console(facts), *_pace(facts), *check_episodes(facts)]
     found += [finding for behavior in facts.behaviors if not undone for finding in check_learning(behavior)]
-    found += [*_script_findings(logs, thorough), *_stale_files(run)]
+    found += [*_script_findings(logs, thorough), *check_earlier_launches(run)]
     if facts.liveness:
         found += check_running_out(facts.liveness)
     if state.inferred and state.status == "failed":

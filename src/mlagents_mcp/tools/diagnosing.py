@@ -67,10 +67,7 @@ def _learning(run: Run, behavior: str | None, key: str) -> str:
     changed = last_lesson_change(curves)
     shape = shape_of(series, changed)
     if shape is None:
-        return (
-            f"{key} is at {now:.3f}, from {series.values[0]:.3f} at first; "
-            "there are too few summaries to judge a trend."
-        )
+        return f"{key} began at {series.values[0]:.3f} and is lately {now:.3f}. It is too early to judge a trend."
     change = f"{key} went from {shape.means[0]:.3f} to {shape.means[-1]:.3f}{' in this lesson' if changed else ''}"
     if shape.improved:
         return f"It has learned: {change}, and {'has levelled off' if shape.flat_lately else 'is still rising'}."

@@ -72,7 +72,7 @@ def _from_command(project: Project, command: str) -> Trainer:
         first, *rest = split_command(command)
     except ValueError:
         return _wrong("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
-    program = shutil.which(project.path(first) if os.path.dirname(first) else first)
+    program = shutil.which(str(project.path(first)) if os.path.dirname(first) else first)
     if program is None:
         return _wrong("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
     if not rest:

@@ -19,7 +19,7 @@ Open = Literal[
     "actions",  # Code replaces the saved actions.
     "more_actions",  # An actuator adds to them.
     "order",  # The order of the observations is not certain.
-    "unread_agent",  # The agent's source was not found, so it might change anything.
+    "unread_agent",  # The agent's source was not found. Its serialized sizes are still trusted.
     "unread_sensor",  # A component without source might add observations,
     "unread_actuator",  # or actions.
 ]

@@ -92,7 +92,8 @@ def _described(version: str | None, source: str, academy: bytes = b"") -> Packag
     if not numbers:
         return Package(None, source, stated[1] if stated else None)
     major, minor = int(numbers[1]), int(numbers[2])
-    known = _API_OF_VERSION_1.get(minor) if major == 1 else "1.5.0" if 2 <= major <= 4 else None
+    # Before 1.0 the API had the package's own number.
+    known = {0: f"0.{minor}.0", 1: _API_OF_VERSION_1.get(minor), **dict.fromkeys((2, 3, 4), "1.5.0")}.get(major)
     return Package(version, source, stated[1] if stated else known, channels_first=major >= 3)
 
 

@@ -1,0 +1,99 @@
+"""The real trainer as a job of a real Slurm."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support.workspace import ENDLESS, snapshot, until
+
+pytestmark = pytest.mark.skipif(not os.environ.get("MLAGENTS_TEST_SLURM"), reason="needs a Slurm cluster (.ci/slurm)")
+
+ON_SLURM = {"executor": "slurm"}
+
+
+@pytest.fixture(autouse=True)
+def empty_queue():
+    yield
+    subprocess.run(["scancel", "--me", "--signal=KILL", "--full"], check=True)
+    subprocess.run(["scancel", "--me"], check=True)
+    until(lambda: not subprocess.run(["squeue", "--noheader"], capture_output=True, check=True).stdout)
+
+
+def test_a_campaign_runs_as_jobs_and_names_stay_text(real):
+    first = "wälk %j $(touch pwned) 'x'"
+    jobs = [real.job(first), real.job("run", init_from=first)]
+    options = {"partition": "main", "memory": "2G", "time": "10", "setup": ["echo done >> setup.txt"]}
+    server = real.serve()
+    server.ok("start_campaign", name="chain", jobs=jobs, executor="slurm", slurm=options)
+    server.kill()
+    assert real.server.ok("get_campaign", name="chain", wait_timeout=600)["status"] == "completed"
+    assert real.status(first)["slurm_job"] != real.status("run")["slurm_job"] and "Initializing from" in real.log("run")
+    assert (real.root / "setup.txt").read_text() == "done\ndone\n" and not list(real.root.rglob("pwned"))
+
+
+def test_a_stop_and_a_plain_scancel_both_save_and_can_be_resumed(real):
+    real.launch_endless("run", **ON_SLURM, max_resumes=3)
+    stopped = real.server.ok("stop_training", run_id="run")
+    assert (stopped["model_saved"], stopped["end_reason"]) == (True, "requested")
+    resumed = real.server.ok("resume_training", run_id="run", wait_timeout=600)
+    until(lambda: real.status("run")["current_step"] > stopped["final_step"] + 500)
+    subprocess.run(["scancel", resumed["slurm_job"]], check=True)
+    ended = real.finish("run")
+    assert (ended["status"], ended["end_reason"], real.status("run")["attempts"]) == ("stopped", "interrupted", 2)
+    assert real.ask("export_model", run_id="run")["final_step"] > stopped["final_step"] + 500
+
+
+def test_the_time_limit_saves_and_the_run_goes_on_in_a_new_job(real):
+    first = real.launch_endless("run", slurm={"time": "1"}, max_resumes=1)["slurm_job"]
+    ended = real.finish("run")
+    assert (ended["status"], ended["end_reason"]) == ("stopped", "interrupted") and "time limit" in ended["detail"]
+    assert real.status("run")["slurm_job"] != first and real.log("run").count("] Copied ") == 2
+    assert real.ask("export_model", run_id="run")["final_step"] >= ended["final_step"]
+
+
+def test_a_preempted_run_saves_waits_with_slurms_reason_and_resumes(real):
+    real.launch_endless("run", **ON_SLURM, max_resumes=1)
+    rival = [
+        "sbatch",
+        "--parsable",
+        "--partition=urgent",
+        "--cpus-per-task=8",
+        "--output=/dev/null",
+        "--wrap=sleep 600",
+    ]
+    urgent = subprocess.run(rival, capture_output=True, text=True, check=True).stdout.strip()
+    until(lambda: (status := real.status("run"))["phase"] == "queued" and "is pending: " in status["detail"])
+    saved = real.ask("export_model", run_id="run")["final_step"]
+    subprocess.run(["scancel", urgent], check=True)
+    until(lambda: f"Resuming training from step {saved}" in real.log("run"))
+    assert real.server.ok("stop_training", run_id="run")["model_saved"]
+
+
+def test_a_rejected_job_changes_nothing_and_a_pending_one_can_be_stopped(real):
+    job = real.job("run", overrides={"behaviors.Seeker.max_steps": ENDLESS})
+    before = snapshot(real.root)
+    rejected = real.server("force_training", **job, slurm={"partition": "absent"})
+    assert rejected["code"] == "slurm_rejected" and "partition" in rejected["error"] and snapshot(real.root) == before
+    subprocess.run(["sbatch", "--cpus-per-task=8", "--output=/dev/null", "--wrap=sleep 600"], check=True)
+    assert real.server.ok("force_training", **job, **ON_SLURM, wait=False)["phase"] == "queued"
+    stopped = real.server.ok("stop_training", run_id="run")
+    assert (stopped["status"], stopped["model_saved"]) == ("stopped", False)
+
+
+def test_a_setup_line_that_fails_is_the_cause(real):
+    reply = real.server("force_training", **real.job("run"), slurm={"setup": ["module load absent"]}, wait_timeout=600)
+    assert reply["status"] == "failed" and "`setup`" in reply["fix"] and "module" in reply["findings"][0]["evidence"]
+
+
+def test_an_unreachable_controller_does_not_make_a_run_lost(real):
+    real.launch_endless("run", **ON_SLURM)
+    controller = int(os.environ["MLAGENTS_TEST_SLURMCTLD"])
+    os.kill(controller, signal.SIGSTOP)
+    try:
+        status = until(lambda: "cannot be reached" in (seen := real.status("run")).get("detail", "") and seen)
+        assert (status["status"], status["phase"], status["health"]) == ("running", "training", "ok")
+    finally:
+        os.kill(controller, signal.SIGCONT)
+    assert real.server.ok("stop_training", run_id="run")["model_saved"]

@@ -1,0 +1,46 @@
+"""The Windows build of the real trainer."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.unity import write_agent_prefab, write_model
+from support.workspace import ENDLESS, Workspace, until
+
+pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows or Wine (.ci/windows)")
+
+
+def test_a_run_outlives_its_launcher_stops_with_a_save_resumes_and_ships(tmp_path, trainer_prefix, shared_folder):
+    with Workspace(tmp_path / "Mein Spiel (é) & co", trainer_prefix, shared_folder / "cache") as real:
+        config, build, brain = real.config(max_steps=ENDLESS), real.build(), real.root / "Assets/Brain.onnx"
+        write_agent_prefab(real.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_model(brain))
+        launch = real.command("train", config, "läuft", "--env-path", build, "--wait-timeout", 600, "--json")
+        launched = json.loads(launch.stdout)
+        assert launched["ready"] and build.endswith(".exe") and launched["trainer"].endswith("mlagents-learn.exe")
+        assert real.server.ok("wait_for_first_metrics", run_id="läuft")["first_step"] == 500
+
+        stopped = real.server.ok("stop_training", run_id="läuft")
+        assert (stopped["model_saved"], stopped["return_code"]) == (True, 0) and not real.processes("trainer")
+        assert real.log("läuft").count("Learning was interrupted") == 1
+
+        resumed = real.server.ok("resume_training", run_id="läuft", extra_steps=500, wait_timeout=600)
+        assert resumed["resumed_from"] == {"Seeker": stopped["final_step"]} and real.finish("läuft")["completed"]
+        assert real.server.ok("evaluate_model", run_id="läuft", episodes=16)["episodes"] == 16
+        real.server.ok("deploy_model", run_id="läuft")
+        assert brain.read_bytes() == Path(real.ask("export_model", run_id="läuft")["final_model"]).read_bytes()
+        until(lambda: not real.processes())
+
+
+def test_the_demo_learns(real):
+    done = real.command("demo", real.root / "demo")
+    assert done.returncode == 0, done.stdout + done.stderr
+    real.env["MLAGENTS_RESULTS_DIR"] = str(real.root / "demo" / "results")
+    assert real.status("demo")["latest_reward"] > 0.5
+
+
+def test_a_run_is_replaced_while_tensorboard_reads_it(real):
+    real.train("run", overrides={"behaviors.Seeker.max_steps": 600})
+    url = real.server.ok("tensorboard", action="start")["url"]
+    assert real.launch("run")["archived"] and real.server.ok("tensorboard", action="status")["url"] == url
