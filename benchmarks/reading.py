@@ -1,85 +1,73 @@
-"""A long run to read, and the time that TensorBoard's two loaders take over it."""
+"""Reading a long run through get_metrics, side by side with TensorBoard's two loaders."""
 
-import random
-import re
-import subprocess
-import sys
-import time
-from pathlib import Path
+import os
+import shutil
+from collections.abc import Iterator
+from statistics import median
 
-from mlagents_mcp.metrics.series import ENTROPY, EPISODE_LENGTH, REWARD
+from long_run import accumulator_seconds, append_summary, make_run, rust_loader_seconds
+from measuring import Row, call_seconds, ms, scratch_project
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.events import append_events, write_events
+from support.client import Server
+from support.workspace import Workspace
 
-BEHAVIOR = "Bench"
-SUMMARY_FREQ = 10_000
-
-_START, _GAP = 1_700_000_000.0, 10.0
-_BUCKETS = 570  # With the ten scalars, 9.8 KB a summary.
-_OTHER_TAGS = (
-    EPISODE_LENGTH,
-    ENTROPY,
-    "Policy/Extrinsic Reward",
-    "Policy/Extrinsic Value Estimate",
-    "Policy/Learning Rate",
-    "Policy/Epsilon",
-    "Policy/Beta",
-    "Losses/Policy Loss",
-    "Losses/Value Loss",
-)
-_SECONDS_IN = {"s": 1.0, "ms": 1e-3, "µs": 1e-6}
-# Counted here, because reading the run to find its last step would warm the cache that is being measured.
-_written: dict[Path, int] = {}
+_SUMMARIES = 4500
+_REPEATS, _POLLS, _MANY_RUNS = 7, 101, 200
 
 
-def make_run(run_folder: Path, summaries: int) -> None:
-    """4,500 summaries make 44 MB."""
-    write_events(run_folder / BEHAVIOR, [], start=_START, settings="\ttrainer_type:\tppo")
-    _written[run_folder] = 0
-    _append(run_folder, summaries)
+def _new_server(project: Workspace) -> Server:
+    """Past its imports, which TensorBoard's reader is not charged for either."""
+    server = project.serve()
+    for _ in range(2):
+        call_seconds(server, "get_metrics", run_id="tiny")
+    return server
 
 
-def append_summary(run_folder: Path) -> None:
-    """To a run that this process made."""
-    _append(run_folder, 1)
+def _first_and_second_read(project: Workspace) -> list[float]:
+    shutil.rmtree(project.env["MLAGENTS_CACHE_DIR"], ignore_errors=True)
+    taken = []
+    for _ in range(2):
+        server = _new_server(project)
+        taken.append(call_seconds(server, "get_metrics", run_id="long"))
+        server.close()
+    return taken
 
 
-def accumulator_seconds(run_folder: Path) -> float:
-    """TensorBoard's Python reader with its default settings, not counting its import."""
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    began = time.perf_counter()
-    EventAccumulator(str(run_folder / BEHAVIOR)).Reload().Scalars(REWARD)
-    return time.perf_counter() - began
+def _poll(project: Workspace, server: Server, run_id: str) -> float:
+    append_summary(project.results / run_id)
+    return call_seconds(server, "get_metrics", run_id=run_id)
 
 
-def rust_loader_seconds(run_folder: Path) -> float:
-    """One load cycle with checksums, by the loader's own clock: its start and its replies are not counted."""
-    import tensorboard_data_server
+def measure() -> Iterator[Row]:
+    with scratch_project() as project:
+        for run_id, summaries in (("tiny", 20), ("long", _SUMMARIES), ("longer", 10 * _SUMMARIES)):
+            make_run(project.results / run_id, summaries)
+        os.sync()
+        long = project.results / "long"
+        rounds = [
+            (*_first_and_second_read(project), rust_loader_seconds(long), accumulator_seconds(long))
+            for _ in range(_REPEATS)
+        ]
+        first, second, rust, python = map(median, zip(*rounds, strict=True))
+        measured = f"{python / first:.0f} times faster than `EventAccumulator` ({ms(first)}, {ms(python)})"
+        yield Row("First read of 44 MB, checksums on", measured, "30 times", python >= 30 * first)
+        measured = f"{first / rust:.2f} times the Rust loader's {ms(rust)}"
+        yield Row("The same", measured, "1.5 times", first <= 1.5 * rust)
+        measured = f"{second / first:.2f} of the first read ({ms(second)})"
+        yield Row("The same from a new process", measured, "0.2", second <= 0.2 * first)
 
-    command = [tensorboard_data_server.server_binary(), "--logdir", str(run_folder), "--checksum", "--reload", "once"]
-    command += ["--host", "127.0.0.1", "--port", "0", "--die-after-stdin", "--verbose"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, encoding="utf-8", **pipes) as loader:
-        try:
-            for line in loader.stderr:
-                if took := re.search(r"Finished load cycle \(([\d.]+)(s|ms|µs)\)", line):
-                    return float(took[1]) * _SECONDS_IN[took[2]]
-        finally:
-            loader.kill()
-    raise RuntimeError("tensorboard-data-server ended before it had loaded the run.")
+        server = _new_server(project)
+        polls = [[_poll(project, server, run_id) for run_id in ("long", "longer")] for _ in range(_POLLS)]
+        poll, longer_poll = map(median, zip(*polls, strict=True))
+        measured = f"{python / poll:,.0f} times faster than `EventAccumulator` ({ms(poll)})"
+        yield Row("A poll after one more summary", measured, "500 times", python >= 500 * poll)
+        measured = f"{longer_poll / poll:.2f} times that at 44 MB"
+        yield Row("The same at 440 MB", measured, "No slower, within 10% of noise", longer_poll <= 1.1 * poll)
 
-
-def _append(run_folder: Path, count: int) -> None:
-    done = _written[run_folder]
-    noise = random.Random(done)
-    steps = [SUMMARY_FREQ * (done + n + 1) for n in range(count)]
-    episodes = {step: [step / (step + 5e6) + noise.gauss(0, 0.3) for _ in range(8)] for step in steps}
-    summaries = (
-        (step, {REWARD: sum(rewards) / len(rewards), **{tag: noise.random() for tag in _OTHER_TAGS}})
-        for step, rewards in episodes.items()
-    )
-    (path,) = (run_folder / BEHAVIOR).iterdir()
-    append_events(path, summaries, start=_START + _GAP * done, gap=_GAP, episodes=episodes, buckets=_BUCKETS)
-    _written[run_folder] += count
+        after_one = server.process.memory_info().rss / 1e6
+        for number in range(_MANY_RUNS):
+            shutil.copytree(long, project.results / f"copy-{number}", copy_function=os.link)
+            call_seconds(server, "get_metrics", run_id=f"copy-{number}")
+        after_many = server.process.memory_info().rss / 1e6
+        measured = f"{after_one:.0f} MB after the 440 MB run; {after_many:.0f} MB after {_MANY_RUNS} more of 44 MB"
+        yield Row("The server's memory", measured, "200 MB, and bounded", max(after_one, after_many) < 200)

@@ -27,6 +27,7 @@ from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.console import Console
 
 _SUPERVISOR_SECONDS = 60.0
+_USUAL_TAKEOVER_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -169,16 +170,20 @@ def _hand_over(project: Project, folder: Path, attempt: Attempt, archived: str |
         _record_failure(files, attempt, failure.as_finding())
         failure.details |= {"archived": archived} if archived else {}
         raise failure from None
-    # Not to be cancelled: the locks must be held until the supervisor has taken over.
-    for _ in Progress().polling(0 if attempt.settings.slurm else _SUPERVISOR_SECONDS, 0.02):
-        record = read_record(folder)
-        if record is None or record.attempts[-1].process or record.attempts[-1].outcome:
-            break
-        if files.attempt(attempt.number).supervisor_log.stat().st_size and not processes.bearing(
-            attempt.mark("supervisor")
-        ):
-            break
+    if attempt.settings.slurm is None:
+        _await_takeover(files, attempt)
     return outlives
+
+
+def _await_takeover(files: RunFiles, attempt: Attempt) -> None:
+    """Not to be cancelled: the locks must be held until the supervisor has its ports."""
+    began = time.monotonic()
+    for _ in Progress().polling(_SUPERVISOR_SECONDS, 0.02):
+        record = read_record(files.path)
+        if record is None or record.attempts[-1].process or record.attempts[-1].outcome:
+            return
+        if time.monotonic() - began > _USUAL_TAKEOVER_SECONDS and not processes.bearing(attempt.mark("supervisor")):
+            return
 
 
 def _record_failure(files: RunFiles, attempt: Attempt, finding: Finding) -> None:
