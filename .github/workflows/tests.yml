@@ -1,0 +1,33 @@
+name: Tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-latest, tests: tests }
+          - { os: macos-latest, tests: tests }
+          - { os: windows-latest, tests: tests/fast tests/windows }
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    env:
+      UV_NO_SYNC: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - run: uv venv --python 3.11
+      - run: uv pip install --constraint constraints.txt --group dev --editable .
+      - run: uv run ruff check
+      - run: uv run mypy
+      - run: uv run lint-imports
+      - run: uv run mlagents-mcp demo
+      - run: uv run pytest ${{ matrix.tests }}

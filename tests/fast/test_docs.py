@@ -1,0 +1,53 @@
+import json
+import re
+import shlex
+
+import pytest
+
+from mlagents_mcp import __version__
+from mlagents_mcp.cli.app import COMMAND_NAMES, build
+from mlagents_mcp.cli.files import read_campaign
+from mlagents_mcp.tools.calling import parse_arguments
+from mlagents_mcp.tools.catalog import TOOLS
+from support.interface import all_codes, all_settings
+from support.tools_page import PAGE, page
+
+ROOT = PAGE.parents[1]
+PAGES = {path: path.read_text(encoding="utf-8") for path in (*ROOT.glob("*.md"), *PAGE.parent.glob("*.md"))}
+
+
+def test_the_page_of_tools_is_current():
+    assert PAGES[PAGE] == page(), "Run: uv run python tests/support/tools_page.py"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("troubleshooting", all_codes()), ("settings", all_settings()), ("command-line", COMMAND_NAMES)],
+)
+def test_a_reference_page_leaves_nothing_out(name, words):
+    assert [word for word in words if f"`{word}" not in PAGES[PAGE.with_stem(name)]] == []
+
+
+def test_links_lead_somewhere():
+    links = [(path, link) for path, text in PAGES.items() for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
+    assert links and [(path.name, link) for path, link in links if not (path.parent / link).exists()] == []
+
+
+def test_every_command_shown_is_understood():
+    lines = re.findall(r"^(?:\$ )?(?:uv run )?mlagents-mcp (.+)", "\n".join(PAGES.values()).replace("\\\n", ""), re.M)
+    for line in lines:
+        words = shlex.split(line.partition(" > ")[0], comments=True)
+        build(words).parse_args(words, exit_on_error=False)
+    assert len(lines) > 20
+
+
+def test_every_campaign_file_shown_is_understood(tmp_path):
+    files = re.findall(r"```yaml\n(.+?)```", PAGES[PAGE.with_stem("campaigns")], re.S)
+    for text in files:
+        (tmp_path / "campaign.yaml").write_text(text)
+        parse_arguments(TOOLS["start_campaign"], read_campaign(tmp_path / "campaign.yaml"))
+    assert files
+
+
+def test_the_plugin_has_the_packages_version():
+    assert json.loads((ROOT / ".claude-plugin/plugin.json").read_text())["version"] == __version__
