@@ -25,7 +25,7 @@ def _type(schema):
         return " or ".join(_type(one) for one in schema["anyOf"] if one.get("type") != "null")
     if "enum" in schema:
         return ", ".join(f"`{value}`" for value in schema["enum"])
-    return f"list of {_type(schema['items'])}s" if schema.get("items") else schema.get("type", "any")
+    return f"list of {schema['items'].get('type', 'value')}s" if "items" in schema else schema["type"]
 
 
 def _rows(schema, prefix=""):

@@ -164,10 +164,10 @@ class Driver:
                     if job.run_id not in live and not (self._project.results / job.run_id).exists():
                         hold_place(self._campaign, job)
                         pending.append(job)
-        for job in pending:
-            if self._parents_succeeded(job) and self._has_room(job, live):
-                self._launch(job)
-                break  # one at a time: each launch changes how much room there is
+        # In order, so that small jobs cannot starve a large one; and one at a time, as each changes the room left.
+        ready = [job for job in pending if self._parents_succeeded(job)]
+        if ready and self._has_room(ready[0], live):
+            self._launch(ready[0])
 
     def _parents_succeeded(self, job: Job) -> bool:
         parents = parents_of(job, {one.run_id for one in self._request.jobs or []})

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from mlagents_mcp.runs.request import Arguments, Executor, Force, SlurmOptions
 
 MAX_RUNS = 1000
+
+# Any value of a config. The kinds are spelled out, since strict clients refuse an empty schema.
+_KINDS = [{"type": kind} for kind in ("number", "string", "boolean", "object", "null")]
+_Choice = Annotated[Any, WithJsonSchema({"anyOf": [*_KINDS, {"type": "array", "items": {"type": "string"}}]})]
 
 
 class Job(Force):
@@ -23,7 +27,7 @@ class Dimension(Arguments):
     low: int | float | None = Field(default=None, description="Lowest value.")
     high: int | float | None = Field(default=None, description="Highest value.")
     log: bool = Field(default=False, description="Search on a log scale.")
-    choices: list[Any] | None = Field(
+    choices: list[_Choice] | None = Field(
         default=None, min_length=1, description="Values to choose from, in place of a range."
     )
 

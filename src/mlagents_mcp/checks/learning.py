@@ -37,6 +37,11 @@ class Shape:
         return self.means[-1] - self.means[0] > self.margin
 
     @property
+    def still_rising(self) -> bool:
+        last_quarter = self.means[-1] - self.means[-1 - len(self.means) // 4]
+        return last_quarter > max(self.margin / 4, 0.03 * self.gain)
+
+    @property
     def flat_lately(self) -> bool:
         half = len(self.means) // 2
         return fmean(self.means[-2:]) - fmean(self.means[half - 1 : half + 1]) <= max(self.margin / 2, 0.02 * self.gain)
@@ -80,25 +85,26 @@ def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
     elif whole and not behavior.settings["self_play"]:
         changed = last_lesson_change(curves)
         if lesson := shape_of(curves.scalars[key], changed):
-            yield from list(_collapse(behavior.name, key, lesson)) or _plateau(behavior, key, lesson, bool(changed))
+            yield from list(_collapse(behavior, key, lesson)) or _plateau(behavior, key, lesson, bool(changed))
         if not changed:
             yield from _entropy_collapse(behavior, whole)
     yield from _lesson_stuck(behavior)
 
 
-def _collapse(name: str, key: str, shape: Shape) -> Iterator[Finding]:
+def _collapse(behavior: BehaviorFacts, key: str, shape: Shape) -> Iterator[Finding]:
     peak = max(shape.means)
     at = shape.means.index(peak)
     rise, drop = peak - min(shape.means[: at + 1]), peak - max(shape.means[-2:])
     # A warm start begins at its peak, and has only its own size to measure a fall against.
     if drop > 1.5 * shape.margin and drop > 0.5 * (rise if rise > shape.margin else 2 * abs(peak)):
+        start = "the same init_from" if behavior.warm_started and at == 0 else "init_from={run_id, checkpoint: 'best'}"
         yield Finding(
             "reward_collapse",
             "warning",
-            f"{name} has lost most of what it had learned.",
+            f"{behavior.name} has lost most of what it had learned.",
             f"{key} was {peak:.3f} near step {shape.steps[at]:,} and is now {shape.means[-1]:.3f}.",
-            "Rewind: start a new run with init_from={run_id, checkpoint: 'best'} and a third of the learning_rate in "
-            "overrides. If the game changed at that step, look there first.",
+            f"Start a new run with {start} and a much lower learning_rate. "
+            "If the game changed at that step, look there first.",
         )
 
 

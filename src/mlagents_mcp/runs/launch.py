@@ -183,6 +183,9 @@ def _await_takeover(files: RunFiles, attempt: Attempt) -> None:
         if record is None or record.attempts[-1].process or record.attempts[-1].outcome:
             return
         if time.monotonic() - began > _USUAL_TAKEOVER_SECONDS and not processes.bearing(attempt.mark("supervisor")):
+            if read_record(files.path) == record:
+                record.attempts[-1].launcher = None  # or the run would count as starting for as long as we live
+                record.save(files.record)
             return
 
 

@@ -70,11 +70,9 @@ def _learning(run: Run, behavior: str | None, key: str) -> str:
         return f"{key} began at {series.values[0]:.3f} and is lately {now:.3f}. It is too early to judge a trend."
     change = f"{key} went from {shape.means[0]:.3f} to {shape.means[-1]:.3f}{' in this lesson' if changed else ''}"
     if shape.improved:
-        return f"It has learned: {change}, and {'has levelled off' if shape.flat_lately else 'is still rising'}."
-    return (
-        f"{change}, which is "
-        f"{'a real fall' if shape.means[0] - shape.means[-1] > shape.margin else 'within its noise'}."
-    )
+        return f"It has learned: {change}, and {'is still rising' if shape.still_rising else 'has levelled off'}."
+    fell = shape.means[0] - shape.means[-1] > shape.margin
+    return f"{change}, which is {'a real fall' if fell else 'within its noise'}."
 
 
 def get_telemetry(project: Project, args: OfRun, _: Progress) -> replies.Telemetry:
