@@ -1,5 +1,6 @@
 """The one exception for failures that a user can expect and mend."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -19,6 +20,18 @@ class Failure(Exception):
 
     def as_finding(self) -> Finding:
         return Finding(self.code, "error", self.message, str(self.details.get("evidence", "")), self.fix)
+
+
+def as_failure(problem: Failure | OSError) -> Failure:
+    if isinstance(problem, Failure):
+        return problem
+    message = f"{problem.strerror or problem}{f': {problem.filename}' if problem.filename else ''}."
+    if problem.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Failure("disk_full", message, "Free some space, and try again. prune_runs shows what can go.")
+    if isinstance(problem, PermissionError) or problem.errno == errno.EROFS:
+        fix = "Make it writable, or close the program that holds it open, and try again."
+        return Failure("permission_denied", message, fix)
+    return Failure("file_error", message, "Check that path, and try again.")
 
 
 def refuse_on_error(findings: Iterable[Finding], ignore: Iterable[str] = ()) -> None:

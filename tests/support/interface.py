@@ -20,7 +20,7 @@ def source_text():
 
 
 def all_codes():
-    return {first or second for first, second in _CODE.findall(source_text())} | {"unknown_argument"}
+    return {first or second for first, second in _CODE.findall(source_text())}
 
 
 def all_settings():

@@ -1,15 +1,18 @@
 """Whether there is room for one more run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.checks.resources import usual_memory
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.machine import GIB, Machine
 from mlagents_mcp.project import Project
 from mlagents_mcp.records import load
-from mlagents_mcp.runs.record import Pulse, RunFiles, read_record
+from mlagents_mcp.runs import launch
+from mlagents_mcp.runs.record import Pulse, RunFiles, Settings, read_record
+from mlagents_mcp.runs.run import Run
 from mlagents_mcp.trainer.arguments import Game
 
 _USUAL_RESERVE_GB = 1.0
@@ -44,13 +47,26 @@ class MemoryUse:
                     peaks[run_id] = seen.peak_memory if seen else 0
                     if attempt.ready:  # before that its players had not loaded
                         game = attempt.settings.game
-                        self._most[game.env_path] = max(
-                            self._most.get(game.env_path, 0), peaks[run_id] / (game.num_envs + 1)
-                        )
+                        each = peaks[run_id] / (game.num_envs + 1)
+                        self._most[game.env_path] = max(self._most.get(game.env_path, 0), each)
         return peaks
 
-    def estimate(self, game: Game) -> int:
+    def _estimate(self, game: Game) -> int:
         return int(self._most.get(game.env_path, 0) * (game.num_envs + 1)) or usual_memory(game.num_envs)
+
+    def _demand(self, settings: Settings, held: int = 0) -> Demand:
+        return Demand(settings.game.num_envs, self._estimate(settings.game), settings.slurm is not None, held)
+
+    def demands(self, live: Collection[Run]) -> list[Demand]:
+        peaks = self.learn(run.id for run in live)
+        return [self._demand(run.attempt.settings, peaks.get(run.id, 0)) for run in live if run.attempt]
+
+    def demand_of(self, job: Job) -> Demand:
+        try:
+            named = job.model_copy(update={"run_id": job.run_id or "trial"})
+            return self._demand(launch.plan_force(self._project, named).settings)
+        except Failure:  # the launch will fail in the same way, and record why
+            return Demand(1, usual_memory(1))
 
 
 def why_wait(
@@ -70,7 +86,5 @@ def why_wait(
     reserve = _USUAL_RESERVE_GB if min_free_gb is None else min_free_gb
     # With nothing of ours to wait for, only a reserve that the user set is a reason not to try.
     if left < reserve * GIB and (here or min_free_gb):
-        return (
-            f"memory: the next run takes about {wanted.memory / GIB:.1f} GB, and would leave under {reserve:g} GB free"
-        )
+        return f"memory: the next run takes about {wanted.memory / GIB:.1f} GB, and {reserve:g} GB is to stay free"
     return None

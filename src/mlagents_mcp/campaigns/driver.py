@@ -5,13 +5,13 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mlagents_mcp.campaigns.capacity import Demand, MemoryUse, why_wait
+from mlagents_mcp.campaigns.capacity import MemoryUse, why_wait
 from mlagents_mcp.campaigns.leaderboard import leaderboard
 from mlagents_mcp.campaigns.places import STOPPED_WITH_CAMPAIGN, close_place, hold_place, is_unfinished, score_of
 from mlagents_mcp.campaigns.planning import parents_of, with_campaign_settings
 from mlagents_mcp.campaigns.record import Campaign, Ending, Result
 from mlagents_mcp.campaigns.request import Job
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.errors import Failure, as_failure
 from mlagents_mcp.host import machine, processes, spawn
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
@@ -21,8 +21,7 @@ from mlagents_mcp.runs.presence import Census
 from mlagents_mcp.runs.record import Outcome, StopRequest
 from mlagents_mcp.runs.request import Resume
 from mlagents_mcp.runs.run import Run
-from mlagents_mcp.runs.status import status_of
-from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.runs.status import EndReason, status_of
 
 if TYPE_CHECKING:
     from mlagents_mcp.campaigns.sweeping import Sweeping
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.5
 _BEAT_SECONDS = 5.0
 _PASSING_REFUSALS = ("busy", "slurm_unreachable")
+_OUT_OF_TIME = "Its campaign reached max_minutes."
+_DROPPED = "Its sweep dropped it: it trailed the trials that finished."
 
 
 class Driver:
@@ -69,7 +70,7 @@ class Driver:
         for run_id, result in list(ledger.results.items()):
             folder = self._project.results / run_id
             # The user may have mended and resumed a parent since, so whatever did not complete is looked at again.
-            if folder.is_dir() and (result.broken or status_of(result.end_reason) != "completed"):
+            if folder.is_dir() and not result.succeeded:
                 del ledger.results[run_id]
         for job in self._open_jobs():
             folder = self._project.results / job.run_id
@@ -87,13 +88,12 @@ class Driver:
             live, pending = self._look()
             limit = self._request.max_minutes
             over: Ending | None
+            open_ids = [*live, *(job.run_id for job in pending)]
             if self._campaign.stop_file.exists():
-                self._wind_down(live, pending, StopRequest(reason="requested", detail=STOPPED_WITH_CAMPAIGN))
+                self._stop(open_ids, "requested", STOPPED_WITH_CAMPAIGN)
                 over = Ending(status="stopped", reason="requested")
             elif limit and ledger.minutes_used >= limit:
-                self._wind_down(
-                    live, pending, StopRequest(reason="interrupted", detail="Its campaign reached max_minutes.")
-                )
+                self._stop(open_ids, "interrupted", _OUT_OF_TIME)
                 over = Ending(status="stopped", reason="time_limit", detail=f"It reached max_minutes, {limit:g}.")
             else:
                 self._advance(live, pending)
@@ -113,99 +113,82 @@ class Driver:
             run = Run(self._project, self._project.results / job.run_id, census)
             if not run.files.path.is_dir():
                 self._ledger.results[job.run_id] = Result(end_reason="requested")  # deleted by hand
-            elif (run.state.live and run.attempt is None and not run.state.inferred) or (
-                job.run_id in self._to_continue and not run.state.live
-            ):
+            elif self._awaits_launch(run):
                 pending.append(job)
             elif run.state.end_reason is None:
                 live[job.run_id] = run
             else:
-                self._memory.learn([job.run_id])
-                self._ledger.results[job.run_id] = Result(
-                    end_reason=run.state.end_reason,
-                    score=score_of(run, self._request.sweep.metric if self._request.sweep else None),
-                    broken=examine(run)[0] == "broken",
-                    steps=run.step(run.behavior(None)),
-                    rungs=self._sweeping.rungs(run) if self._sweeping else {},
-                )
-                if self._sweeping:
-                    self._sweeping.write_best_config()
+                self._note_end(run, run.state.end_reason)
         return live, pending
 
-    def _wind_down(self, live: dict[str, Run], pending: list[Job], request: StopRequest) -> None:
-        for run in (*live.values(), *(Run(self._project, self._project.results / job.run_id) for job in pending)):
+    def _awaits_launch(self, run: Run) -> bool:
+        if run.state.live:
+            return run.attempt is None and not run.state.inferred
+        return run.id in self._to_continue
+
+    def _note_end(self, run: Run, reason: EndReason) -> None:
+        self._memory.learn([run.id])
+        self._ledger.results[run.id] = Result(
+            end_reason=reason,
+            score=score_of(run, self._request.sweep.metric if self._request.sweep else None),
+            broken=examine(run)[0] == "broken",
+            steps=run.step(run.behavior(None)),
+            rungs=self._sweeping.rungs(run) if self._sweeping else {},
+        )
+        if self._sweeping:
+            self._sweeping.write_best_config()
+
+    def _stop(self, run_ids: list[str], reason: EndReason, detail: str) -> None:
+        for run in (Run(self._project, self._project.results / run_id) for run_id in run_ids):
             if run.state.live:
                 with suppress(Failure):
-                    ending.ask_to_stop(run, request)
+                    ending.ask_to_stop(run, StopRequest(reason=reason, detail=detail))
 
     def _advance(self, live: dict[str, Run], pending: list[Job]) -> None:
         self._ledger.waiting_for = ""
         if self._sweeping:
-            dropped = self._sweeping.hopeless(live)
-            request = StopRequest(
-                reason="stopped_early", detail="Its sweep dropped it: it trailed the trials that finished."
-            )
-            self._to_continue -= set(dropped)
-            self._wind_down(
-                {one: live[one] for one in dropped if one in live},
-                [job for job in pending if job.run_id in dropped],
-                request,
-            )
-            pending = [job for job in pending if job.run_id not in dropped]
-            # A trial is chosen only when it can start, so that it profits from every result before it.
-            if (
-                not pending
-                and self._sweeping.has_more
-                and self._has_room(with_campaign_settings(self._sweeping.job, self._request), live)
-            ):
-                self._sweeping.extend(live)
-                self._save()
-                for job in self._open_jobs():
-                    if job.run_id not in live and not (self._project.results / job.run_id).exists():
-                        hold_place(self._campaign, job)
-                        pending.append(job)
+            pending = self._steer(self._sweeping, live, pending)
         # In order, so that small jobs cannot starve a large one; and one at a time, as each changes the room left.
         ready = [job for job in pending if self._parents_succeeded(job)]
         if ready and self._has_room(ready[0], live):
             self._launch(ready[0])
 
+    def _steer(self, sweeping: "Sweeping", live: dict[str, Run], pending: list[Job]) -> list[Job]:
+        """Drops hopeless trials and adds the next. Gives the jobs that are then still to launch."""
+        dropped = sweeping.hopeless(live)
+        self._to_continue -= set(dropped)
+        self._stop(dropped, "stopped_early", _DROPPED)
+        pending = [job for job in pending if job.run_id not in dropped]
+        # A trial is chosen only when it can start, so that it profits from every result before it.
+        if (
+            not pending
+            and sweeping.has_more
+            and self._has_room(with_campaign_settings(sweeping.job, self._request), live)
+        ):
+            sweeping.extend(live)
+            self._save()
+            pending = [job for job in self._open_jobs() if not (self._project.results / job.run_id).exists()]
+            for job in pending:
+                hold_place(self._campaign, job)
+        return pending
+
     def _parents_succeeded(self, job: Job) -> bool:
         parents = parents_of(job, {one.run_id for one in self._request.jobs or []})
         for parent in parents:
             result = self._ledger.results.get(parent)
-            if result and (result.broken or status_of(result.end_reason) != "completed"):
+            if result and not result.succeeded:
                 how = "is broken" if status_of(result.end_reason) == "completed" else f"ended as {result.end_reason}"
                 detail = f"It never started, because {parent!r}, which it comes after, {how}."
                 self._to_continue.discard(job.run_id)
-                close_place(
-                    self._project, job.run_id, Outcome(end_reason="skipped", ended_at=time.time(), detail=detail)
-                )
+                outcome = Outcome(end_reason="skipped", ended_at=time.time(), detail=detail)
+                close_place(self._project, job.run_id, outcome)
                 return False
         return all(parent in self._ledger.results for parent in parents)
 
     def _has_room(self, job: Job, live: dict[str, Run]) -> bool:
-        peaks = self._memory.learn(live)
-        running = [
-            Demand(
-                settings.game.num_envs, self._memory.estimate(settings.game), bool(settings.slurm), peaks.get(run.id, 0)
-            )
-            for run in live.values()
-            if (settings := run.attempt and run.attempt.settings)
-        ]
-        try:
-            settings = launch.plan_force(
-                self._project, job.model_copy(update={"run_id": job.run_id or "trial"})
-            ).settings
-            game, on_slurm = settings.game, settings.slurm is not None
-        except Failure:  # the launch will fail in the same way, and record why
-            game, on_slurm = Game(), False
-        wanted, here = (
-            Demand(game.num_envs, self._memory.estimate(game), on_slurm),
-            machine.measure(self._project.results),
-        )
-        self._ledger.waiting_for = (
-            why_wait(wanted, running, here, self._request.max_parallel, self._request.min_free_gb) or ""
-        )
+        running, wanted = self._memory.demands(live.values()), self._memory.demand_of(job)
+        here, request = machine.measure(self._project.results), self._request
+        self._ledger.waiting_for = why_wait(wanted, running, here, request.max_parallel, request.min_free_gb) or ""
         return not self._ledger.waiting_for
 
     def _launch(self, job: Job) -> None:
@@ -213,11 +196,7 @@ class Driver:
             if job.run_id not in self._to_continue or not self._resumed(job):
                 launch.force(self._project, job, Progress(), self._campaign.name)
         except (Failure, OSError) as problem:
-            failure = (
-                problem
-                if isinstance(problem, Failure)
-                else Failure("launch_failed", str(problem), "Mend that, then continue the campaign.")
-            )
+            failure = as_failure(problem)
             if failure.code in _PASSING_REFUSALS:
                 self._ledger.waiting_for = failure.message
                 time.sleep(_BEAT_SECONDS)
@@ -248,9 +227,7 @@ class Driver:
                 return Ending(status="completed", reason="finished")
             detail = f"No trial completed with a value of {sweep.metric or 'its score'}. diagnose_run on one says why."
             return Ending(status="failed", reason="finished", detail=detail)
-        bad = [
-            run_id for run_id, result in results.items() if result.broken or status_of(result.end_reason) != "completed"
-        ]
+        bad = [run_id for run_id, result in results.items() if not result.succeeded]
         if not bad:
             return Ending(status="completed", reason="finished")
         failed = any(results[run_id].broken or status_of(results[run_id].end_reason) == "failed" for run_id in bad)

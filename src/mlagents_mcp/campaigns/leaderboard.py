@@ -6,7 +6,6 @@ from typing import Any
 from mlagents_mcp.campaigns.record import Ledger, Trial
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.metrics.comparison import lower_is_better, mean_interval
-from mlagents_mcp.runs.status import status_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def scores_of(trial: Trial, ledger: Ledger) -> dict[str, float] | None:
     scores = {}
     for run_id in trial.seeds:
         result = ledger.results.get(run_id)
-        if result is None or result.score is None or result.broken or status_of(result.end_reason) != "completed":
+        if result is None or result.score is None or not result.succeeded:
             return None
         scores[run_id] = result.score
     return scores

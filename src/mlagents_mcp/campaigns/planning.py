@@ -3,7 +3,6 @@
 import math
 import os
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 from mlagents_mcp.campaigns.request import MAX_RUNS, Job, StartCampaign, Sweep
 from mlagents_mcp.campaigns.space import default_space, overrides_for
@@ -15,7 +14,7 @@ from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
 from mlagents_mcp.runs import launch, warm_start
 from mlagents_mcp.runs.plan import Plan, with_overrides
-from mlagents_mcp.runs.request import InitFrom, StopWhen
+from mlagents_mcp.runs.request import InitFrom
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 
@@ -57,19 +56,8 @@ def seeds_for_confirming(sweep: Sweep) -> int:
 
 
 def run_count(sweep: Sweep) -> int:
-    return trial_count(sweep) * seed_count(sweep) + min(sweep.confirm_top, trial_count(sweep)) * seeds_for_confirming(
-        sweep
-    )
-
-
-def trial_job(
-    sweep: Sweep, run_id: str, seed: int, overrides: dict[str, Any], base: dict[Any, Any], searching: bool
-) -> Job:
-    merged = values.merge(values.expand_dotted(sweep.job.overrides or {}, base), overrides)
-    stop_when = sweep.job.stop_when
-    if sweep.stop_early and searching:
-        stop_when = (stop_when or StopWhen()).model_copy(update={"broken": True})
-    return sweep.job.model_copy(update={"run_id": run_id, "seed": seed, "overrides": merged, "stop_when": stop_when})
+    trials = trial_count(sweep)
+    return trials * seed_count(sweep) + min(sweep.confirm_top, trials) * seeds_for_confirming(sweep)
 
 
 def _check_job(project: Project, job: Job, progress: Progress, *, weights_exist: bool = True) -> Plan:
@@ -166,13 +154,11 @@ def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress
     known = {finding.message for finding in plan.findings}
     for key, one in sweep.space.items():
         for value in (one.choices or (one.low, one.high))[:50]:
-            found = check_config(
-                with_overrides(plan.config, overrides_for({key: value}, plan.config.data)), has_build=True
-            )
+            tried = with_overrides(plan.config, overrides_for({key: value}, plan.config.data))
+            found = check_config(tried, has_build=True)
             # A key that the trainer ignores would spend the whole sweep on nothing.
-            for finding in errors(found) or [
-                one for one in found if "not an option" in one.message and one.message not in known
-            ]:
+            ignored = [one for one in found if "not an option" in one.message and one.message not in known]
+            for finding in errors(found) or ignored:
                 if finding.code not in (job.ignore or ()):
                     raise Failure("config_invalid", f"In the space, {key} = {value!r}: {finding.message}", finding.fix)
     return plan

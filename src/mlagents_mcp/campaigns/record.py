@@ -11,7 +11,7 @@ from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.host.processes import Mark, ProcessId
 from mlagents_mcp.project import Project, check_name
 from mlagents_mcp.records import Record, Stored, load
-from mlagents_mcp.runs.status import EndReason, Status
+from mlagents_mcp.runs.status import EndReason, Status, status_of
 from mlagents_mcp.trainer.results import names_in
 
 _FAR_BEAT_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks
@@ -35,6 +35,10 @@ class Result(Stored):
     broken: bool = False
     steps: int = 0
     rungs: dict[int, float] = {}
+
+    @property
+    def succeeded(self) -> bool:
+        return status_of(self.end_reason) == "completed" and not self.broken
 
 
 class Trial(Stored):
@@ -71,10 +75,7 @@ class Campaign:
     def existing(cls, project: Project, name: str) -> "Campaign":
         campaign = cls(project, check_name(name, "a campaign's name"))
         if not campaign.plan_file.exists():
-            fix = (
-                f"{did_you_mean(name, names(project))}get_campaign lists them; "
-                "start_campaign needs jobs or a sweep for a new one."
-            )
+            fix = f"{did_you_mean(name, names(project))}get_campaign lists them. A new one needs jobs or a sweep."
             raise Failure("campaign_not_found", f"There is no campaign {name!r}.", fix)
         return campaign
 

@@ -13,6 +13,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from mlagents_mcp.campaigns.request import Dimension
 from mlagents_mcp.campaigns.space import Space, is_whole
 
 RUNGS = 10  # trials are compared at each tenth of max_steps
@@ -34,28 +35,23 @@ class Tried:
     rungs: Mapping[int, float]
 
 
+def _distribution(key: str, one: Dimension, config: dict[Any, Any]) -> BaseDistribution:
+    if one.choices is not None:
+        # By index, since a choice may be a list or a mapping. Numbers in order are searched as a range.
+        numbers = all(type(choice) in (int, float) for choice in one.choices)
+        if numbers and one.choices == sorted(one.choices):
+            return IntDistribution(0, len(one.choices) - 1)
+        return CategoricalDistribution(range(len(one.choices)))
+    assert one.low is not None and one.high is not None
+    if is_whole(key, one, config):
+        return IntDistribution(math.ceil(one.low), int(one.high), one.log)
+    return FloatDistribution(one.low, one.high, one.log)
+
+
 class Search:
     def __init__(self, space: Space, config: dict[Any, Any], sampler: str, seed: int) -> None:
         self._space, self._sampler, self._seed = space, sampler, seed
-        self._distributions: dict[str, BaseDistribution] = {}
-        for key, one in space.items():
-            if one.choices is not None:
-                # By index, since a choice may be a list or a mapping. Numbers in order are searched as a range.
-                ordered = all(type(choice) in (int, float) for choice in one.choices) and one.choices == sorted(
-                    one.choices
-                )
-                last = len(one.choices) - 1
-                self._distributions[key] = (
-                    IntDistribution(0, last) if ordered else CategoricalDistribution(range(last + 1))
-                )
-            else:
-                assert one.low is not None and one.high is not None
-                whole = is_whole(key, one, config)
-                self._distributions[key] = (
-                    IntDistribution(math.ceil(one.low), int(one.high), one.log)
-                    if whole
-                    else FloatDistribution(one.low, one.high, one.log)
-                )
+        self._distributions = {key: _distribution(key, one, config) for key, one in space.items()}
 
     def _frozen(self, tried: Tried) -> FrozenTrial:
         params = {
@@ -81,9 +77,8 @@ class Search:
             return dict(zip(self._space, next(itertools.islice(grid, len(history), None)), strict=True))
         seed = self._seed + len(history)
         tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
-        asked = self._study(history, tpe if self._sampler == "tpe" else optuna.samplers.RandomSampler(seed)).ask(
-            self._distributions
-        )
+        sampler = tpe if self._sampler == "tpe" else optuna.samplers.RandomSampler(seed)
+        asked = self._study(history, sampler).ask(self._distributions)
         return {key: self._readable(key, value) for key, value in asked.params.items()}
 
     def _readable(self, key: str, value: Any) -> Any:

@@ -6,7 +6,7 @@ from statistics import fmean
 from optuna.trial import TrialState
 
 from mlagents_mcp.campaigns.leaderboard import leaderboard, scores_of, sign_of
-from mlagents_mcp.campaigns.planning import seeds_for_confirming, trial_count, trial_job
+from mlagents_mcp.campaigns.planning import seeds_for_confirming, trial_count
 from mlagents_mcp.campaigns.record import Campaign, Ledger, Plan, Trial
 from mlagents_mcp.campaigns.request import Job, Sweep
 from mlagents_mcp.campaigns.search import RUNGS, Search, Tried
@@ -14,6 +14,7 @@ from mlagents_mcp.campaigns.space import overrides_for
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.metrics.score import score_key, window_mean
 from mlagents_mcp.runs.plan import with_overrides
+from mlagents_mcp.runs.request import StopWhen
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
@@ -38,26 +39,27 @@ class Sweeping:
 
     def jobs(self) -> list[Job]:
         return [
-            trial_job(
-                self._sweep,
-                run_id,
-                seed,
-                overrides_for(trial.params, self._base.data),
-                self._base.data,
-                trial.confirms is None,
-            ).model_copy(update={"config_path": str(self._campaign.base_config)})
+            self._job_of(trial, run_id)
             for trial in self._ledger.trials
-            for run_id, seed in trial.seeds.items()
+            for run_id in trial.seeds
             if run_id not in self._ledger.results
         ]
+
+    def _job_of(self, trial: Trial, run_id: str) -> Job:
+        own = values.expand_dotted(self.job.overrides or {}, self._base.data)
+        overrides = values.merge(own, overrides_for(trial.params, self._base.data))
+        stop_when = self.job.stop_when
+        if self._sweep.stop_early and trial.confirms is None:
+            stop_when = (stop_when or StopWhen()).model_copy(update={"broken": True})
+        changes = {"run_id": run_id, "seed": trial.seeds[run_id], "overrides": overrides, "stop_when": stop_when}
+        return self.job.model_copy(update=changes)
 
     def rungs(self, run: Run) -> dict[int, float]:
         behavior = run.behavior(None)
         curves = run.curves(behavior)
         series = curves.scalars.get(self._sweep.metric or score_key(curves))
-        length = behavior_settings(self._base.data, behavior or next(iter(behavior_names(self._base.data)), ""))[
-            "max_steps"
-        ]
+        name = behavior or next(iter(behavior_names(self._base.data)), "")
+        length = behavior_settings(self._base.data, name)["max_steps"]
         steps = {rung: rung * length // RUNGS for rung in range(1, RUNGS) if rung * length // RUNGS <= curves.last_step}
         means = {rung: window_mean(series, step, _RUNG_SUMMARIES) for rung, step in steps.items()} if series else {}
         return {rung: self._sign * mean for rung, mean in means.items() if mean is not None}

@@ -193,6 +193,5 @@ def _lesson_stuck(behavior: BehaviorFacts) -> Iterator[Finding]:
                 f"In lesson {number} since step {began:,}. Reward is flat at {reward.means[-1]:.3f}, and the threshold "
                 f"is {criteria.get('threshold', 0)}.",
                 "Lower that threshold or add an easier lesson, then resume_training with the config. "
-                "A reward threshold "
-                "counts only the agent's own reward, not group reward.",
+                "A reward threshold counts only the agent's own reward, not group reward.",
             )

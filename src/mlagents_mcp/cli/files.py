@@ -9,8 +9,8 @@ from cyclopts import Parameter
 from mlagents_mcp.cli.flags import Json
 from mlagents_mcp.cli.running import refuse, run_tool
 from mlagents_mcp.cli.typed_text import arguments_in
-from mlagents_mcp.errors import Failure, did_you_mean
-from mlagents_mcp.tools.catalog import TOOLS
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.tools.calling import tool_named
 from mlagents_mcp.trainer.config import document
 
 
@@ -44,22 +44,12 @@ def call(
     tool: Annotated[str, Parameter(help="Such as check_step.")],
     arguments: Annotated[str, Parameter(help="A JSON object.")] = "{}",
 ) -> int:
-    if tool not in TOOLS:
-        return refuse(
-            Failure(
-                "unknown_tool",
-                f"There is no tool {tool!r}.",
-                f"{did_you_mean(tool, TOOLS)}There are: {', '.join(TOOLS)}.",
-            ),
-            True,
-        )
     try:
+        tool_named(tool)
         given = dict(json_module.loads(arguments))
+    except Failure as failure:
+        return refuse(failure, json=True)
     except (ValueError, TypeError) as problem:
-        return refuse(
-            Failure(
-                "invalid_argument", f"The arguments are not a JSON object: {problem}.", "Quote them for your shell."
-            ),
-            True,
-        )
+        message = f"The arguments are not a JSON object: {problem}."
+        return refuse(Failure("invalid_argument", message, "Quote them for your shell."), json=True)
     return run_tool(tool, given, json=True)

@@ -51,19 +51,16 @@ _LAYOUTS = {
     "get_campaign": _CAMPAIGN,
     "stop_campaign": _CAMPAIGN,
 }
+_LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}
 _COPIED = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
 _SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
 
 
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60} h {minutes % 60} min"
-        if minutes >= 60
-        else f"{minutes} min {rest} s"
-        if minutes
-        else f"{rest} s"
-    )
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 def sparkline(points: Sequence[Reply]) -> str:
@@ -93,16 +90,8 @@ def _text(key: str, value: Any) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n".join(value)
     if isinstance(value, dict):
-        parts = (
-            f"{name.removeprefix('hyperparameters.')}: {_text(name, inner)}"
-            for name, inner in value.items()
-            if inner is not None
-        )
-        return (
-            "\n".join(parts)
-            if not any(isinstance(inner, dict) for inner in value.values())
-            else "\n".join(part.replace("\n", ", ") for part in parts)
-        )
+        texts = {name.removeprefix("hyperparameters."): _text(name, inner) for name, inner in value.items()}
+        return "\n".join(f"{name}: {', '.join(text.splitlines())}" for name, text in texts.items() if text)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -112,9 +101,7 @@ def _cell(key: str, value: Any) -> Text:
 
 
 def _label(key: str) -> str:
-    return {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}.get(
-        key, key.replace("_", " ")
-    )
+    return _LABELS.get(key, key.replace("_", " "))
 
 
 def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], label: Callable[[str], str] = _label) -> Table:
@@ -145,11 +132,8 @@ def _fields(reply: Reply, layout: Iterable[str]) -> None:
     for key, columns, value in entries:
         is_rows = isinstance(value, list) and isinstance(value[0], dict) and "value" not in value[0]
         if is_rows:
-            out.print(
-                _table(
-                    key, value, columns.split(",") if columns else dict.fromkeys(name for row in value for name in row)
-                )
-            )
+            every = dict.fromkeys(name for row in value for name in row)
+            out.print(_table(key, value, columns.split(",") if columns else every))
         elif isinstance(value, dict) and all(isinstance(row, dict) for row in value.values()):
             rows = [{" ": name, **row} for name, row in value.items()]
             names = dict.fromkeys(name for row in rows for name in row)

@@ -51,14 +51,9 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
     else:
         assigned = sorted({agent.model for agent in found.agents if agent.behavior_name == behavior and agent.model})
         if len(assigned) != 1:
-            raise Failure(
-                "destination_needed",
-                f"Agents of {behavior} use {len(assigned)} models: {', '.join(assigned[:8])}."
-                if assigned
-                else f"No saved agent of {behavior} has a model assigned.",
-                "Pass destination: a model that inspect_agents lists, "
-                f"or a new one such as Assets/Models/{behavior}.onnx.",
-            )
+            message = f"Saved agents of {behavior} use {len(assigned)} models: {', '.join(assigned[:8]) or 'none'}."
+            fix = f"Pass destination: a model that inspect_agents lists, or a new one such as Assets/{behavior}.onnx."
+            raise Failure("destination_needed", message, fix)
         path = root / assigned[0]
     if path.suffix.lower() != ".onnx":
         raise Failure("invalid_argument", f"{path} is not an .onnx file.", "Give a destination that ends in .onnx.")

@@ -2,7 +2,6 @@
 
 import subprocess
 import time
-import uuid
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +16,9 @@ from mlagents_mcp.host import ports
 from mlagents_mcp.host.files import copy_atomically, sha256
 from mlagents_mcp.metrics.comparison import mean_interval
 from mlagents_mcp.metrics.score import lessons
+from mlagents_mcp.models.evaluations import Evaluation
 from mlagents_mcp.models.request import Evaluate
 from mlagents_mcp.progress import Progress
-from mlagents_mcp.records import Record, load
 from mlagents_mcp.runs.checkpoints import Checkpoint
 from mlagents_mcp.runs.plan import game_in
 from mlagents_mcp.runs.run import Run
@@ -30,45 +29,10 @@ from mlagents_mcp.trainer.config.settings import behavior_names, curricula, mapp
 from mlagents_mcp.trainer.console import Follower
 from mlagents_mcp.trainer.errands import Errand, errand
 from mlagents_mcp.trainer.locate import find_trainer
-from mlagents_mcp.trainer.results import names_in, read_json
+from mlagents_mcp.trainer.results import read_json
 
 _NEVER = 10**15  # steps
 _ENDLESS_DECISIONS = 50_000
-
-
-class Evaluation(Record):
-    behavior_name: str
-    step: int
-    weights_sha256: str
-    evaluated_at: float
-    env_path: str
-    seed: int
-    deterministic: bool
-    episodes: int
-    mean_reward: float
-    std_reward: float
-    interval: tuple[float, float] | None
-    mean_episode_length: float
-    mean_group_reward: float | None = None
-    group_interval: tuple[float, float] | None = None
-    lessons: dict[str, int] = {}
-    opponent: str | None = None
-
-
-def remembered(run: Run) -> list[Evaluation]:
-    found = []
-    for name in names_in(run.files.evaluations):
-        with suppress(Failure):
-            if name.endswith(".json") and (evaluation := load(Evaluation, run.files.evaluations / name)):
-                found.append(evaluation)
-    return sorted(found, key=lambda evaluation: evaluation.evaluated_at)
-
-
-def remember(run: Run, evaluation: Evaluation) -> bool:
-    with suppress(OSError):
-        evaluation.save(run.files.evaluations / f"{uuid.uuid4().hex[:12]}.json")
-        return True
-    return False
 
 
 def _game(run: Run, request: Evaluate) -> Game:

@@ -63,6 +63,15 @@ def _backing(files: Sequence[Path], brains: Sequence[Path]) -> dict[Path, Path]:
     }
 
 
+def _deployed_from(project: Project, run: Run | None, name: str, brains: Sequence[Path]) -> Path | None:
+    """By the record, for a checkpoint that the trainer has deleted since."""
+    for brain in brains:
+        made = deployment_of(project, brain)
+        if made and made.run_id == name and run and run.record and made.deployed_at > run.record.created_at:
+            return brain
+    return None
+
+
 def _surplus(run: Run, deployed: Sequence[Path]) -> set[Path]:
     """Only kinds of file that are known to be spare: whatever else a user put in the folder stays."""
     spare: set[Path] = set()
@@ -111,16 +120,7 @@ def _plan(project: Project, name: str, keep: Keep, needed: Mapping[Path, str], b
         surplus = _surplus(run, list(deployed)) if run else set()
         files = [path for path in files if path in surplus]
     else:
-        recorded = (
-            brain
-            for brain in brains
-            if (made := deployment_of(project, brain))
-            and made.run_id == name
-            and run
-            and run.record
-            and made.deployed_at > run.record.created_at
-        )
-        if brain := next(iter(deployed.values()), None) or next(recorded, None):
+        if brain := next(iter(deployed.values()), None) or _deployed_from(project, run, name, brains):
             fix = "Use keep='final', or deploy another model first."
             raise Failure(
                 "run_is_deployed", f"{name!r} is the source of {project.shorten(brain)}, a brain in the game.", fix

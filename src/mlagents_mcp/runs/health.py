@@ -68,6 +68,10 @@ def _player_logs(run: Run) -> list[Path]:
     return [path for path in run.files.player_logs() if modified(path) >= since]
 
 
+def _newest_lines(logs: list[Path]) -> list[str]:
+    return [line for line in last_lines(max(logs, key=modified), 4096)[0] if line] if logs else []
+
+
 @lru_cache(maxsize=32)
 def _in_player_logs(logs: tuple[tuple[Path, int, int], ...], max_bytes: int) -> tuple[Finding, ...]:
     whole = all(size <= max_bytes for _, size, _ in logs)
@@ -95,9 +99,7 @@ def examine(run: Run, *, thorough: bool = False, only: str | None = None) -> tup
         failed=state.status == "failed" and run.attempt is not None and not errors(state.findings),
         editor=run.attempt is not None and run.env_path is None,
         return_code=state.return_code,
-        player_tail=[line for line in last_lines(max(logs, key=modified), 4096)[0] if line]
-        if logs and troubled
-        else (),
+        player_tail=_newest_lines(logs) if troubled else (),
     )
     found = [*state.findings, *check_console(facts), *_pace(facts), *check_episodes(facts)]
     found += [finding for behavior in facts.behaviors if not undone for finding in check_learning(behavior)]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlagents_mcp.checks.resources import disk_full
-from mlagents_mcp.errors import Failure, refuse_on_error
+from mlagents_mcp.errors import Failure, as_failure, refuse_on_error
 from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.host import machine, processes
 from mlagents_mcp.host.files import copy_atomically, patiently
@@ -96,15 +96,13 @@ def _stage(
         # A copy, because `keep_checkpoints` or a prune may remove the original before the trainer has connected.
         copy_atomically(source.path, staging.attempt(1).starting_weights(number))
         paths[behavior] = RunFiles(plan.folder).attempt(1).starting_weights(number)
-    write_configs(
-        staging.attempt(1), warm_start.with_init_paths(plan.config.data, paths), plan.settings.game, plan.source.text
-    )
+    config = warm_start.with_init_paths(plan.config.data, paths)
+    write_configs(staging.attempt(1), config, plan.settings.game, plan.source.text)
     attempt = new_attempt(plan.folder, 1, plan.settings, resumed=False)
     attempt.loads_weights = bool(paths)
     parents = {behavior: source.parent for behavior, source in sources.items()}
-    RunRecord(created_at=time.time(), note=note, campaign=campaign, parents=parents, attempts=[attempt]).save(
-        staging.record
-    )
+    record = RunRecord(created_at=time.time(), note=note, campaign=campaign, parents=parents, attempts=[attempt])
+    record.save(staging.record)
     return attempt
 
 
@@ -165,8 +163,7 @@ def _hand_over(project: Project, folder: Path, attempt: Attempt, archived: str |
     try:
         outlives = dispatch.start_supervisor(project, files, attempt)
     except (Failure, OSError) as problem:
-        fix = "Launch it again."
-        failure = problem if isinstance(problem, Failure) else Failure("launch_failed", str(problem), fix)
+        failure = as_failure(problem)
         _record_failure(files, attempt, failure.as_finding())
         failure.details |= {"archived": archived} if archived else {}
         raise failure from None

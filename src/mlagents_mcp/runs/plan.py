@@ -61,13 +61,12 @@ def resolve(project: Project, request: Launch, config: Document, game: Game, las
     slurm = request.given("slurm", last and last.slurm)
     executor = request.given("executor", "slurm" if slurm else "local")
     preferred = last.base_port if last else section(config.data, "env_settings").get("base_port")
+    port = request.given("base_port", None if preferred == EDITOR_PORT else preferred)
     return Settings(
         trainer=find_trainer(project),
         game=game,
         config_path=project.shorten(config.path),
-        base_port=request.given("base_port", None if preferred == EDITOR_PORT else preferred)
-        if game.env_path
-        else EDITOR_PORT,
+        base_port=port if game.env_path else EDITOR_PORT,
         port_is_fixed=request.base_port is not None or game.env_path is None,
         max_minutes=request.given("max_minutes", last and last.max_minutes) or None,
         stop_when=request.given("stop_when", last and last.stop_when),

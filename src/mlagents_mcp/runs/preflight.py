@@ -35,16 +35,12 @@ class Preflight:
     skipped: list[str] = field(default_factory=list)
     versions: dict[str, Any] = field(default_factory=dict)
     agents: list[Agent] = field(default_factory=list)
-    _usable: Trainer | None = None
-
-    @property
-    def usable_trainer(self) -> Trainer | None:
-        return self._usable
+    usable_trainer: Trainer | None = None
 
     @property
     def has_display(self) -> bool:
         """A wrapper such as xvfb-run may bring its own."""
-        return self._usable is None or (self.on_this_machine and machine.has_display())
+        return self.usable_trainer is None or (self.on_this_machine and machine.has_display())
 
     def trainer(self, trainer: Trainer, config: Document | None) -> None:
         if trainer.python is None:
@@ -56,7 +52,7 @@ class Preflight:
             self.findings.append(failure.as_finding())
             return
         self.versions = dict(answer["versions"])
-        self._usable = None if answer["import_error"] else trainer
+        self.usable_trainer = None if answer["import_error"] else trainer
         self.findings += check_environment(answer, self.game.torch_device if self.on_this_machine else None)
         data = config.data if config else {}
         threaded = [name for name in behavior_names(data) if behavior_settings(data, name)["threaded"]]
@@ -65,8 +61,10 @@ class Preflight:
     def config(self, config: Document, *, ask_trainer: bool = False) -> None:
         """The trainer's parser takes seconds, so a launch asks it only before refusing: forks add options."""
         found = check_config(config, has_build=True)  # `build` says so when there is none
-        if self._usable and (ask_trainer or errors(found)):
-            rejected = probe.parser_error(self.project, self._usable, launch_config(config.data, Game()), self.progress)
+        if self.usable_trainer and (ask_trainer or errors(found)):
+            rejected = probe.parser_error(
+                self.project, self.usable_trainer, launch_config(config.data, Game()), self.progress
+            )
             if rejected and not errors(found):
                 fix = "Correct the option that the evidence names."
                 found.append(Finding("config_invalid", "error", "The trainer rejects the config.", rejected[:500], fix))

@@ -53,10 +53,8 @@ class Pulsing:
         pulse.memory_free_share = memory.available / memory.total
         if players := players_among(family):
             seconds = sum(map(processes.cpu_seconds, players))
-            if (
-                abs(seconds - self._player_seconds) > _BUSY_SHARE * (now - self._counted_at)
-                or not pulse.players_busy_at
-            ):
+            worked = abs(seconds - self._player_seconds) > _BUSY_SHARE * (now - self._counted_at)
+            if worked or not pulse.players_busy_at:
                 pulse.players_busy_at = now
             self._player_seconds = seconds
         self._counted_at = now

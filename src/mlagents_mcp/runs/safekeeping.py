@@ -23,14 +23,8 @@ _LISTING = "listing.json"
 def resume_point(files: RunFiles, checkpoints: Checkpoints) -> tuple[Path, int] | None:
     """The newest whole, trained weights. checkpoint.pt is usually those, but a kill or a bad resume can spoil it."""
     own = files.resume_weights(checkpoints.behavior)
-    numbered = next(
-        (
-            (one.weights, one.step)
-            for one in reversed(checkpoints.listed)
-            if one.weights and one.step and read_weights(one.weights)
-        ),
-        None,
-    )
+    trained = ((one.weights, one.step) for one in reversed(checkpoints.listed) if one.weights and one.step)
+    numbered = next((point for point in trained if read_weights(point[0])), None)
     weights = read_weights(own)
     stale = any(path.stem.endswith(f"-{weights and weights.step}") for path in checkpoints.stale)
     if weights and weights.step and not stale and weights.step >= (numbered[1] if numbered else 0):
@@ -72,10 +66,8 @@ def _status(run: Run, points: dict[str, tuple[Path, int]], config: dict[Any, Any
         entry = status.setdefault(behavior, {})
         # The trainer deletes what this list names. After a copy of the project it would name the original's files.
         # The pair that we resume from is left out, so that it outlasts a launch that goes wrong later.
-        entry["checkpoints"] = [_listed(run.files, behavior, one) for one in entry.get("checkpoints", [])]
-        entry["checkpoints"] = list(
-            {one["steps"]: one for one in entry["checkpoints"] if one["steps"] != step}.values()
-        )
+        by_step = {one["steps"]: one for one in entry.get("checkpoints", []) if one["steps"] != step}
+        entry["checkpoints"] = [_listed(run.files, behavior, one) for one in by_step.values()]
         if behavior not in saved or saved[behavior].final_step != step:
             _recover(status, behavior, run.curves(behavior), step)
     for parameter, lesson_list in curricula(config).items():

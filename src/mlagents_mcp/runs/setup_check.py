@@ -58,11 +58,8 @@ def check_everything(
 def probe_build(checks: Preflight, config: Document | None) -> list[dict[str, Any]] | None:
     """Starts the build for a moment, and gives its real behaviors."""
     trainer, game = checks.usable_trainer, checks.game
-    if (
-        trainer is None
-        or game.env_path is None
-        or any(one.code.startswith("build_") for one in errors(checks.findings))
-    ):
+    unrunnable = any(one.code.startswith("build_") for one in errors(checks.findings))
+    if trainer is None or game.env_path is None or unrunnable:
         checks.skipped.append("The probe: it needs a build that can run, and the trainer's Python.")
         return None
     with ports.claim(FIRST_BUILD_PORT, 1) as port:
@@ -75,28 +72,28 @@ def probe_build(checks: Preflight, config: Document | None) -> list[dict[str, An
     if answer["error"] and not wrong_api:
         checks.findings.append(_failure(answer))
     if behaviors:
-        checks.findings = [finding for finding in checks.findings if finding.code not in _SETTLED_BY_A_PROBE]
-        spaces = {
-            one["name"]: {
-                Spaces(
-                    tuple(map(tuple, one["observations"])), one["continuous_actions"], tuple(one["discrete_branches"])
-                )
-            }
-            for one in behaviors
-        }
-        # A grid sensor has three dimensions too, but needs no graphics.
-        seeing = {agent.behavior_name for agent in checks.agents if agent.uses_camera}
-        known = {agent.behavior_name for agent in checks.agents} - seeing
-        cameras = [
-            one["name"]
-            for one in behaviors
-            if one["name"] not in known and any(len(shape) == 3 for shape in one["observations"])
-        ]
-        checks.findings += check_cameras(cameras, game, checks.has_display)
-        if config:
-            checks.findings += check_behavior_names(config.data, set(spaces), certain=True)
-            checks.findings += check_demonstrations(checks.project.root, config.data, spaces, certain=True)
+        _hold_against(checks, config, behaviors)
     return behaviors
+
+
+def _hold_against(checks: Preflight, config: Document | None, behaviors: list[dict[str, Any]]) -> None:
+    """What the build itself says replaces the guesses from saved assets."""
+    checks.findings = [finding for finding in checks.findings if finding.code not in _SETTLED_BY_A_PROBE]
+    spaces = {one["name"]: _spaces(one) for one in behaviors}
+    # A grid sensor has three dimensions too, but needs no graphics.
+    seeing = {agent.behavior_name for agent in checks.agents if agent.uses_camera}
+    cameraless = {agent.behavior_name for agent in checks.agents} - seeing
+    cameras = [name for name, one in spaces.items() if name not in cameraless and 3 in map(len, one.observations)]
+    checks.findings += check_cameras(cameras, checks.game, checks.has_display)
+    if config:
+        each = {name: {one} for name, one in spaces.items()}
+        checks.findings += check_behavior_names(config.data, set(spaces), certain=True)
+        checks.findings += check_demonstrations(checks.project.root, config.data, each, certain=True)
+
+
+def _spaces(behavior: dict[str, Any]) -> Spaces:
+    observations = tuple(map(tuple, behavior["observations"]))
+    return Spaces(observations, behavior["continuous_actions"], tuple(behavior["discrete_branches"]))
 
 
 def _failure(answer: dict[str, Any]) -> Finding:

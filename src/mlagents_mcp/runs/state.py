@@ -138,11 +138,8 @@ def _in_slurm(submitted: SlurmJob, running: State) -> State | None:
         return replace(unstarted, detail=f"Slurm cannot be reached, so this is the last that is known of {name}.")
     job = queue.jobs.get(submitted.job_id)
     if job is None:
-        return (
-            replace(unstarted, detail=f"{name} was just submitted.")
-            if queue.asked_at < submitted.submitted_at
-            else None
-        )
+        too_new = queue.asked_at < submitted.submitted_at
+        return replace(unstarted, detail=f"{name} was just submitted.") if too_new else None
     if job.state == "PENDING" and running.pid is None:
         return replace(unstarted, detail=f"{name} is pending: {job.reason}.")
     return replace(running, detail=f"{name} on {job.node}." if job.node else f"{name}.")

@@ -167,10 +167,8 @@ class Supervisor:
 
     def _next_attempt(self, outcome: Outcome, minutes: float) -> Attempt | None:
         attempt, run = self._attempt, self._as_ended(outcome)
-        if (
-            attempt.resumes_used >= attempt.settings.max_resumes
-            or self._files.attempt(attempt.number).stop_request.exists()
-        ):
+        asked_to_stop = self._files.attempt(attempt.number).stop_request.exists()
+        if asked_to_stop or attempt.resumes_used >= attempt.settings.max_resumes:
             return None
         if self._cut_by_slurm:
             worthwhile = outcome.end_reason == "interrupted"

@@ -103,11 +103,7 @@ def _weights_in(run: Run, behavior: str, wanted: InitFrom) -> Path:
 
 def _asked_for(project: Project, init_from: str | InitFrom, config: dict[Any, Any]) -> dict[str, Source]:
     targets = behavior_names(config)
-    if (
-        isinstance(init_from, str)
-        and not source_run(project, init_from)
-        and Path(init_from).name != Path(init_from).stem
-    ):
+    if isinstance(init_from, str) and Path(init_from).suffix and not source_run(project, init_from):
         found = {(path := project.path(init_from)).parent.name: _from_file(project, path)}
     else:
         found = _from_run(project, InitFrom(run_id=init_from) if isinstance(init_from, str) else init_from, targets)

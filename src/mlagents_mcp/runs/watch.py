@@ -130,10 +130,8 @@ class Watch:
             self._files.logs.mkdir(parents=True, exist_ok=True)
             self._save()
             return StopRequest(reason="interrupted", detail="Its folder was deleted or moved while it ran.")
-        free, needed = (
-            self.pulsing.pulse.disk_free,
-            self._project.min_disk_mb * 2**20 + _SAVE_ROOM * self._checkpoint_bytes,
-        )
+        free = self.pulsing.pulse.disk_free
+        needed = self._project.min_disk_mb * 2**20 + _SAVE_ROOM * self._checkpoint_bytes
         if free is not None and free < needed:
             self.findings.append(disk_full(free, needed))
             return StopRequest(reason="disk_full", detail="It was stopped while there was still room to save.")

@@ -17,7 +17,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from mlagents_mcp import __version__
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.errors import Failure
 from mlagents_mcp.progress import Cancelled, Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.server import prompts
@@ -103,13 +103,7 @@ async def _call(
 ) -> types.CallToolResult:
     progress = Progress(_ProgressSender(context))
     try:
-        tool = TOOLS.get(params.name)
-        if tool is None:
-            raise Failure(
-                "unknown_tool",
-                f"There is no tool {params.name!r}.",
-                f"{did_you_mean(params.name, TOOLS)}See tools/list.",
-            )
+        tool = calling.tool_named(params.name)
         args = calling.parse_arguments(tool, params.arguments or {})
         # A limiter of its own: the shared one has 40 threads, and waits would use them up.
         reply = await anyio.to_thread.run_sync(

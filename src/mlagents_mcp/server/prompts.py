@@ -32,8 +32,7 @@ _PROMPTS = {
         "3. Read get_training_logs with source='player', and the agent's C# script: its rewards, EndEpisode calls and "
         "OnEpisodeBegin.\n"
         "4. Tell me the likeliest cause with its evidence, and the one change to try first. "
-        "Suspect the game before the "
-        "hyperparameters. Do not stop or replace the run without asking.",
+        "Suspect the game before the hyperparameters. Do not stop or replace the run without asking.",
     ),
     "tune_hyperparameters": _Prompt(
         "Search for better hyperparameters without being misled by luck.",

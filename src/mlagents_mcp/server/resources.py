@@ -30,9 +30,9 @@ class Resources:
         self._project = project
 
     def _names(self, argument: str) -> list[str]:
-        return {"run_id": lambda: sorted(self._project.run_ids()), "config_path": self._project.config_names}.get(
-            argument, list
-        )()
+        if argument == "run_id":
+            return sorted(self._project.run_ids())
+        return self._project.config_names() if argument == "config_path" else []
 
     async def listing(self, _context: object, _params: object) -> types.ListResourcesResult:
         found = [types.Resource(uri=f"{_SCHEME}runs", name="runs", description="The newest runs.", mime_type=_JSON)]
@@ -79,10 +79,8 @@ class Resources:
                 return as_text(self._ask("get_run_status", run_id=run_id)), _JSON
             case ["runs", run_id, ("log" | "player-log") as kind]:
                 source = "trainer" if kind == "log" else "player"
-                lines = self._ask("get_training_logs", run_id=run_id, source=source, last_n_lines=_LOG_LINES)[
-                    "log_lines"
-                ]
-                return "\n".join(lines), _TEXT
+                reply = self._ask("get_training_logs", run_id=run_id, source=source, last_n_lines=_LOG_LINES)
+                return "\n".join(reply["log_lines"]), _TEXT
             case ["configs", *parts] if "/".join(parts) in self._project.config_names():
                 from mlagents_mcp.trainer.config import document
 

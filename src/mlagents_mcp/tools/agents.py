@@ -14,6 +14,7 @@ from mlagents_mcp.tools.arguments import InspectAgents
 from mlagents_mcp.unity.fit import judge
 from mlagents_mcp.unity.project import Agent, Model, find_unity_root, scan
 
+_NO_AGENTS = "No saved scene or prefab has an agent. Save the scene; for agents made by code, use check_setup's probe."
 _WORST_FIRST = ("mismatch", "unknown", "no_model", "match")
 
 
@@ -39,14 +40,8 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> replie
     }
     if not chosen:
         names = sorted({agent.behavior_name for agent in found.agents})
-        reply["note"] = (
-            f"{did_you_mean(args.behavior_name or '', names)}The saved agents' behaviors are: {', '.join(names)}."
-            if names
-            else (
-                "No saved scene or prefab has an agent. Save the scene; for agents that code creates, "
-                "use check_setup with probe."
-            )
-        )
+        nearest = did_you_mean(args.behavior_name or "", names)
+        reply["note"] = f"{nearest}The saved agents' behaviors are: {', '.join(names)}." if names else _NO_AGENTS
     return reply
 
 

@@ -1,6 +1,5 @@
 """The one way into a tool, for the server and the command line alike."""
 
-import errno
 import importlib
 import json
 from collections.abc import Mapping
@@ -10,15 +9,23 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.errors import Failure, as_failure, did_you_mean
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.request import Arguments
-from mlagents_mcp.tools.catalog import Tool
+from mlagents_mcp.tools.catalog import TOOLS, Tool
 from mlagents_mcp.tools.fitting import fit
 
 _MOST_MISTAKES = 5
+_UNKNOWN = "extra_forbidden"
 _SIZE_ARGUMENTS = ("last_n", "last_n_rewards", "last_n_checkpoints", "last_n_lines", "max_points", "limit")
+
+
+def tool_named(name: str) -> Tool:
+    if name not in TOOLS:
+        fix = f"{did_you_mean(name, TOOLS)}There are: {', '.join(TOOLS)}."
+        raise Failure("unknown_tool", f"There is no tool {name!r}.", fix)
+    return TOOLS[name]
 
 
 def _mentions(annotation: Any, kind: type) -> bool:
@@ -37,35 +44,37 @@ def _field_names(annotation: Any) -> set[str]:
     return {name for inner in get_args(annotation) for name in _field_names(inner)}
 
 
-def parse_arguments(tool: Tool, given: Mapping[str, Any]) -> Arguments:
-    values = dict(given)
-    for name, value in given.items():
-        field = tool.arguments.model_fields.get(name)
-        # Some clients send an object or a list as JSON text. A run may well be named "[1]", though.
-        openers = (
-            ("{",)
-            if name == "init_from"
-            else ()
-            if field is None or _mentions(field.annotation, str)
-            else ("{", "[", "null")
-        )
-        if isinstance(value, str) and value.lstrip().startswith(openers):
+def _decoded(tool: Tool, name: str, value: Any) -> Any:
+    """Some clients send an object or a list as JSON text. A run may well be named "[1]", though."""
+    field = tool.arguments.model_fields.get(name)
+    if field and isinstance(value, str):
+        takes_text = _mentions(field.annotation, str)
+        openers = ("{",) if name == "init_from" else () if takes_text else ("{", "[", "null")
+        if value.lstrip().startswith(openers):
             with suppress(ValueError, RecursionError):
-                values[name] = json.loads(value)
+                return json.loads(value)
+    return value
+
+
+def parse_arguments(tool: Tool, given: Mapping[str, Any]) -> Arguments:
     try:
-        return tool.arguments.model_validate(values)
+        return tool.arguments.model_validate({name: _decoded(tool, name, value) for name, value in given.items()})
     except ValidationError as invalid:
-        mistakes = sorted(invalid.errors(), key=lambda mistake: mistake["type"] != "extra_forbidden")[:_MOST_MISTAKES]
-        unknown = str(mistakes[0]["loc"][-1]) if mistakes[0]["type"] == "extra_forbidden" else None
-        said = "; ".join(
-            f"{'.'.join(map(str, one['loc']))[:100]}: "
-            f"{'unknown argument' if one['type'] == 'extra_forbidden' else one['msg']}"
-            for one in mistakes
-        )
-        known = set(tool.arguments.model_fields) if len(mistakes[0]["loc"]) == 1 else _field_names(tool.arguments)
-        hint = did_you_mean(unknown, known - {unknown}) if unknown else ""
-        fix = f"{hint}{tool.name} takes: {', '.join(tool.arguments.model_fields)}."
-        raise Failure("unknown_argument" if unknown else "invalid_argument", f"{said}.", fix) from None
+        raise _refusal(tool, invalid) from None
+
+
+def _refusal(tool: Tool, invalid: ValidationError) -> Failure:
+    mistakes = sorted(invalid.errors(), key=lambda mistake: mistake["type"] != _UNKNOWN)[:_MOST_MISTAKES]
+    said = "; ".join(
+        f"{'.'.join(map(str, one['loc']))[:100]}: {'unknown argument' if one['type'] == _UNKNOWN else one['msg']}"
+        for one in mistakes
+    )
+    takes = f"{tool.name} takes: {', '.join(tool.arguments.model_fields)}."
+    if mistakes[0]["type"] != _UNKNOWN:
+        return Failure("invalid_argument", f"{said}.", takes)
+    *within, unknown = map(str, mistakes[0]["loc"])
+    known = _field_names(tool.arguments) if within else set(tool.arguments.model_fields)
+    return Failure("unknown_argument", f"{said}.", did_you_mean(unknown, known - {unknown}) + takes)
 
 
 def failure_reply(failure: Failure) -> dict[str, Any]:
@@ -73,17 +82,6 @@ def failure_reply(failure: Failure) -> dict[str, Any]:
     if "evidence" in failure.details:
         details.setdefault("findings", [failure.as_finding()])
     return {"error": failure.message, "code": failure.code, "fix": failure.fix, **details}
-
-
-def _as_failure(problem: OSError) -> Failure:
-    message = f"{problem.strerror or problem}{f': {problem.filename}' if problem.filename else ''}."
-    if problem.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Failure("disk_full", message, "Free some space, and try again. prune_runs shows what can go.")
-    if isinstance(problem, PermissionError) or problem.errno == errno.EROFS:
-        return Failure(
-            "permission_denied", message, "Make it writable, or close the program that holds it open, and try again."
-        )
-    return Failure("file_error", message, "Check that path, and try again.")
 
 
 def strict_json(reply: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,13 +95,10 @@ def call(tool: Tool, project: Project, args: Arguments, progress: Progress, *, s
     work = getattr(importlib.import_module(f"mlagents_mcp.tools.{tool.module}"), tool.name)
     try:
         reply = work(project, args, progress)
-    except Failure as failure:
-        reply = failure_reply(failure)
-    except OSError as problem:
-        reply = failure_reply(_as_failure(problem))
+    except (Failure, OSError) as problem:
+        reply = failure_reply(as_failure(problem))
     if not shorten:
         return strict_json(reply)
     size_arguments = [name for name in _SIZE_ARGUMENTS if name in tool.arguments.model_fields]
-    return fit(
-        strict_json(reply), tool.whole, size_arguments, sized=not args.model_fields_set.isdisjoint(size_arguments)
-    )
+    sized = not args.model_fields_set.isdisjoint(size_arguments)
+    return fit(strict_json(reply), tool.whole, size_arguments, sized=sized)

@@ -163,9 +163,8 @@ def plot_metrics(project: Project, args: PlotMetrics, _: Progress) -> replies.Pl
         with suppress(OSError):
             old.unlink()
     reply: replies.Plot = {"path": str(path), "metric_keys": keys, "behavior_names": behaviors}
-    absent = [key for key in args.metric_keys or () if key not in available] + [
-        one for one, found in curves.items() if not found.scalars
-    ]
+    absent = [key for key in args.metric_keys or () if key not in available]
+    absent += [run_id for run_id, found in curves.items() if not found.scalars]
     if absent:
         reply["note"] = f"Left out for lack of data: {', '.join(absent)}."
     return reply

@@ -25,11 +25,9 @@ def get_config(project: Project, args: GetConfig, _: Progress) -> replies.Config
 def _new_file(project: Project, name: str) -> Path:
     # As when reading, `config/walk.yaml` means the config folder and not one inside it.
     from_root = project.path(name)
-    return (
-        from_root
-        if from_root.is_relative_to(project.configs)
-        else project.path(str(project.configs / os.path.expanduser(name)))
-    )
+    if from_root.is_relative_to(project.configs):
+        return from_root
+    return project.path(str(project.configs / os.path.expanduser(name)))
 
 
 def update_config(project: Project, args: UpdateConfig, _: Progress) -> replies.UpdatedConfig:

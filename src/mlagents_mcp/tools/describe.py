@@ -117,9 +117,8 @@ def progress_line(run: Run, state: RunState) -> str:
     parts = [f"{run.id}: {state['phase']}"]
     if state["phase"] == "training":
         parts.append(f"step {state['current_step']:,}" + (f" of {goal:,}" if goal else ""))
-        parts += (
-            [f"reward {current_reward(run, state['behavior_name']):g}"] if rewards(run, state["behavior_name"]) else []
-        )
+        if rewards(run, state["behavior_name"]):
+            parts.append(f"reward {current_reward(run, state['behavior_name']):g}")
         parts += [f"{eta // 60} min left" if eta >= 120 else f"{eta} s left"] if eta else []
     codes = ", ".join(dict.fromkeys(one.code for one in state.get("findings", []) if one.severity != "info"))
     parts += [f"health {state['health']}" + (f" ({codes})" if codes else "")]

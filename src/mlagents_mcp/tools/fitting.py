@@ -9,28 +9,11 @@ MAX_CHARS = 20_000_000
 
 _NOTICE_CHARS = 500
 _SHORTEST_TEXT = 300
-_NEWEST_LAST = {
-    "runs",
-    "log_lines",
-    "last_logs",
-    "reward_trend",
-    "trend",
-    "metrics",
-    "checkpoints",
-    "models",
-    "entries",
-    "evaluations",
-}
+_NEWEST_LAST = {"runs", "log_lines", "last_logs", "reward_trend", "trend", "metrics"}
+_NEWEST_LAST |= {"checkpoints", "models", "entries", "evaluations"}
 # Tables, which may lose rows. Every other object is a record, whose keys clients rely on.
-_TABLES = {
-    "by_behavior",
-    "settings_differences",
-    "config_differences",
-    "behavior_names",
-    "parked",
-    "total_points",
-    "lessons",
-}
+_TABLES = {"by_behavior", "settings_differences", "config_differences", "behavior_names"}
+_TABLES |= {"parked", "total_points", "lessons"}
 
 
 def as_text(reply: Any) -> str:
@@ -46,9 +29,8 @@ def _cuttable(holder: Any, path: tuple[str, ...], whole: Sequence[str]) -> Itera
             yield from ((row, "trend", (str(key), "trend")) for row in rows if row.get("trend"))
             continue
         is_table = isinstance(value, list) or (isinstance(value, dict) and (key in _TABLES or "players" in here[:-1]))
-        if (is_table and len(value) > 1) or (
-            isinstance(value, str) and len(value) > _SHORTEST_TEXT and "path" not in str(key)
-        ):
+        is_long_text = isinstance(value, str) and len(value) > _SHORTEST_TEXT and "path" not in str(key)
+        if is_long_text or (is_table and len(value) > 1):
             yield holder, key, here
         elif isinstance(value, dict | list):
             yield from _cuttable(value, here, whole)

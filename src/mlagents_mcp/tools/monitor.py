@@ -5,7 +5,7 @@ from typing import get_args
 
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.metrics.score import lessons, thin
-from mlagents_mcp.metrics.series import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD
+from mlagents_mcp.metrics.series import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD, Series
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs import logs
@@ -38,10 +38,8 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> replies
         reply["reward_trend"] = describe.points(series, args.last_n_rewards, 3)
     checkpoints = describe.checkpoint_files(run, [behavior] if behavior else [])
     if checkpoints or (behavior and run.checkpoints(behavior).final_file):
-        reply["checkpoints"], reply["total_checkpoints"] = (
-            describe.newest(checkpoints, args.last_n_checkpoints),
-            len(checkpoints),
-        )
+        reply["checkpoints"] = describe.newest(checkpoints, args.last_n_checkpoints)
+        reply["total_checkpoints"] = len(checkpoints)
     if trained := [name for name in run.behaviors if run.curves(name).scalars]:
         reply["by_behavior"] = {name: _behavior_status(run, name) for name in trained}
     if caveats := describe.curve_caveats(run, behavior):
@@ -90,12 +88,7 @@ def get_metrics(project: Project, args: GetMetrics, _: Progress) -> replies.Metr
     found = {key: scalars[key] for key in args.metric_keys or USUAL_KEYS if key in scalars}
     reply: replies.Metrics = {
         **describe.of_run(run, behavior),
-        "metrics": {
-            key: [{"step": step, "value": round(value, 6)} for step, value in thin(series, args.max_points)]
-            if args.max_points
-            else describe.points(series, args.last_n, 6)
-            for key, series in found.items()
-        },
+        "metrics": {key: _curve(series, args) for key, series in found.items()},
         "total_points": {key: len(series) for key, series in found.items()},
         "available_keys": sorted(scalars),
     }
@@ -106,6 +99,12 @@ def get_metrics(project: Project, args: GetMetrics, _: Progress) -> replies.Metr
     if caveats := describe.curve_caveats(run, behavior):
         reply["caveats"] = caveats
     return reply
+
+
+def _curve(series: Series, args: GetMetrics) -> list[replies.Point]:
+    if args.max_points:
+        return [{"step": step, "value": round(value, 6)} for step, value in thin(series, args.max_points)]
+    return describe.points(series, args.last_n, 6)
 
 
 def get_training_logs(project: Project, args: GetTrainingLogs, _: Progress) -> replies.Logs:

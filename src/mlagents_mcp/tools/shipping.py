@@ -6,7 +6,7 @@ from typing import Any
 
 from mlagents_mcp.campaigns.control import needed_weights
 from mlagents_mcp.host.files import files_under, is_link
-from mlagents_mcp.models import deploy, evaluate, prune, restore
+from mlagents_mcp.models import deploy, evaluate, evaluations, prune, restore
 from mlagents_mcp.models.request import Deploy, Evaluate
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
@@ -34,8 +34,8 @@ def export_model(project: Project, args: ExportModel, _: Progress) -> replies.Ex
     }
     if behavior:
         reply.update(_choices(run, behavior))
-    if evaluations := [_evaluated(one) for one in evaluate.remembered(run) if one.behavior_name == behavior]:
-        reply["evaluations"] = describe.newest(evaluations, args.last_n)
+    if measured := [_evaluated(one) for one in evaluations.remembered(run) if one.behavior_name == behavior]:
+        reply["evaluations"] = describe.newest(measured, args.last_n)
     return reply
 
 
@@ -61,7 +61,7 @@ def _choices(run: Run, behavior: str) -> replies.Exported:
     return reply
 
 
-def _evaluated(found: evaluate.Evaluation) -> replies.Evaluated:
+def _evaluated(found: evaluations.Evaluation) -> replies.Evaluated:
     reply: replies.Evaluated = {
         "step": found.step,
         "episodes": found.episodes,
@@ -73,10 +73,8 @@ def _evaluated(found: evaluate.Evaluation) -> replies.Evaluated:
         "deterministic": found.deterministic,
     }
     if found.mean_group_reward is not None:
-        reply["mean_group_reward"], reply["group_interval"] = (
-            round(found.mean_group_reward, 4),
-            describe.interval(found.group_interval),
-        )
+        reply["mean_group_reward"] = round(found.mean_group_reward, 4)
+        reply["group_interval"] = describe.interval(found.group_interval)
     if found.opponent:
         reply["opponent"] = found.opponent
     if found.lessons:
@@ -88,11 +86,9 @@ def evaluate_model(project: Project, args: Evaluate, progress: Progress) -> repl
     run = Run.named(project, args.run_id)
     found = evaluate.evaluate(run, args, progress)
     reply: replies.Evaluated = {**describe.of_run(run, found.behavior_name), **_evaluated(found)}
-    notes = (
-        []
-        if evaluate.remember(run, found)
-        else ["The run's folder cannot be written, so this result is not remembered."]
-    )
+    notes = []
+    if not evaluations.remember(run, found):
+        notes.append("The run's folder cannot be written, so this result is not remembered.")
     if (found.opponent or "").startswith("itself"):
         notes.append("Against itself, a model scores near a draw however strong it is. Judge self-play by ELO.")
     if notes:

@@ -25,6 +25,15 @@ _END_LINES = 15
 _HEALTH_SECONDS = 1.0
 
 
+def _patience(run: Run) -> float:
+    """How long it must stay broken. Longer when its supervisor is about to stop or resume it."""
+    if attempt := run.attempt:
+        settings = attempt.settings
+        if attempt.resumes_used < settings.max_resumes or (settings.stop_when and settings.stop_when.broken):
+            return 6 * BROKEN_SECONDS
+    return BROKEN_SECONDS
+
+
 def _wait(
     project: Project,
     args: OfBehavior,
@@ -44,16 +53,9 @@ def _wait(
             continue
         judged_at, state = time.monotonic(), describe.run_state(run, run.behavior(args.behavior_name))
         progress.report(describe.progress_line(run, state))
-        # One that is saving is about to end, or to resume by itself; so is one that its supervisor will act on.
-        settings = run.attempt.settings if run.attempt else None
-        tended = (
-            run.attempt
-            and settings
-            and (run.attempt.resumes_used < settings.max_resumes or (settings.stop_when and settings.stop_when.broken))
-        )
         broken = state["health"] == "broken" and state["phase"] != "saving"
         broken_since = (broken_since or judged_at) if broken else None
-        if heed_health and broken_since and judged_at - broken_since >= BROKEN_SECONDS * (6 if tended else 1):
+        if heed_health and broken_since and judged_at - broken_since >= _patience(run):
             cause = errors(state["findings"])[0]
             return run, {
                 "error": f"Run {run.id!r} is still running, but broken. {cause.message}",
