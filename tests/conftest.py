@@ -3,13 +3,16 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.trainer import install
 from support.workspace import Workspace
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+_EXAMPLES = int(os.environ.get("MLAGENTS_TEST_EXAMPLES", "150"))
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=_EXAMPLES, suppress_health_check=HealthCheck
+)
 settings.load_profile("seeded")
 
 

@@ -16,7 +16,7 @@ jobs:
         include:
           - { os: ubuntu-latest, tests: tests }
           - { os: macos-latest, tests: tests }
-          - { os: windows-latest, tests: tests/fast tests/windows }
+          - { os: windows-latest, tests: tests/fast tests/fake tests/windows }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     env:

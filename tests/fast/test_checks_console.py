@@ -31,8 +31,7 @@ VERDICTS = {
 
 def verdict(lines):
     console = Console().feed(lines)
-    interrupted = bool(console.raised) and console.raised[-1].line == "KeyboardInterrupt"
-    facts = RunFacts(console, failed=bool(console.raised or console.gave_up) and not interrupted, return_code=1)
+    facts = RunFacts(console, failed=bool(console.raised or console.gave_up), return_code=1)
     return [*check_console(facts), *check_episodes(facts)]
 
 

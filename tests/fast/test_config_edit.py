@@ -108,6 +108,11 @@ def test_a_removal_takes_only_its_own_lines(before, remove, after):
     assert edited(before, {}, remove=remove) == after
 
 
+def test_a_merge_key_keeps_its_values_when_its_anchor_stops_being_a_mapping():
+    result = edited("a: &shared\n  x: 1\nb:\n  <<: *shared\n  y: 2\n", {"a": None})
+    assert yaml.safe_load(result) == {"a": None, "b": {"x": 1, "y": 2}}
+
+
 def test_setting_equal_values_changes_nothing():
     ball = {"max_steps": 500000, "hyperparameters": {"learning_rate": 0.0003}, "network_settings": {"normalize": False}}
     assert edited(CONFIG, {"behaviors": {"Ball": ball}}) == CONFIG

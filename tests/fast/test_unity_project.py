@@ -1,5 +1,6 @@
 import os
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -32,9 +33,9 @@ def settle(folder):
 
 
 def link(path, target):
-    try:
+    with suppress(OSError):
         path.symlink_to(target, target.is_dir())
-    except OSError:
+    if not path.is_symlink():  # Wine reports success
         pytest.skip("this account cannot make links")
 
 

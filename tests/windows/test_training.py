@@ -33,6 +33,21 @@ def test_a_run_outlives_its_launcher_stops_with_a_save_resumes_and_ships(tmp_pat
         until(lambda: not real.processes())
 
 
+def test_a_run_outlives_the_sdks_client_unless_its_launch_says_otherwise(project):
+    server = project.serve()
+    warned = "end with the client" in project.launch_endless("run", server).get("note", "")
+    step = project.status("run")["current_step"]
+    server.kill()
+    until(lambda: (status := project.status("run"))["status"] != "running" or status["current_step"] > step + 20_000)
+    assert project.status("run")["status"] == ("failed" if warned else "running")
+
+
+def test_a_campaign_from_a_terminal_needs_no_client(project):
+    campaign = {"name": "chain", "jobs": [project.job("a"), project.job("b", init_from="a")]}
+    assert project.command("call", "start_campaign", json.dumps(campaign)).returncode == 0
+    assert project.ask("get_campaign", name="chain", wait_timeout=600)["status"] == "completed"
+
+
 def test_the_demo_learns(real):
     done = real.command("demo", real.root / "demo")
     assert done.returncode == 0, done.stdout + done.stderr

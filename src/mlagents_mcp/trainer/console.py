@@ -81,6 +81,8 @@ class Console:
             self._frames.append(line)
         elif line.startswith("Traceback (most recent call last)"):
             self._frames.clear()
+        elif line == "KeyboardInterrupt":  # on Windows from any process of the run, while the trainer saves
+            self.interrupted = True
         elif _EXCEPTION.match(line):
             self.raised.append(Raised(line, "\n".join(self._frames)))
             self._frames.clear()

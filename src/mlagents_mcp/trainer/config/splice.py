@@ -41,7 +41,9 @@ class Splicer:
     def replace(self, parent: yaml.Node, index: int, value: Any) -> str:
         key, node = parent.value[index] if isinstance(parent, yaml.MappingNode) else (None, parent.value[index])
         begin, end = start(node), self._end(node)
-        if freed := self._free_alias(begin + 1, end):
+        # The anchor stays, but a merge key cannot use it once it names anything but a mapping.
+        unmergeable = isinstance(node, yaml.CollectionNode) and not isinstance(value, dict)
+        if freed := self._free_alias(begin if unmergeable else begin + 1, end):
             return freed
         anchor = "" if isinstance(node, nodes.Alias) else self._match(_ANCHOR, begin)[1] or ""
         quote = node.style if isinstance(node, yaml.ScalarNode) and node.style in ("'", '"') else None

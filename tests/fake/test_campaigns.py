@@ -98,7 +98,7 @@ def test_after_a_power_cut_a_campaign_goes_on_from_its_checkpoints(project):
     assert [project.status(name)["attempts"] for name in "abc"] == [1, 2, 1]
 
 
-def test_a_sweep_drops_the_hopeless_outlasts_a_failure_and_confirms_its_leader(project):
+def test_a_sweep_drops_the_hopeless_and_confirms_its_leader(project):
     job = project.job("", overrides={"behaviors.Seeker": {"max_steps": 30000, "checkpoint_interval": 10000}})
     space = {RATE: {"choices": [0.0003, 0.001, 1e-7]}}
     project.server.ok(

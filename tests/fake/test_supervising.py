@@ -1,5 +1,6 @@
 """What the supervisor does with no client present."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -22,9 +23,9 @@ FOR_EVER = {"behaviors.Seeker.max_steps": ENDLESS}
     [({"max_minutes": 0.03}, "time_limit"), ({"stop_when": {"plateau_steps": 3000}}, "stop_when")],
 )
 def test_a_limit_ends_the_run_with_its_model_saved(project, limit, reason):
-    server = project.serve()
-    project.launch("run", server, overrides=FOR_EVER, **limit)
-    server.kill()
+    # From a command that exits at once: on Windows the SDK's client would take the run with it.
+    job = project.job("run", overrides=FOR_EVER, **limit)
+    assert project.command("call", "force_training", json.dumps(job)).returncode == 0
     ended = project.finish("run")
     assert (ended["status"], ended["end_reason"]) == ("completed", reason)
     assert project.ask("export_model", run_id="run")["final_step"] >= ended["final_step"]
@@ -59,7 +60,7 @@ def test_a_run_that_keeps_crashing_uses_up_its_resumes(project):
 
 def test_the_best_checkpoint_outlives_keep_checkpoints(project):
     # With a negative learning rate the fake trainer's reward only falls.
-    settings = {"max_steps": 40000, "summary_freq": 1000, "checkpoint_interval": 20000 // 4, "keep_checkpoints": 4}
+    settings = {"max_steps": 40000, "summary_freq": 1000, "checkpoint_interval": 5000, "keep_checkpoints": 4}
     config = project.config(**settings, hyperparameters={"learning_rate": -1e-4})
     project.train("run", config_path=config, ignore=["config_invalid"])
     exported = project.ask("export_model", run_id="run")
