@@ -141,6 +141,7 @@ def test_the_default_sweep_tries_different_settings(project):
         ({"space": {"hyperparameters.learning_rat": {"choices": [1]}}}, "config_invalid"),
         ({"space": {"network_settings.hiden_units": {"choices": [1]}}}, "config_invalid"),
         ({"space": {RATE: {"low": 0.1, "high": 1}}, "sampler": "grid"}, "campaign_invalid"),
+        ({"space": {"behaviors.seeker.time_horizon": {"choices": [1]}}}, "config_invalid"),
         ({"trials": 500, "seeds": 3}, "limit_exceeded"),
     ],
 )
@@ -165,3 +166,33 @@ def test_a_job_waits_for_room(cores, free_gb, max_parallel, waits_for):
     running = [Demand(players=2, memory=4 * GIB, memory_held=2 * GIB)]
     why = why_wait(Demand(2, 4 * GIB), running, Machine(cores, 32 * GIB, free_gb * GIB, 0), max_parallel, None)
     assert waits_for in why if waits_for else why is None
+
+
+def test_a_configs_init_path_may_name_a_parents_weights_and_protects_them(project):
+    write_run(project.results / "base")
+    jobs = [project.job("a", overrides=FOR_EVER)]
+    for name, source in (("b", "a"), ("c", "base")):
+        weights = {"behaviors.Seeker.init_path": f"results/{source}/Seeker/checkpoint.pt"}
+        jobs.append(project.job(name, after="a", overrides=weights))
+    project.server.ok("start_campaign", name="chain", jobs=jobs)
+    assert project.ask("prune_runs", run_ids=["base"], keep="nothing")["code"] == "run_is_needed"
+
+
+def test_a_job_that_was_pruned_before_it_succeeded_starts_anew(project):
+    jobs = [project.job("a", overrides=FOR_EVER), project.job("b", after="a")]
+    project.server.ok("start_campaign", name="chain", jobs=jobs)
+    until(lambda: project.status("a").get("latest_step"))
+    project.server.ok("stop_campaign", name="chain")
+    assert [run["status"] for run in project.server.ok("start_campaign", name="chain")["runs"]] == ["running"] * 2
+    project.server.ok("stop_campaign", name="chain")
+    project.server.ok("prune_runs", run_ids=["a", "b"], keep="nothing", dry_run=False)
+    project.server.ok("start_campaign", name="chain")
+    assert until(lambda: project.status("a").get("attempts")) == 1
+
+
+def test_a_sweep_on_a_metric_that_never_comes_ends_early(project):
+    project.server.ok("start_campaign", name="s", sweep={"job": project.job(""), "metric": "rewrd"}, max_parallel=1)
+    ended = finish(project, "s")
+    assert (ended["status"], ended["total_runs"], ended["planned_runs"]) == ("failed", 2, 20) and "rewrd" in ended[
+        "detail"
+    ]

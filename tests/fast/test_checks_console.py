@@ -69,7 +69,7 @@ def test_every_sample_log_gets_its_verdict_or_none():
         ("OSError: [WinError 1455] The paging file is too small for this operation", "resources_low", "num_envs"),
         ("OSError: [Errno 28] No space left on device", "resources_low", "prune_runs"),
         ("RuntimeError: The demonstration's action spec does not match the policy's.", "demo_invalid", "demo_path"),
-        ("ZeroDivisionError: division by zero", "trainer_crashed", "resume_training"),
+        ("ZeroDivisionError: division by zero", "trainer_crashed", "force_training"),
     ],
 )
 def test_a_failure_is_known_by_its_kind(line, code, advice):

@@ -137,3 +137,10 @@ def test_a_campaign_file_means_what_was_typed(tmp_path):
     path.write_text("jobs:\n  - run_id: a\n    run_id: b\n")
     with pytest.raises(Failure, match="twice, the second at line 3"):
         read_campaign(path)
+
+
+def test_advice_names_commands_and_the_keys_of_the_level_that_is_wrong(project, shell):
+    write_run(project.results / "run", checkpoints=[1000, 2000, 3000])
+    assert "Repeat with --yes" in shell("prune", "run")[1] and "`runs` shows the runs" in shell("status", "x")[1]
+    (project.root / "s.yaml").write_text("sweep:\n  job: {config_path: a.yaml}\n  space: {beta: {min: 1, max: 2}}\n")
+    assert "space takes: low, high, log, choices" in shell("campaign", "start", "s.yaml")[1]

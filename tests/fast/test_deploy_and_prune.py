@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.runs import write_run
-from support.unity import write_agent_prefab, write_model
+from support.unity import write_agent_prefab, write_asset, write_model
 from support.workspace import codes, snapshot
 
 links = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
@@ -57,6 +57,7 @@ def test_a_new_asset_gets_a_guid_and_is_listed_with_its_run(game):
         ({"run_id": "wide", "destination": "Assets/New.onnx"}, "shape_mismatch"),
         ({"run_id": "other"}, "destination_needed"),
         ({"run_id": "other", "destination": "Assets/Models/Brain.onnx"}, "shape_mismatch"),
+        ({"destination": "."}, "outside_project"),
         ({"destination": "../Brain.onnx"}, "outside_project"),
         ({"destination": "Assets/../../Brain.onnx"}, "outside_project"),
         ({"destination": "Assets/Seeker.prefab"}, "invalid_argument"),
@@ -118,8 +119,10 @@ def test_pruning_keeps_the_newest_whole_pair_when_the_checkpoint_file_is_spoiled
 def test_parked_weights_start_a_run_until_their_archive_entry_is_pruned(game):
     parked = game.ask("prune_runs", run_ids=["run"], keep="weights", dry_run=False)["parked"]["run"]
     assert not game.run.exists() and not any(Path(path).is_relative_to(game.results) for path in parked["weights"])
-    game.train("child", init_from="run")
-    assert game.status("child")["parents"]["Seeker"]["step"] == 14000
+    assert game.ask("prune_runs", run_ids=[parked["archive_id"]], keep="weights", dry_run=False)["files"] == []
+    for which, step in (("final", 14000), ("best", 6000)):
+        game.train(which, init_from={"run_id": "run", "checkpoint": which})
+        assert game.status(which)["parents"]["Seeker"]["step"] == step
     game.ask("prune_runs", run_ids=[parked["archive_id"]], keep="nothing", dry_run=False)
     assert game.ask("restore_archived")["entries"] == []
 
@@ -155,3 +158,39 @@ def test_a_results_folder_that_is_a_link_works(project):
     assert project.ask("prune_runs", run_ids=["run"], dry_run=False)["bytes"]
     project.ask("restore_archived", archive_id=archived)
     assert snapshot(real / "run") == before
+
+
+def test_copies_that_a_user_made_are_neither_checkpoints_nor_behaviors_nor_pruned(game):
+    early = game.run / "Seeker/Seeker-2000.onnx"
+    mine = [game.run / name for name in ("best/Seeker-2000.onnx", "Seeker/a-14000.onnx", "try.onnx")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        shutil.copy(early, path)
+    exported = game.ask("export_model", run_id="run")
+    assert exported["behaviors"] == ["Seeker"] and exported["latest_model"].endswith("Seeker-14000.onnx")
+    game.ask("prune_runs", run_ids=["run"], dry_run=False)
+    assert all(path.exists() for path in mine) and not early.exists()
+
+
+def test_a_checkpoint_that_an_agent_uses_from_results_under_assets_is_kept(project):
+    project.env["MLAGENTS_RESULTS_DIR"] = "Assets/results"
+    used = (
+        write_run(project.root / "Assets/results/run", PEAKED, checkpoints=[2000, 6000, 14000])
+        / "Seeker/Seeker-2000.onnx"
+    )
+    write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_asset(used, used.read_bytes()))
+    assert project.ask("prune_runs", run_ids=["run"], keep="nothing")["code"] == "run_is_deployed"
+    assert project.ask("prune_runs", run_ids=["run"], dry_run=False)["total_files"] == 2 and used.exists()
+
+
+def test_the_final_model_of_a_pruned_run_outlasts_a_resume(game):
+    final = (game.run / "Seeker.onnx").read_bytes()
+    game.ask("prune_runs", run_ids=["run"], dry_run=False)
+    game.server.ok("resume_training", run_id="run", config_path=game.config(max_steps=14500), env_path=game.build())
+    assert game.finish("run")["completed"] and (game.run / "Seeker/Seeker-14000.onnx").read_bytes() == final
+
+
+def test_replacing_a_brain_that_another_behavior_shares_is_pointed_out(game):
+    write_agent_prefab(game.root / "Assets/Hider.prefab", "Hider", model_guid=game.guid)
+    (finding,) = game.ask("deploy_model", run_id="run", dry_run=True)["findings"]
+    assert finding["code"] == "behavior_mismatch" and "Hider" in finding["message"]

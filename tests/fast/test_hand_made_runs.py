@@ -140,3 +140,10 @@ def test_the_sample_runs_raise_no_false_alarm(project, run_id, behavior, key, al
     assert (diagnosis["status"], diagnosis["behavior_name"], diagnosis["judged_on"]) == ("stopped", behavior, key)
     assert (codes(diagnosis), codes(diagnosis, "info")) == (alarms, remarks)
     assert sum(diagnosis["time_split"]["shares"].values()) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("checkpoint", "offered"), [(800, True), (2500, False)])
+def test_a_resume_from_before_the_first_summary_is_no_restart(project, checkpoint, offered):
+    run = write_run(project.results / "run", checkpoints=[checkpoint], exited=False)
+    write_events(run / "Seeker", [(1000, {REWARD: 0})], start=START + 500)
+    assert bool(project.ask("export_model", run_id="run")["latest_model"]) == offered

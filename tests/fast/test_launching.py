@@ -11,7 +11,10 @@ from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.launcher import write_launcher
 from mlagents_mcp.project import Project
+from mlagents_mcp.runs import warm_start
 from mlagents_mcp.trainer import install
+from mlagents_mcp.trainer.config.settings import behavior_settings
+from mlagents_mcp.trainer.config.values import merge
 from mlagents_mcp.trainer.locate import find_trainer
 from support.runs import write_run
 from support.workspace import FAKE_TRAINER, codes, snapshot
@@ -28,6 +31,7 @@ def spoil(project, fault):
         "config": {"config_path": "absent.yaml"},
         "tabs": {"config_path": "tabs.yaml"},
         "option": {"overrides": {"behaviors.Seeker.max_stepz": 5}},
+        "nameless": {"overrides": {"learning_rate": 0.1}},
         "build": {"env_path": "builds/Absent"},
         "onnx": {"overrides": {"behaviors.Seeker.init_path": str(run / "Seeker.onnx")}},
         "weights": {"init_from": "results/run/Seeker/absent.pt"},
@@ -43,6 +47,7 @@ def spoil(project, fault):
         ("config", "config_not_found", "available_configs"),
         ("tabs", "config_invalid", "spaces"),
         ("option", "config_invalid", "max_steps"),
+        ("nameless", "config_invalid", "behaviors.Seeker.hyperparameters.learning_rate"),
         ("build", "build_missing", "env_path"),
         ("onnx", "init_invalid", "results/run/Seeker/checkpoint.pt"),
         ("weights", "init_invalid", "results/run/Seeker/checkpoint.pt"),
@@ -180,3 +185,40 @@ def test_a_build_that_cannot_start_is_refused_with_the_cause(project, name, cont
     (project.root / name).write_bytes(content)
     reply = project.ask("force_training", **project.job("run", env_path=name))
     assert reply["code"] == "build_unrunnable" and cause in reply["error"]
+
+
+def test_game_settings_that_were_edited_or_overridden_apply_to_a_resume(project):
+    project.train("run", num_areas=3)
+    project.config(max_steps=2500, top={"env_settings": {"num_envs": 2}})
+    project.server.ok(
+        "resume_training", run_id="run", config_path="seeker.yaml", overrides={"engine_settings.time_scale": 3}
+    )
+    game = project.attempt("run").settings.game
+    assert (game.num_envs, game.time_scale, game.num_areas) == (2, 3, 3)
+
+
+def test_a_stop_condition_on_a_metric_that_never_comes_is_pointed_out(project):
+    (finding,) = project.train("run", stop_when={"metric": "Cumulative Reward", "at_least": 0})["findings"]
+    assert finding["code"] == "config_suspect" and "Did you mean 'Environment/Cumulative Reward'" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    ("config", "init_from", "expected"),
+    [
+        ({"checkpoint_settings": {"initialize_from": "old"}}, None, {"A": "A", "B": "B", "other": None}),
+        ({}, "old", {"A": "A", "B": "B", "other": None}),
+        (
+            {"behaviors": {"A": {"init_path": None}}, "default_settings": {"init_path": "results/old/B/checkpoint.pt"}},
+            None,
+            {"A": None, "B": "B"},
+        ),
+    ],
+)
+def test_behaviors_that_only_default_settings_cover_get_their_weights(project, config, init_from, expected):
+    for behavior in "AB":
+        write_run(project.results / "old", behavior=behavior)
+    config = merge({"default_settings": {"network_settings": {"hidden_units": 32}}}, config)
+    sources, findings = warm_start.choose(project.settings, init_from, config)
+    written = warm_start.with_init_paths(config, {name: source.path for name, source in sources.items()})
+    paths = {name: behavior_settings(written, name)["init_path"] for name in expected}
+    assert {name: path and Path(path).parent.name for name, path in paths.items()} == expected and not findings

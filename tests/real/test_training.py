@@ -166,3 +166,20 @@ def test_a_resume_drops_init_path_and_mends_a_spoiled_checkpoint_file(trained):
     saved = yaml.safe_load((trained.results / "child/configuration.yaml").read_text())
     assert saved["behaviors"]["Seeker"]["init_path"] is None
     assert (saved["env_settings"]["num_envs"], saved["engine_settings"]["time_scale"]) == (2, 9)
+
+
+def test_a_resume_that_never_connects_leaves_the_users_files_where_they_are(trained):
+    silent = trained.build("--never-connect", name="Silent")
+    trained.server.ok("resume_training", run_id="first", extra_steps=500, env_path=silent, wait=False)
+    (trained.results / "first/notes.md").write_text("mine")
+    assert "changed nothing" in trained.server.ok("stop_training", run_id="first")["detail"]
+    assert (trained.results / "first/notes.md").exists()
+
+
+def test_initialize_from_reaches_a_behavior_that_only_default_settings_cover(trained):
+    usual = yaml.safe_load((trained.root / "config/seeker.yaml").read_text())["behaviors"]["Seeker"]
+    config = {"default_settings": usual | {"max_steps": 1000}, "checkpoint_settings": {"initialize_from": "first"}}
+    (trained.root / "config/any.yaml").write_text(yaml.safe_dump(config))
+    assert trained.train("child", config_path="any.yaml")["final_reward"] > 0.5
+    trained.server.ok("resume_training", run_id="child", config_path="any.yaml", extra_steps=500, wait_timeout=600)
+    assert trained.finish("child")["completed"]

@@ -2,12 +2,13 @@
 
 import secrets
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.campaigns import planning
 from mlagents_mcp.campaigns.places import STOPPED_WITH_CAMPAIGN
 from mlagents_mcp.campaigns.record import Campaign, Ending, Ledger, Plan, names
-from mlagents_mcp.campaigns.request import StartCampaign
+from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host import processes, spawn
@@ -15,7 +16,7 @@ from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
-from mlagents_mcp.runs import ending, warm_start
+from mlagents_mcp.runs import ending, launch, warm_start
 from mlagents_mcp.runs.record import StopRequest
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.trainer.config.document import Document
@@ -138,11 +139,19 @@ def stop(campaign: Campaign, progress: Progress) -> None:
 
 def needed_weights(project: Project) -> dict[Path, str]:
     """What jobs that are still to start will take weights from, each with its campaign."""
-    needed = {}
+    needed: dict[Path, str] = {}
     for campaign in (Campaign(project, name) for name in names(project)):
         ledger, request = campaign.ledger(), campaign.plan().request
         for job in [] if ledger.ending else [request.sweep.job] if request.sweep else request.jobs or []:
-            if (source := planning.source_of(job)) and job.run_id not in ledger.results:
-                run = warm_start.source_run(project, source)
-                needed[run.files.path if run else project.path(source)] = campaign.name
+            if job.run_id not in ledger.results:
+                needed |= dict.fromkeys(_weights_for(project, job), campaign.name)
     return needed
+
+
+def _weights_for(project: Project, job: Job) -> list[Path]:
+    if source := planning.source_of(job):
+        run = warm_start.source_run(project, source)
+        return [run.files.path if run else project.path(source)]
+    with suppress(Failure):  # then the job cannot start anyway
+        return list(warm_start.named_in(project, launch.config_of(project, job)[2].data).values())
+    return []

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.5
 _BEAT_SECONDS = 5.0
 _PASSING_REFUSALS = ("busy", "slurm_unreachable")
+_CUT_OFF = ("requested", "interrupted", "lost", "disk_full")
 _OUT_OF_TIME = "Its campaign reached max_minutes."
 _DROPPED = "Its sweep dropped it: it trailed the trials that finished."
 
@@ -68,9 +69,10 @@ class Driver:
         ledger.minutes_used = 0.0 if ledger.ending else ledger.minutes_used
         ledger.driver, ledger.folder, ledger.ending = processes.myself(), str(self._campaign.folder), None
         for run_id, result in list(ledger.results.items()):
-            folder = self._project.results / run_id
-            # The user may have mended and resumed a parent since, so whatever did not complete is looked at again.
-            if folder.is_dir() and not result.succeeded:
+            # A run may since have been mended and resumed, or pruned so that it starts anew.
+            exists = (self._project.results / run_id).is_dir()
+            told_the_sweep_enough = self._sweeping and not exists and result.end_reason not in _CUT_OFF
+            if not result.succeeded and not told_the_sweep_enough:
                 del ledger.results[run_id]
         for job in self._open_jobs():
             folder = self._project.results / job.run_id
@@ -225,15 +227,15 @@ class Driver:
                 return None
             if leaderboard(sweep, self._ledger):
                 return Ending(status="completed", reason="finished")
-            detail = f"No trial completed with a value of {sweep.metric or 'its score'}. diagnose_run on one says why."
+            detail = f"No trial completed with a value of {sweep.metric or 'its score'}. Ask diagnose_run about one."
             return Ending(status="failed", reason="finished", detail=detail)
         bad = [run_id for run_id, result in results.items() if not result.succeeded]
         if not bad:
             return Ending(status="completed", reason="finished")
         failed = any(results[run_id].broken or status_of(results[run_id].end_reason) == "failed" for run_id in bad)
         detail = (
-            f"These did not complete: {', '.join(bad[:10])}. Mend and resume them; "
-            "start_campaign then runs what was skipped."
+            f"These did not complete: {', '.join(bad[:10])}. Resume them to their end, or prune them to start anew; "
+            "then start_campaign with this name runs the rest."
         )
         return Ending(status="failed" if failed else "stopped", reason="finished", detail=detail)
 

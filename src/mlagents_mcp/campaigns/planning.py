@@ -8,6 +8,7 @@ from mlagents_mcp.campaigns.request import MAX_RUNS, Job, StartCampaign, Sweep
 from mlagents_mcp.campaigns.space import default_space, overrides_for
 from mlagents_mcp.checks.config import check_config
 from mlagents_mcp.checks.network import network_of
+from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.errors import Failure, did_you_mean, refuse_on_error
 from mlagents_mcp.findings import Finding, errors, worst_first
 from mlagents_mcp.progress import Progress
@@ -66,8 +67,10 @@ def _check_job(project: Project, job: Job, progress: Progress, *, weights_exist:
         plan = launch.plan_force(project, job)
         if plan.settings.game.env_path is None:
             raise invalid("It has no env_path, and nobody would be there to press Play.", "Give it a build.")
-        if weights_exist:
-            plan.findings = warm_start.choose(project, job.init_from, plan.config.data)[1]
+        named = [] if job.init_from else warm_start.named_in(project, plan.config.data).values()
+        to_come = any(path.is_relative_to(project.results / parent) for path in named for parent in job.after)
+        if weights_exist and not to_come:
+            plan.findings += warm_start.choose(project, job.init_from, plan.config.data)[1]
         launch.check(project, plan, progress)
     except Failure as failure:
         raise Failure(failure.code, f"Job {job.run_id!r}: {failure.message}", failure.fix, **failure.details) from None
@@ -104,6 +107,16 @@ def check_jobs(project: Project, request: StartCampaign, progress: Progress) -> 
     plans: dict[str, Plan] = {}
     for job in ordered(jobs):
         source = source_of(job)
+        if (
+            source
+            and source not in ids
+            and not project.path(source).exists()
+            and not warm_start.source_run(project, source)
+        ):
+            message = f"Job {job.run_id!r} starts from {source!r}, which is no job, run or file."
+            raise Failure(
+                "init_invalid", message, f"{did_you_mean(source, [*ids, *project.run_ids()])}Correct its init_from."
+            )
         plans[job.run_id] = _check_job(project, job, progress, weights_exist=source not in ids)
         if source in ids and source:
             _check_inheritance(job, plans[job.run_id], plans[source])
@@ -154,11 +167,11 @@ def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress
     known = {finding.message for finding in plan.findings}
     for key, one in sweep.space.items():
         for value in (one.choices or (one.low, one.high))[:50]:
-            tried = with_overrides(plan.config, overrides_for({key: value}, plan.config.data))
-            found = check_config(tried, has_build=True)
+            overrides = overrides_for({key: value}, plan.config.data)
+            found = check_config(with_overrides(plan.config, overrides), has_build=True)
             # A key that the trainer ignores would spend the whole sweep on nothing.
             ignored = [one for one in found if "not an option" in one.message and one.message not in known]
-            for finding in errors(found) or ignored:
+            for finding in [*check_overrides(overrides, plan.config.data), *(errors(found) or ignored)]:
                 if finding.code not in (job.ignore or ()):
                     raise Failure("config_invalid", f"In the space, {key} = {value!r}: {finding.message}", finding.fix)
     return plan

@@ -75,7 +75,9 @@ class Campaign:
     def existing(cls, project: Project, name: str) -> "Campaign":
         campaign = cls(project, check_name(name, "a campaign's name"))
         if not campaign.plan_file.exists():
-            fix = f"{did_you_mean(name, names(project))}get_campaign lists them. A new one needs jobs or a sweep."
+            fix = (
+                f"{did_you_mean(name, names(project))}get_campaign lists them. A new one needs its jobs, sweep or file."
+            )
             raise Failure("campaign_not_found", f"There is no campaign {name!r}.", fix)
         return campaign
 

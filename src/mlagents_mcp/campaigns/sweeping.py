@@ -104,10 +104,16 @@ class Sweeping:
         ]
 
     @property
+    def _metric_never_comes(self) -> bool:
+        """A misspelled one would otherwise cost every trial."""
+        scores = [result.score for result in self._ledger.results.values() if result.succeeded]
+        return bool(self._sweep.metric) and len(scores) >= 2 and all(score is None for score in scores)
+
+    @property
     def has_more(self) -> bool:
         searched = self._searched
         if len(searched) < trial_count(self._sweep):
-            return True
+            return not self._metric_never_comes
         unconfirmed = self._sweep.confirm_top and len(searched) == len(self._ledger.trials)
         return bool(unconfirmed and all(map(self._is_over, searched)) and leaderboard(self._sweep, self._ledger))
 

@@ -1,7 +1,7 @@
 """Findings about the build and its ports."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host import ports, processes
@@ -15,6 +15,9 @@ def check_build(root: Path, env_path: str) -> Iterator[Finding]:
     if program and (meant is None or program.resolve().parent.is_relative_to(meant.resolve().parent)):
         if problem := why_unrunnable(program):
             yield Finding("build_unrunnable", "error", f"The build cannot run: {problem[0]}.", str(program), problem[1])
+    elif meant is None and "\\" in env_path and SYSTEM != "Windows":
+        fix = f"Write it as {PureWindowsPath(env_path).as_posix()}."
+        yield Finding("build_missing", "error", f"On {SYSTEM} a backslash does not separate folders.", env_path, fix)
     elif meant is None:
         near = ", ".join(path.name for path in builds.builds_near(root, env_path)[:5])
         yield Finding(

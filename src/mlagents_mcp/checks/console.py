@@ -100,9 +100,15 @@ def _nothing_trained(console: Console) -> Iterator[Finding]:
         )
 
 
+def how_to_go_on(has_checkpoint: bool) -> str:
+    if has_checkpoint:
+        return "resume_training continues from the last checkpoint."
+    return "It has no trained checkpoint, so force_training must start it again."
+
+
 def _unexplained(facts: RunFacts) -> Finding:
     console = facts.console
-    fix = "Read get_training_logs and run check_setup. resume_training continues from the last checkpoint."
+    fix = f"Read get_training_logs and run check_setup. {how_to_go_on(facts.has_checkpoint)}"
     evidence = console.raised[-1].line if console.raised else "\n".join(list(console.tail)[-3:])
     if console.thread_died and not facts.failed:
         message = "The training thread died, and the trainer hangs without learning."

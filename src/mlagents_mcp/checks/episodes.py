@@ -8,6 +8,7 @@ from statistics import fmean
 
 from mlagents_mcp.checks.causes import NAN_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
+from mlagents_mcp.errors import did_you_mean
 from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.metrics.series import EPISODE_LENGTH, GROUP_REWARD, REWARD, Curves
 from mlagents_mcp.trainer.console import Summary
@@ -96,6 +97,19 @@ def _pinned(name: str, evidence: str) -> Finding:
         "One ending fires as the episode begins. Log which EndEpisode() call it is, and check that OnEpisodeBegin "
         "resets what it tests: a start inside the goal, or a flag left from the last episode. Then train anew.",
     )
+
+
+def check_metric_exists(key: str, behaviors: Sequence[BehaviorFacts]) -> Iterator[Finding]:
+    """Once an episode has ended and an update has run, the trainer has written each of its metrics."""
+    known = {name for behavior in behaviors for name in behavior.curves.scalars}
+    if key not in known and {REWARD, _LOSSES[0]} <= known:
+        yield Finding(
+            "config_suspect",
+            "warning",
+            f"stop_when waits for {key!r}, which the run has not reported.",
+            f"It reports: {', '.join(sorted(known))[:400]}.",
+            f"{did_you_mean(key, known)}Stop the run, and resume it with a stop_when whose metric is one of those.",
+        )
 
 
 def _not_numbers(behavior: BehaviorFacts) -> Iterator[Finding]:

@@ -46,5 +46,6 @@ class RunFacts:
     liveness: Liveness | None = None  # None once the run has ended
     failed: bool = False
     editor: bool = False
+    has_checkpoint: bool = False
     return_code: int | None = None
     player_tail: Sequence[str] = ()

@@ -41,6 +41,17 @@ def check_replacement(new: Signature, old: Signature | None, asset: str, users: 
         )
 
 
+def check_sharing(behavior: str, asset: str, users: Sequence[Agent]) -> Iterator[Finding]:
+    if others := sorted({agent.behavior_name for agent in users} - {behavior}):
+        yield Finding(
+            "behavior_mismatch",
+            "warning",
+            f"Agents of {', '.join(others[:8])} use {asset}, and so get the model of {behavior}.",
+            ", ".join(sorted({agent.asset for agent in users if agent.behavior_name != behavior})[:4]),
+            "If that is not meant, undo it with restore_archived and deploy to a new destination.",
+        )
+
+
 def check_decision_period(trained_with: int | None, agents: Sequence[Agent]) -> Iterator[Finding]:
     for agent in agents:
         if trained_with and agent.decision_period and agent.decision_period != trained_with:

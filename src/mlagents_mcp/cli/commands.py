@@ -1,5 +1,6 @@
 """The commands that are one call of a tool. Their flags are the tool's arguments."""
 
+import re
 from typing import NamedTuple
 
 
@@ -39,3 +40,18 @@ COMMANDS = {
     "campaign status": Command("get_campaign", "Show a campaign, or list them.", ("name",)),
     "campaign stop": Command("stop_campaign", "Stop a campaign, saving its runs.", ("name",)),
 }
+
+
+_COMMAND_FOR = {command.tool: name for name, command in COMMANDS.items() if "_" in command.tool}
+_COMMAND_FOR |= {"start_campaign": "campaign start", "wait_for_first_metrics": "watch"}
+_TOOL_CALL = re.compile(rf"(?<![\w/'\\-])({'|'.join(_COMMAND_FOR)})\b(?:\((\w+)='([^']*)'\))?")
+
+
+def in_commands(advice: str) -> str:
+    """Advice names tools, and a person at a terminal has commands."""
+
+    def command(call: re.Match[str]) -> str:
+        argument = "" if call[2] is None else f" {call[3]}" if call[2] == "name" else f" --{call[2]} {call[3]}"
+        return f"`{_COMMAND_FOR[call[1]]}{argument}`"
+
+    return _TOOL_CALL.sub(command, advice).replace("dry_run=false", "--yes")

@@ -18,6 +18,9 @@ def start_campaign(
     file_or_name: Annotated[str, Parameter(help="A YAML file with start_campaign's arguments, or a campaign's name.")],
     *,
     dry_run: Annotated[bool, Parameter(negative="", help="Check and show the plan, and start nothing.")] = False,
+    max_parallel: Annotated[int | None, Parameter(help="Most runs at once.")] = None,
+    max_minutes: Annotated[float | None, Parameter(help="Then every run is saved and stopped.")] = None,
+    min_free_gb: Annotated[float | None, Parameter(help="Memory to leave free.")] = None,
     json: Json = False,
 ) -> int:
     path = Path(file_or_name).expanduser()
@@ -26,7 +29,13 @@ def start_campaign(
         given = read_campaign(path) if is_file else {"name": file_or_name}
     except Failure as failure:
         return refuse(failure, json)
-    return run_tool("start_campaign", given | ({"dry_run": True} if dry_run else {}), json)
+    flags = {
+        "dry_run": dry_run or None,
+        "max_parallel": max_parallel,
+        "max_minutes": max_minutes,
+        "min_free_gb": min_free_gb,
+    }
+    return run_tool("start_campaign", given | {name: value for name, value in flags.items() if value is not None}, json)
 
 
 def read_campaign(path: Path) -> dict[str, Any]:

@@ -54,6 +54,7 @@ def _parameter(tool: str, name: str, field: FieldInfo, positional: bool) -> insp
     shown = str if kind is dict else kind
     settings = Parameter(
         help=text,
+        alias="--env" if name == "env_path" else None,  # as mlagents-learn calls it
         negative=opposite,
         allow_leading_hyphen=name == "env_args",
         show_default=False,

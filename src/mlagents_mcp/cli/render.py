@@ -11,6 +11,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from mlagents_mcp.cli.commands import in_commands
+
 # Markup is off: names and log lines are the user's text, brackets and all.
 out = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -26,7 +28,7 @@ STYLES = {
 _BARS = "▁▂▃▄▅▆▇█"
 _STATE = "run_id status phase end_reason health current_step max_steps steps_per_second eta_seconds detail"
 _LAUNCH = "run_id status phase pid base_port seed slurm_job resumed_from results_dir trainer archived message detail"
-_CAMPAIGN = "name status detail total_runs total_steps space runs campaigns leaderboard best"
+_CAMPAIGN = "name status detail total_runs planned_runs total_steps space runs campaigns leaderboard best"
 
 # What is shown of each reply, in order. A table's columns follow its name.
 _LAYOUTS = {
@@ -37,7 +39,7 @@ _LAYOUTS = {
     "get_run_status": (
         f"{_STATE} env_path config_path seed pid parents reward_trend by_behavior checkpoints:steps,file_path"
     ),
-    "list_runs": "runs:run_id,status,end_reason,health,current_step,max_steps,env_path total",
+    "list_runs": "runs:run_id,status,end_reason,health,current_step,max_steps total",
     "diagnose_run": "run_id status end_reason health judged_on verdict time_split",
     "get_metrics": "run_id behavior_name metrics available_keys",
     "compare_runs": "metric_key ranked_over_steps ranking groups settings_differences",
@@ -52,6 +54,7 @@ _LAYOUTS = {
     "stop_campaign": _CAMPAIGN,
 }
 _LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}
+_WHEN_EMPTY = {"entries": "The archive is empty.", "campaigns": "There are no campaigns."}
 _COPIED = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
 _SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
 
@@ -77,6 +80,10 @@ def _text(key: str, value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if key == "detail":
+        return in_commands(value)
+    if key == "shares":
+        return "\n".join(f"{_label(name)} {share:.0%}" for name, share in value.items())
     if key == "eta_seconds":
         return duration(value)
     if key == "bytes":
@@ -117,7 +124,8 @@ def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], label: Cal
     for column in shown:
         table.add_column(Text(label(column)), overflow="fold", no_wrap=column in _COPIED)
     for row in rows:
-        table.add_row(*(_cell(column, row.get(column)) for column in shown))
+        cells = {**row, "status": "queued"} if row.get("phase") == "queued" else row
+        table.add_row(*(_cell(column, cells.get(column)) for column in shown))
     return table
 
 
@@ -150,14 +158,16 @@ def findings(found: Iterable[Reply], console: Console = out) -> None:
         console.print(Text.assemble("\n", heading, f"  {finding['message']}"))
         if finding["evidence"]:
             console.print(Padding(Text(finding["evidence"], "dim"), (0, 0, 0, 2), expand=False))
-        console.print(Padding(Text(f"Fix: {finding['fix']}"), (0, 0, 0, 2), expand=False))
+        console.print(Padding(Text(f"Fix: {in_commands(finding['fix'])}"), (0, 0, 0, 2), expand=False))
 
 
 def _failure(reply: Reply) -> None:
-    errors.print(Text(reply["error"], "bold red"), soft_wrap=True)
-    findings(reply.get("findings", []), errors)
-    if "fix" in reply and all(finding["fix"] != reply["fix"] for finding in reply.get("findings", [])):
-        errors.print(reply["fix"], soft_wrap=True)
+    found = reply.get("findings", [])
+    if all(finding["message"] != reply["error"] for finding in found):
+        errors.print(Text(in_commands(reply["error"]), "bold red"), soft_wrap=True)
+    findings(found, errors)
+    if "fix" in reply and all(finding["fix"] != reply["fix"] for finding in found):
+        errors.print(in_commands(reply["fix"]), soft_wrap=True)
     for key in ("available_configs", "available_keys", "note"):
         if reply.get(key):
             errors.print(_text(key, reply[key]), style="dim", soft_wrap=True)
@@ -173,9 +183,12 @@ def show(tool: str, reply: Reply) -> None:
         print(yaml.safe_dump(reply["config"], sort_keys=False, allow_unicode=True), end="")
     elif tool == "update_config":
         print(reply["diff"].rstrip() or "Nothing changes.")
+        print(f"Wrote {reply['config_path']}." if reply["written"] else "Nothing was written.")
+    elif empty := next((text for key, text in _WHEN_EMPTY.items() if reply.get(key) == []), None):
+        out.print(empty)
     else:
         _fields(reply, _LAYOUTS[tool].split() if tool in _LAYOUTS else [key for key in reply if key not in _SHOWN_LAST])
     findings(reply.get("findings", []))
     unread = [entry["error"] for entry in reply.get("comparison", {}).values() if "error" in entry]
     for remark in (*unread, *reply.get("caveats", []), *([reply["note"]] if "note" in reply else [])):
-        (errors if tool == "get_training_logs" else out).print(remark, style="italic", soft_wrap=True)
+        (errors if tool == "get_training_logs" else out).print(in_commands(remark), style="italic", soft_wrap=True)

@@ -52,7 +52,7 @@ def exit_code(name: str, reply: Mapping[str, Any]) -> int:
         "wait_for_completion": reply.get("completed"),
         "diagnose_run": reply.get("health") != "broken",
         "inspect_agents": all(agent["verdict"] != "mismatch" for agent in reply.get("agents", [])),
-        "get_campaign": reply.get("status") != "failed",
+        "get_campaign": reply.get("status") not in ("failed", "stopped"),
         "cleanup_processes": not reply.get("failed"),
     }
     return FAILED if "error" in reply or not verdicts.get(name, True) else 0

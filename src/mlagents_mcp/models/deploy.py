@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement
+from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
 from mlagents_mcp.errors import Failure, refuse_on_error
 from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.host.files import write_atomically
@@ -46,7 +46,7 @@ def inside_assets(project: Project, path: Path) -> Path:
 def _destination(project: Project, root: Path, found: Scan, behavior: str, given: str | None) -> Path:
     if given:
         given = given.replace("\\", "/")
-        path = root / given if Path(given).parts[0] in ("Assets", "Packages") else project.path(given)
+        path = root / given if given.partition("/")[0] in ("Assets", "Packages") else project.path(given)
         path = path / f"{behavior}.onnx" if path.is_dir() or given.endswith("/") else path
     else:
         assigned = sorted({agent.model for agent in found.agents if agent.behavior_name == behavior and agent.model})
@@ -89,6 +89,7 @@ def deploy(run: Run, request: Deploy) -> Deployed:
     period = attempt.settings.decision_periods.get(behavior) if attempt else None
     old = next((model.signature for model in found.models if model.path == asset), None)
     findings = [*check_fit(signature, agents), *check_replacement(signature, old, asset, users)]
+    findings += check_sharing(behavior, asset, users)
     findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(run)])
     refuse_on_error(findings, ["shape_mismatch"] if request.allow_mismatch else [])
     if request.dry_run:

@@ -26,6 +26,7 @@ class Pruning:
     name: str
     folder: Path  # what goes, unless `keep` is final
     run: Run | None  # None for an archived model
+    entry: archive.Entry | None = None
     sizes: dict[Path, int] = field(default_factory=dict)
     parked: dict[str, Path] = field(default_factory=dict)  # by the name that each file gets
     archive_id: str | None = None
@@ -34,7 +35,7 @@ class Pruning:
 def _locate(project: Project, name: str) -> Pruning:
     if not project.run_folder(name).is_dir() and (entry := archive.find(project, name)):
         run = None if entry.kind == "model" else Run(project, archive.content_of(project, name))
-        return Pruning(name, archive.folder_of(project, name), run)
+        return Pruning(name, archive.folder_of(project, name), run, entry)
     folder = project.existing_run(name)
     refuse_if_live(project, folder)
     if is_link(folder):
@@ -46,9 +47,14 @@ def _locate(project: Project, name: str) -> Pruning:
 
 
 def _brains(project: Project) -> list[Path]:
+    """A results folder may lie under Assets, and then only those of its models count that the game refers to."""
     root = find_unity_root(project.root)
-    paths = [root / model.path for model in scan(root).models] if root else []
-    return [path for path in paths if not path.is_relative_to(project.results)]
+    if root is None:
+        return []
+    found = scan(root)
+    used = {agent.model for agent in found.agents} | {model.path for model in found.models if model.referenced_by}
+    paths = (model.path for model in found.models)
+    return [root / path for path in paths if path in used or not (root / path).is_relative_to(project.results)]
 
 
 def _backing(files: Sequence[Path], brains: Sequence[Path]) -> dict[Path, Path]:
@@ -79,7 +85,7 @@ def _surplus(run: Run, deployed: Sequence[Path]) -> set[Path]:
     for behavior in run.behaviors:
         checkpoints = run.checkpoints(behavior)
         spare |= {path for pair in run.files.numbered(behavior).values() for path in pair.values()}
-        spare.add(run.files.path / behavior / "last_replay_buffer.hdf5")
+        spare.add(run.files.replay_buffer(behavior))
         point = resume_point(run.files, checkpoints)
         covered = checkpoints.final and point == (run.files.resume_weights(behavior), checkpoints.final.step)
         steps = {one.step for one in (checkpoints.best, None if covered else checkpoints.latest) if one}
@@ -89,6 +95,10 @@ def _surplus(run: Run, deployed: Sequence[Path]) -> set[Path]:
         own = run.files.attempt(attempt.number)
         spare |= {path for folder in (own.set_aside, own.starting_weights(0).parent) for path in folder.rglob("*")}
     return spare - needed
+
+
+def _best_steps(run: Run) -> dict[str, int]:
+    return {name: best.step for name in run.behaviors if (best := run.checkpoints(name).best) and best.weights}
 
 
 def _weights(run: Run) -> dict[str, Path]:
@@ -110,6 +120,8 @@ def _weights(run: Run) -> dict[str, Path]:
 
 def _plan(project: Project, name: str, keep: Keep, needed: Mapping[Path, str], brains: Sequence[Path]) -> Pruning:
     pruning = _locate(project, name)
+    if keep != "nothing" and pruning.entry and pruning.entry.kind == "weights":
+        return pruning  # they are as pruned as can be
     for path, campaign in needed.items():
         if path.is_relative_to(pruning.folder):
             fix = "Prune it when that campaign has ended, or after stop_campaign."
@@ -154,14 +166,14 @@ def prune(
 
 
 def _carry_out(project: Project, pruning: Pruning, keep: Keep) -> None:
-    if keep == "final":
+    if keep == "final" or (keep == "weights" and not pruning.parked):
         for path in pruning.sizes:
             patiently(path.unlink)
         return
     if pruning.parked:
-        entry = archive.find(project, pruning.name) if pruning.folder.parent != project.results else None
-        origin = entry.origin if entry else pruning.name
-        pruning.archive_id = archive.open_entry(project, "weights", origin, "Parked by prune_runs.")
+        origin = pruning.entry.origin if pruning.entry else pruning.name
+        best_steps = _best_steps(pruning.run) if pruning.run else {}
+        pruning.archive_id = archive.open_entry(project, "weights", origin, "Parked by prune_runs.", best_steps)
         content = archive.content_of(project, pruning.archive_id)
         staging = scratch_beside(content)
         for name, path in pruning.parked.items():

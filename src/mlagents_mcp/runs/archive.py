@@ -24,6 +24,7 @@ class Entry(Record):
     origin: str  # a run id, or a model's path
     archived_at: float
     reason: str
+    best_steps: dict[str, int] = {}  # of parked weights, whose curves are gone
 
 
 def folder_of(project: Project, archive_id: str) -> Path:
@@ -57,10 +58,10 @@ def entries(project: Project) -> dict[str, Entry]:
     return dict(sorted(found.items(), key=lambda item: item[1].archived_at))
 
 
-def open_entry(project: Project, kind: Kind, origin: str, reason: str) -> str:
+def open_entry(project: Project, kind: Kind, origin: str, reason: str, best_steps: dict[str, int] | None = None) -> str:
     """An entry counts once its content has arrived, which is always by a rename."""
     archive_id = f"{Path(origin).name[:40]}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    entry = Entry(kind=kind, origin=origin, archived_at=time.time(), reason=reason)
+    entry = Entry(kind=kind, origin=origin, archived_at=time.time(), reason=reason, best_steps=best_steps or {})
     entry.save(project.stored("archive") / archive_id / "entry.json")
     return archive_id
 

@@ -42,20 +42,30 @@ class Checkpoint:
         return self.step > 0 and all(path.suffix == ".nn" or is_intact(path) for path in self.files)
 
 
+def _began(curves: Curves, found: dict[int, dict[str, Path]]) -> float:
+    """When training last started from nothing.
+
+    A resume from before the first summary also replaces every point, but it never goes back past a checkpoint.
+    """
+    written = {step: modified(paths[suffix]) for step, paths in found.items() for suffix in paths.keys() - {".pt"}}
+    for launch in reversed(curves.launches):
+        earlier = (step for step, time in written.items() if time < launch.started - 1)
+        if launch.restarted and max(earlier, default=0) > (launch.first_step or 0):
+            return launch.started
+    return curves.launches[0].started if curves.launches else 0
+
+
 class Checkpoints:
     def __init__(self, files: RunFiles, behavior: str, curves: Curves) -> None:
         self.behavior = behavior
         self._files = files
         self._curves = curves
-        launches = curves.launches
-        self._began = max(
-            (one.started for one in launches if one.restarted), default=launches[0].started if launches else 0
-        )
+        found = numbered_files(files.best(behavior)) | files.numbered(behavior)
+        self._began = _began(curves, found)
         saved = read_status(files).get(behavior, SavedBehavior())
         self._saved = saved if saved.saved_at >= self._began else SavedBehavior()
         self.listed: list[Checkpoint] = []  # oldest first
         self.stale: list[Path] = []
-        found = numbered_files(files.best(behavior)) | files.numbered(behavior)
         for step, paths in sorted(found.items()):
             if self._is_stale(step, max(map(modified, paths.values()))):
                 self.stale += paths.values()
@@ -155,7 +165,7 @@ class Checkpoints:
         what = f"{'trained' if which is None else which} checkpoint{' with a .pt file' if weights else ''}"
         raise Failure(
             "checkpoint_not_found",
-            f"{self.behavior} in run {self._files.path.name!r} has no {what}.",
+            f"The run has no {what} of {self.behavior}.",
             f"Choose latest or one of these steps: {steps}."
             if steps
             else "One is written at each checkpoint_interval, and by stop_training.",

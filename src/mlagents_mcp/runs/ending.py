@@ -37,7 +37,7 @@ def refuse_if_live(project: Project, folder: Path, queued_in: str | None = None)
         live |= any(mark.role == "supervisor" and same_folder(mark.folder, folder) for _, mark in census.marked)
     if live:
         raise Failure(
-            "run_is_live", f"Run {folder.name!r} is running.", "stop_training saves it; or use another run id."
+            "run_is_live", f"Run {folder.name!r} is running.", "Let it end, or stop and save it with stop_training."
         )
 
 

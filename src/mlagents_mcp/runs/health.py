@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mlagents_mcp.checks.console import check_console
-from mlagents_mcp.checks.episodes import check_episodes
+from mlagents_mcp.checks.episodes import check_episodes, check_metric_exists
 from mlagents_mcp.checks.facts import BehaviorFacts, Liveness, RunFacts
 from mlagents_mcp.checks.learning import check_learning
 from mlagents_mcp.checks.pace import check_pace
@@ -98,12 +98,15 @@ def examine(run: Run, *, thorough: bool = False, only: str | None = None) -> tup
         liveness=_liveness(run),
         failed=state.status == "failed" and run.attempt is not None and not errors(state.findings),
         editor=run.attempt is not None and run.env_path is None,
+        has_checkpoint=(state.status == "failed" or console.thread_died) and run.has_checkpoint,
         return_code=state.return_code,
         player_tail=_newest_lines(logs) if troubled else (),
     )
     found = [*state.findings, *check_console(facts), *_pace(facts), *check_episodes(facts)]
     found += [finding for behavior in facts.behaviors if not undone for finding in check_learning(behavior)]
     found += [*_script_findings(logs, thorough), *check_earlier_launches(run)]
+    if run.attempt and (goal := run.attempt.settings.stop_when) and goal.metric and not only:
+        found += check_metric_exists(goal.metric, facts.behaviors)
     if facts.liveness:
         found += check_running_out(facts.liveness)
     if state.inferred and state.status == "failed":

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.checks.resources import disk_full
 from mlagents_mcp.errors import Failure, as_failure, refuse_on_error
 from mlagents_mcp.findings import Finding, worst_first
@@ -24,6 +26,7 @@ from mlagents_mcp.runs.record import Attempt, Outcome, RunFiles, RunRecord, read
 from mlagents_mcp.runs.request import Force, Resume
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.trainer.config import document, values
+from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.console import Console
 
 _SUPERVISOR_SECONDS = 60.0
@@ -50,7 +53,7 @@ def check(project: Project, plan: Plan, progress: Progress) -> None:
     checks.assets(plan.config)
     if (free := machine.disk_free(project.results)) < (needed := project.min_disk_mb * 2**20):
         checks.findings.append(replace(disk_full(free, needed), severity="error"))
-    plan.findings = worst_first([*checks.findings, *plan.findings])
+    plan.findings = worst_first([*plan.findings, *checks.findings])
     periods = {(agent.behavior_name, agent.decision_period) for agent in checks.agents if agent.decision_period}
     names = [name for name, _ in periods]
     settings.decision_periods = {name: period for name, period in periods if names.count(name) == 1}
@@ -59,21 +62,27 @@ def check(project: Project, plan: Plan, progress: Progress) -> None:
         dispatch.check_submission(project, settings, plan.folder.name)
 
 
-def plan_force(project: Project, request: Force) -> Plan:
-    folder = project.run_folder(request.run_id)
+def config_of(project: Project, request: Force) -> tuple[Document, dict[str, Any], Document]:
+    """The user's file, the overrides, and the two together."""
     source = document.read(project.config_file(request.config_path), saved=True)
     overrides = values.expand_dotted(request.overrides or {}, source.data)
-    config = with_overrides(source, overrides)
+    return source, overrides, with_overrides(source, overrides)
+
+
+def plan_force(project: Project, request: Force) -> Plan:
+    folder = project.run_folder(request.run_id)
+    source, overrides, config = config_of(project, request)
     game = game_in(config.data)
     settings = resolve(project, request, config, replace(game, seed=request.seed) if request.seed >= 0 else game, None)
     settings.overrides = overrides
-    return Plan(folder, settings, source, config)
+    return Plan(folder, settings, source, config, list(check_overrides(overrides, source.data)))
 
 
 def force(project: Project, request: Force, progress: Progress, campaign: str | None = None) -> Launched:
     refuse_if_live(project, project.run_folder(request.run_id), campaign)
     plan = plan_force(project, request)
-    sources, plan.findings = warm_start.choose(project, request.init_from, plan.config.data)
+    sources, findings = warm_start.choose(project, request.init_from, plan.config.data)
+    plan.findings += findings
     check(project, plan, progress)
     with _exclusive(project, plan, campaign):
         # Built beside the run first: the weights may lie in the run being replaced, and the disk may refuse.

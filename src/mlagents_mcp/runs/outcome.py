@@ -69,7 +69,7 @@ def judge(files: RunFiles, attempt: Attempt, console: Console, code: int | None,
     elif code in INTERRUPTED_CODES or (clean and console.interrupted and code in (0, None)):
         reason, detail = "interrupted", "Something other than stop_training interrupted the trainer."
     elif code is None and not console.raised and not console.gave_up:
-        reason, detail = "lost", "Its processes vanished. resume_training continues from the last checkpoint."
+        reason, detail = "lost", "Its processes vanished."
     else:
         reason = "error"
     trained = {behavior: step for behavior, step in saved.items() if step}

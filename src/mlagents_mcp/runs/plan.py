@@ -42,11 +42,17 @@ def with_overrides(source: Document, overrides: dict[str, Any]) -> Document:
         return document.parse(values.dump(values.merge(source.data, overrides)), source.path)
 
 
-def game_in(config: dict[Any, Any]) -> Game:
+def game_settings(config: dict[Any, Any]) -> dict[str, Any]:
+    """Those fields of a Game that the config gives."""
     given = section(config, "env_settings") | section(config, "engine_settings")
     given["torch_device"] = section(config, "torch_settings").get("device")
-    given["env_args"] = tuple(map(str, given.get("env_args") or ()))
-    return Game(**{name: value for name, value in given.items() if name in Game.__annotations__ and value is not None})
+    if given.get("env_args") is not None:
+        given["env_args"] = tuple(map(str, given["env_args"]))
+    return {name: value for name, value in given.items() if name in Game.__annotations__ and value is not None}
+
+
+def game_in(config: dict[Any, Any]) -> Game:
+    return Game(**game_settings(config))
 
 
 def resolve(project: Project, request: Launch, config: Document, game: Game, last: Settings | None) -> Settings:

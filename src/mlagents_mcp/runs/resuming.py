@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.checks.network import check_game_kept, check_replay_buffer, check_settings_kept, check_weights
+from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.runs import safekeeping
 from mlagents_mcp.runs.outcome import stored_config
-from mlagents_mcp.runs.plan import Plan, game_in, new_attempt, resolve, with_overrides, write_configs
+from mlagents_mcp.runs.plan import Plan, game_in, game_settings, new_attempt, resolve, with_overrides, write_configs
 from mlagents_mcp.runs.record import Attempt, RunRecord, Settings
 from mlagents_mcp.runs.request import Resume
 from mlagents_mcp.runs.run import Run
@@ -101,12 +102,19 @@ def plan_resume(run: Run, request: Resume) -> ResumePlan:
     game = last.game if last else game_in(stored_config(run.files.saved_config) or source.data)
     if last and last.game.env_path:
         game = replace(game, env_path=_after_a_move(run, earlier, last.game.env_path))
-    settings = resolve(run.project, request, config, game, last)
+    # What the user has changed since wins over last time, as an argument does.
+    then, now = (game_settings(data if users_file == source.path else {}) for data in (as_it_was, source.data))
+    changes = {name: value for name, value in now.items() if then.get(name) != value} | game_settings(asked)
+    settings = resolve(run.project, request, config, replace(game, **changes), last)
     settings.overrides = values.merge(inherited, asked)
     if earlier and earlier.port and request.base_port is None and settings.game.env_path and game.env_path:
         settings.base_port = earlier.port
     plan = ResumePlan(run.files.path, settings, source, config, points=points)
-    plan.findings = [*_findings(run, config.data, points), *check_game_kept(game, settings.game)]
+    plan.findings = [
+        *check_overrides(asked, source.data),
+        *_findings(run, config.data, points),
+        *check_game_kept(game, settings.game),
+    ]
     if users_file and users_file.exists() and (request.config_path is None or users_file == source.path):
         plan.differences = values.differences(as_it_was, stored_config(users_file))
         plan.unused_config = users_file if plan.differences and request.config_path is None else None
@@ -134,7 +142,7 @@ def _findings(run: Run, config: dict[Any, Any], points: Points) -> list[Finding]
         changed = list(check_settings_kept(name, before, settings)) if before else []
         weights = read_weights(points[name][0])
         found += changed or (check_weights(name, weights, settings, "the run's checkpoint") if weights else [])
-        found += check_replay_buffer(name, settings, (run.files.path / name / "last_replay_buffer.hdf5").exists())
+        found += check_replay_buffer(name, settings, run.files.replay_buffer(name).exists())
     ends = {name: behavior_settings(config, name)["max_steps"] for name in named}
     if all(points[name][1] >= end for name, end in ends.items()):
         evidence = "; ".join(f"{name} is at step {points[name][1]:,} of {end:,}" for name, end in ends.items())

@@ -25,11 +25,12 @@ class Run:
         folder: Path,
         census: Census | None = None,
         observed: tuple[State, RunRecord | None] | None = None,
+        run_id: str | None = None,
     ) -> None:
         if observed:
             self._observed = observed
         self.project = project
-        self.id = folder.name
+        self.id = run_id or folder.name
         self.files = RunFiles(folder)
         self.census = census or Census()
         self._curves: dict[str, Curves] = {}
@@ -158,6 +159,10 @@ class Run:
         if said and attempt and curves.last_time < attempt.created_at:
             return said  # after a kill, the earlier launch's summaries reach beyond the checkpoint
         return max(said, curves.last_step) or (0 if self.state.live else self.saved_step(behavior))
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any(one.weights and one.step for name in self.behaviors for one in self.checkpoints(name).listed)
 
     def saved_step(self, behavior: str) -> int:
         checkpoints = self.checkpoints(behavior)

@@ -14,7 +14,7 @@ from mlagents_mcp.runs.record import Attempt, RunFiles
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.trainer.config.settings import curricula
 from mlagents_mcp.trainer.console import Console
-from mlagents_mcp.trainer.results import names_in, read_json, read_status
+from mlagents_mcp.trainer.results import read_json, read_status
 from mlagents_mcp.trainer.weights import read_weights
 
 _LISTING = "listing.json"
@@ -32,9 +32,13 @@ def resume_point(files: RunFiles, checkpoints: Checkpoints) -> tuple[Path, int] 
     return numbered
 
 
-def _trainer_files(files: RunFiles) -> list[Path]:
-    folders = [files.path, files.logs, *(files.path / behavior for behavior in files.behaviors())]
-    return [path for folder in folders for name in names_in(folder) if (path := folder / name).is_file()]
+def _renumber_pruned_final(run: Run, behavior: str, step: int) -> None:
+    """A prune leaves the last checkpoint only under names that the resume will overwrite."""
+    final = run.checkpoints(behavior).final
+    if final and final.step == step:
+        for name, path in final.named_files.items():
+            if not (run.files.path / behavior / name).exists():
+                copy_atomically(path, run.files.path / behavior / name)
 
 
 def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: dict[Any, Any]) -> None:
@@ -42,6 +46,7 @@ def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: 
     files, own = run.files, run.files.attempt(number)
     at_risk = [files.saved_config, files.status_file, files.timers_file]
     for behavior, (weights, step) in points.items():
+        _renumber_pruned_final(run, behavior, step)
         target = files.resume_weights(behavior)
         if weights != target:
             if target.exists():
@@ -52,7 +57,7 @@ def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: 
     staging.mkdir(parents=True)
     for path in filter(Path.exists, at_risk):
         copy_atomically(path, staging / path.relative_to(files.path))
-    listing = [path.relative_to(files.path).as_posix() for path in _trainer_files(files)]
+    listing = [path.relative_to(files.path).as_posix() for path in files.trainer_files()]
     write_atomically(staging / _LISTING, json.dumps(listing).encode())
     patiently(lambda: staging.rename(own.kept))
     files.logs.mkdir(exist_ok=True)
@@ -119,10 +124,10 @@ def settle(files: RunFiles, attempt: Attempt, console: Console) -> bool:
     undo &= not has_loaded(console)
     if undo:
         listing = set(json.loads((own.kept / _LISTING).read_bytes()))
-        for path in _trainer_files(files):
+        for path in files.trainer_files():
             name = path.relative_to(files.path)
             overwritten = (own.kept / name).exists() and modified(path) != modified(own.kept / name)
-            if (name.as_posix() not in listing or overwritten) and not path.name.startswith("Player-"):
+            if overwritten or name.as_posix() not in listing:
                 copy_atomically(path, own.set_aside / _out_of_tensorboards_sight(name))
                 if not overwritten:
                     os.unlink(path)

@@ -36,12 +36,19 @@ def _mentions(annotation: Any, kind: type) -> bool:
     )
 
 
-def _field_names(annotation: Any) -> set[str]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return {
-            name for key, field in annotation.model_fields.items() for name in (key, *_field_names(field.annotation))
-        }
-    return {name for inner in get_args(annotation) for name in _field_names(inner)}
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for inner in get_args(annotation) for model in _models_in(inner)]
+
+
+def _level_of(tool: Tool, place: tuple[int | str, ...]) -> tuple[str, list[str]]:
+    """The innermost object on the way to a mistake, and its keys."""
+    name, fields = tool.name, tool.arguments.model_fields
+    for key in map(str, place):
+        if key in fields and (models := _models_in(fields[key].annotation)):
+            name, fields = key, models[0].model_fields
+    return name, list(fields)
 
 
 def _decoded(tool: Tool, name: str, value: Any) -> Any:
@@ -69,12 +76,13 @@ def _refusal(tool: Tool, invalid: ValidationError) -> Failure:
         f"{'.'.join(map(str, one['loc']))[:100]}: {'unknown argument' if one['type'] == _UNKNOWN else one['msg']}"
         for one in mistakes
     )
-    takes = f"{tool.name} takes: {', '.join(tool.arguments.model_fields)}."
+    level, keys = _level_of(tool, mistakes[0]["loc"])
+    takes = f"{level} takes: {', '.join(keys)}."
     if mistakes[0]["type"] != _UNKNOWN:
         return Failure("invalid_argument", f"{said}.", takes)
-    *within, unknown = map(str, mistakes[0]["loc"])
-    known = _field_names(tool.arguments) if within else set(tool.arguments.model_fields)
-    return Failure("unknown_argument", f"{said}.", did_you_mean(unknown, known - {unknown}) + takes)
+    hint = did_you_mean(str(mistakes[0]["loc"][-1]), keys)
+    settings = " Settings of the trainer's config go in overrides." if "overrides" in keys else ""
+    return Failure("unknown_argument", f"{said}.", hint + takes + settings)
 
 
 def failure_reply(failure: Failure) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from mlagents_mcp.campaigns import control, planning
 from mlagents_mcp.campaigns.leaderboard import Standing, leaderboard
-from mlagents_mcp.campaigns.places import score_of
+from mlagents_mcp.campaigns.places import is_unfinished, score_of
 from mlagents_mcp.campaigns.record import Campaign, Ledger, names
 from mlagents_mcp.campaigns.request import StartCampaign, Sweep
 from mlagents_mcp.metrics.comparison import probability_better
@@ -48,7 +48,7 @@ def _planned(args: StartCampaign) -> replies.CampaignState:
         "dry_run": True,
         "runs": runs,
         "total_runs": planning.run_count(args.sweep) if args.sweep else len(runs),
-        "note": "The plan is sound, and nothing was started. Leave dry_run out to start it.",
+        "note": "The checks found no error, and nothing was started. Leave dry_run out to start it.",
     }
 
 
@@ -68,7 +68,7 @@ def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
     ledger, request, census = campaign.ledger(), campaign.plan().request, Census()
     metric = request.sweep.metric if request.sweep else None
     runs = [
-        _run(Run(campaign.project, campaign.project.results / one, census), ledger, metric)
+        _run(Run(campaign.project, campaign.project.results / one, census), ledger, metric, status == "running")
         for one in control.run_ids(request, ledger)
     ]
     reply: replies.CampaignState = {
@@ -80,6 +80,8 @@ def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
     }
     if detail:
         reply["detail"] = detail
+    if request.sweep:
+        reply["planned_runs"] = planning.run_count(request.sweep)
     if request.sweep and (standings := leaderboard(request.sweep, ledger)):
         reply["best"] = {**_standing(standings[0]), "config_path": str(campaign.best_config)}
         reply["leaderboard"] = list(map(_standing, describe.first(standings, _LEADERS if limit is None else limit)))
@@ -87,7 +89,7 @@ def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
     return reply
 
 
-def _run(run: Run, ledger: Ledger, metric: str | None) -> replies.CampaignRun:
+def _run(run: Run, ledger: Ledger, metric: str | None, driven: bool) -> replies.CampaignRun:
     result = ledger.results.get(run.id)
     if result and (status_of(result.end_reason) == "completed" or not run.files.path.is_dir()):
         score = None if result.score is None else round(result.score, 4)
@@ -98,8 +100,12 @@ def _run(run: Run, ledger: Ledger, metric: str | None) -> replies.CampaignRun:
             "score": score,
             "step": result.steps,
         }
-    if not run.files.path.is_dir():
-        return {"run_id": run.id, "status": "running", "phase": "queued", "end_reason": None, "score": None, "step": 0}
+    to_start = result is None and (not run.files.path.is_dir() or (not run.state.live and is_unfinished(run)))
+    if to_start and (driven or not run.files.path.is_dir()):
+        waiting: replies.CampaignRun = {"run_id": run.id, "score": None, "step": run.step(run.behavior(None))}
+        if driven:
+            return {**waiting, "status": "running", "phase": "queued", "end_reason": None}
+        return {**waiting, "status": "stopped", "end_reason": "interrupted"}
     state, score = run.state, result.score if result and not run.state.live else score_of(run, metric)
     entry: replies.CampaignRun = {
         "run_id": run.id,

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from mlagents_mcp.checks.config import check_config
@@ -40,7 +41,7 @@ def update_config(project: Project, args: UpdateConfig, _: Progress) -> replies.
         before = document.read(source)
         after = edit(before, args.updates, args.remove or (), args.note)
         findings = worst_first(check_config(after))
-        diff, data = unified_diff(before, after), after.text.encode()
+        diff, data = unified_diff(before, replace(after, path=target)), after.text.encode()
         if (mistakes := errors(findings)) and not errors(check_config(before)):
             message = f"The edit was refused, because the trainer would reject the result: {mistakes[0].message}"
             raise Failure(mistakes[0].code, message, mistakes[0].fix, findings=findings, diff=diff)

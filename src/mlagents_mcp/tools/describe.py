@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from mlagents_mcp.checks.console import how_to_go_on
 from mlagents_mcp.findings import errors
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.metrics.score import steps_per_second
@@ -94,7 +95,7 @@ def ended_badly(run: Run, behavior: str | None) -> Waited:
     reply: Waited = {**state}
     del reply["run_id"]
     if run.state.status == "stopped":
-        fix = "resume_training continues it from its last checkpoint."
+        fix = how_to_go_on(run.has_checkpoint)
         return {
             "error": f"Run {run.id!r} was stopped. {run.state.detail}".strip(),
             "code": "run_stopped",

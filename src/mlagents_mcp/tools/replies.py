@@ -371,6 +371,7 @@ class CampaignState(Reply, total=False):
     dry_run: bool
     runs: list[CampaignRun]
     total_runs: int
+    planned_runs: int
     total_steps: int
     space: dict[str, Any]
     best: Standing

@@ -10,6 +10,7 @@ from typing import Any
 MODEL_SUFFIXES = (".onnx", ".nn")
 EVENT_FILE = re.compile(r"events\.out\.tfevents\.(\d+)\.(?!.*\.meta$)")
 
+_STEP_AND_SUFFIX = re.compile(r"-(\d+)(\.onnx|\.nn|\.pt)")
 _MAX_JSON_BYTES = 32 * 2**20
 
 
@@ -50,29 +51,41 @@ class ResultFolder:
         names = (name for name in names_in(self.logs) if re.fullmatch(r"Player-\d+\.log", name))
         return [self.logs / name for name in sorted(names, key=lambda name: (len(name), name))]
 
+    def replay_buffer(self, behavior: str) -> Path:
+        return self.path / behavior / "last_replay_buffer.hdf5"
+
     def behaviors(self) -> list[str]:
-        """Those with a folder of events or models, or a final model."""
-        found = set()
-        for name in names_in(self.path):
-            if name.endswith(MODEL_SUFFIXES):
-                found.add(name.rpartition(".")[0])
-            elif not name.startswith(".") and any(map(_is_training_file, names_in(self.path / name))):
-                found.add(name)
-        return sorted(found)
+        """Those with a folder of the trainer's files. A model alone counts only where there is no such folder."""
+        names = [name for name in names_in(self.path) if not name.startswith(".")]
+        trained = [name for name in names if any(_is_trainers(name, file) for file in names_in(self.path / name))]
+        return sorted(trained or {name.rpartition(".")[0] for name in names if name.endswith(MODEL_SUFFIXES)})
+
+    def trainer_files(self) -> list[Path]:
+        """All that the trainer wrote, and nothing that a person put beside it."""
+        paths = [self.saved_config, self.status_file, self.timers_file]
+        for behavior in self.behaviors():
+            folder = self.path / behavior
+            paths += [self.final_model(behavior), self.replay_buffer(behavior)]
+            paths += [folder / name for name in names_in(folder) if _is_trainers(behavior, name)]
+        return [path for path in paths if path.is_file()]
 
     def numbered(self, behavior: str) -> dict[int, dict[str, Path]]:
         return numbered_files(self.path / behavior)
 
 
-def _is_training_file(name: str) -> bool:
-    return bool(EVENT_FILE.match(name)) or name.endswith((*MODEL_SUFFIXES, ".pt"))
+def _checkpoint_name(behavior: str, name: str) -> re.Match[str] | None:
+    return _STEP_AND_SUFFIX.fullmatch(name, len(behavior)) if name.startswith(behavior) else None
+
+
+def _is_trainers(behavior: str, name: str) -> bool:
+    return bool(EVENT_FILE.match(name) or name == "checkpoint.pt" or _checkpoint_name(behavior, name))
 
 
 def numbered_files(folder: Path) -> dict[int, dict[str, Path]]:
     """Checkpoint files by step, lowest first, then by suffix."""
     found: dict[int, dict[str, Path]] = {}
     for name in names_in(folder):
-        if match := re.fullmatch(r".*-(\d+)(\.onnx|\.nn|\.pt)", name):
+        if match := _checkpoint_name(folder.name, name):
             found.setdefault(int(match[1]), {})[match[2]] = folder / name
     return dict(sorted(found.items()))
 
