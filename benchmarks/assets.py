@@ -23,9 +23,10 @@ def _evict(root: Path) -> None:
 
 
 def _round(project: Workspace, from_disk: bool) -> tuple[float, float, float]:
-    shutil.rmtree(project.env["MLAGENTS_CACHE_DIR"], ignore_errors=True)
-    server = project.serve()
-    server.ok("list_runs")
+    server, cache = project.serve(), project.env["MLAGENTS_CACHE_DIR"]
+    shutil.rmtree(cache, ignore_errors=True)
+    server.ok("inspect_agents")  # past its imports
+    shutil.rmtree(cache)
     if from_disk:
         _evict(project.root)
     plain = read_once_seconds(project.root)

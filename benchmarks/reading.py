@@ -33,9 +33,9 @@ def _first_and_second_read(project: Workspace) -> list[float]:
     return taken
 
 
-def _poll(project: Workspace, server: Server, run_id: str) -> float:
+def _poll(project: Workspace, server: Server, run_id: str, tool: str = "get_metrics") -> float:
     append_summary(project.results / run_id)
-    return call_seconds(server, "get_metrics", run_id=run_id)
+    return call_seconds(server, tool, run_id=run_id)
 
 
 def measure() -> Iterator[Row]:
@@ -63,6 +63,9 @@ def measure() -> Iterator[Row]:
         yield Row("A poll after one more summary", measured, "500 times", python >= 500 * poll)
         measured = f"{longer_poll / poll:.2f} times that at 44 MB"
         yield Row("The same at 440 MB", measured, "No slower, within 10% of noise", longer_poll <= 1.1 * poll)
+        status = median(_poll(project, server, "long", "get_run_status") for _ in range(_POLLS))
+        measured = f"{python / status:,.0f} times faster than `EventAccumulator` ({ms(status)})"
+        yield Row("A poll by `get_run_status`, with health", measured, "500 times", python >= 500 * status)
 
         after_one = server.process.memory_info().rss / 1e6
         for number in range(_MANY_RUNS):

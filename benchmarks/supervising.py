@@ -33,7 +33,7 @@ def _supervised(project: Workspace, seed: int) -> float:
     return _steps_per_second(project, f"ours-{seed}")
 
 
-def measure() -> Iterator[Row]:
+def _pairs() -> Row:
     with scratch_project(real_trainer=True) as project:
         project.config(max_steps=30_000, summary_freq=2000, checkpoint_interval=10_000)
         changes = []
@@ -42,8 +42,11 @@ def measure() -> Iterator[Row]:
             changes.append(rates[_supervised] / rates[_by_hand] - 1)
         _, (low, high) = mean_interval(changes)
         measured = f"{fmean(changes):+.1%} (95% interval {low:+.1%} to {high:+.1%}, {_PAIRS} pairs)"
-        yield Row("Steps a second under the supervisor", measured, "No loss that pairs can detect", high >= 0)
+        return Row("Steps a second under the supervisor", measured, "No loss that pairs can detect", high >= 0)
 
+
+def _itself() -> Row:
+    with scratch_project(real_trainer=True) as project:
         project.config(summary_freq=10_000, checkpoint_interval=50_000)
         project.launch_endless("long", stop_when={"at_least": 99, "broken": True}, max_resumes=1)
         supervisor = until(project.attempt("long").supervisor.find)
@@ -52,4 +55,9 @@ def measure() -> Iterator[Row]:
         share = (processes.cpu_seconds(supervisor) - before) / _WATCHED_SECONDS
         megabytes = processes.memory_bytes(supervisor) / 1e6
         measured = f"{share:.2%} of a core, {megabytes:.0f} MB"
-        yield Row("The supervisor itself", measured, "1% and 50 MB", share < 0.01 and megabytes < 50)
+        return Row("The supervisor itself", measured, "1% and 50 MB", share < 0.01 and megabytes < 50)
+
+
+def measure() -> Iterator[Row]:
+    yield _pairs()
+    yield _itself()

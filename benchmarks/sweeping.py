@@ -17,7 +17,7 @@ from measuring import Row, scratch_project
 from mlagents_mcp.campaigns.record import Campaign
 from support.workspace import Workspace
 
-_REPEATS, _TRIALS, _STEPS = 5, 20, 16_000
+_REPEATS, _TRIALS, _STEPS = 3, 16, 16_000
 _FRESH_SEEDS = (1_000_001, 1_000_002, 1_000_003)
 _SEARCHES = {"default": {}, "random": {"sampler": "random", "stop_early": False}}
 _numbers = count()

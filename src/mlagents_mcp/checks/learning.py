@@ -84,7 +84,7 @@ def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
         yield from _elo_regression(behavior, whole)
     elif whole and not behavior.settings["self_play"]:
         changed = last_lesson_change(curves)
-        if lesson := shape_of(curves.scalars[key], changed):
+        if lesson := shape_of(curves.scalars[key], changed) if changed else whole:
             yield from list(_collapse(behavior, key, lesson)) or _plateau(behavior, key, lesson, bool(changed))
         if not changed:
             yield from _entropy_collapse(behavior, whole)

@@ -28,7 +28,7 @@ class Run:
         run_id: str | None = None,
     ) -> None:
         if observed:
-            self._observed = observed
+            self._observed, self._stored = observed, observed[1]
         self.project = project
         self.id = run_id or folder.name
         self.files = RunFiles(folder)
@@ -41,8 +41,12 @@ class Run:
         return cls(project, project.existing_run(run_id))
 
     @cached_property
+    def _stored(self) -> RunRecord | None:
+        return read_record(self.files.path)
+
+    @cached_property
     def _observed(self) -> tuple[State, RunRecord | None]:
-        return current_state(self.files.path, read_record(self.files.path), self.census)
+        return current_state(self.files.path, self._stored, self.census)
 
     @property
     def state(self) -> State:
@@ -50,7 +54,8 @@ class Run:
 
     @property
     def record(self) -> RunRecord | None:
-        return self._observed[1]
+        # With none there is no need for the state, which takes a look at every process.
+        return self._stored and self._observed[1]
 
     @property
     def attempt(self) -> Attempt | None:
