@@ -71,7 +71,10 @@ def carry_on(campaign: Campaign, request: StartCampaign) -> bool:
     if request.executor or request.slurm:
         raise planning.invalid("A campaign cannot change where it runs.", "Give its name alone, or start another.")
     with campaign.project.lock("the campaigns"):
-        if campaign.is_driven(campaign.ledger()) or _is_starting(campaign):
+        for _ in Progress().polling(_DRIVER_SECONDS):
+            if not campaign.is_starting(campaign.ledger()):
+                break
+        if campaign.is_driven(campaign.ledger()):
             if changes:
                 raise Failure(
                     "run_is_live",
@@ -87,18 +90,11 @@ def carry_on(campaign: Campaign, request: StartCampaign) -> bool:
         return _start_driver(campaign)
 
 
-def _is_starting(campaign: Campaign) -> bool:
-    """A driver whose starter was killed, and that has yet to enter itself in the ledger."""
-    last = campaign.ledger().driver
-    return bool(processes.bearing(campaign.mark)) and not (last and last.find())
-
-
 def _start_driver(campaign: Campaign) -> bool:
     project, before = campaign.project, campaign.ledger().driver
     command = spawn.own_module("mlagents_mcp.campaigns.driver", project.to_json(), campaign.name)
-    outlives = spawn.detach(
-        command, project.root, spawn.inherited_environment() | campaign.mark.variables(), campaign.log
-    )
+    env = spawn.inherited_environment() | campaign.mark.variables()
+    outlives = spawn.detach(command, project.root, env, campaign.log)
     began = time.monotonic()
     for _ in Progress().polling(_DRIVER_SECONDS, 0.1):
         gone = time.monotonic() - began > 2 and not processes.bearing(campaign.mark)
@@ -107,11 +103,8 @@ def _start_driver(campaign: Campaign) -> bool:
         if gone:
             break
     said = " ".join(last_lines(campaign.log, 400)[0][-2:])
-    raise Failure(
-        "launch_failed",
-        f"The campaign's driver did not start. {said}",
-        "start_campaign with its name alone tries again.",
-    )
+    fix = "start_campaign with its name alone tries again."
+    raise Failure("launch_failed", f"The campaign's driver did not start. {said}", fix)
 
 
 def stop(campaign: Campaign, progress: Progress) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.host import processes
 from mlagents_mcp.host.processes import Mark, ProcessId
 from mlagents_mcp.project import Project, check_name
 from mlagents_mcp.records import Record, Stored, load
@@ -122,11 +123,17 @@ class Campaign:
     def ledger(self) -> Ledger:
         return load(Ledger, self.ledger_file) or Ledger()
 
+    def is_starting(self, ledger: Ledger) -> bool:
+        """A driver lives, and has yet to enter itself in the ledger."""
+        return not (ledger.driver and ledger.driver.find()) and bool(processes.bearing(self.mark))
+
     def is_driven(self, ledger: Ledger) -> bool:
-        if ledger.driver is None or ledger.ending or ledger.folder != str(self.folder):
+        if ledger.ending:
             return False
+        if ledger.driver is None or ledger.folder != str(self.folder):
+            return self.is_starting(ledger)
         if ledger.driver.is_local:
-            return ledger.driver.find() is not None
+            return ledger.driver.find() is not None or self.is_starting(ledger)
         return time.time() - ledger.beat_at < _FAR_BEAT_SECONDS
 
 
