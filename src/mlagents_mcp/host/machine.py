@@ -26,7 +26,9 @@ def disk_free(folder: Path) -> int:
 
 
 def measure(folder: Path) -> Machine:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     memory = psutil.virtual_memory()
     return Machine(cores, memory.total, memory.available, disk_free(folder))
 
