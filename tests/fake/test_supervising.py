@@ -1,6 +1,7 @@
 """What the supervisor does with no client present."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from mlagents_mcp.runs.limits import goal_met
 from mlagents_mcp.runs.request import StopWhen
 from mlagents_mcp.trainer.weights import read_weights
 from support.runs import write_run
-from support.workspace import ENDLESS, codes, until
+from support.workspace import ENDLESS, FAKE_TRAINER, codes, until
 
 FOR_EVER = {"behaviors.Seeker.max_steps": ENDLESS}
 
@@ -92,3 +93,11 @@ def test_points_that_a_resume_went_back_over_are_replaced_and_that_is_said(proje
     metrics = project.ask("get_metrics", run_id="run", last_n=-1)
     assert [point["step"] for point in metrics["metrics"][REWARD]] == list(range(500, step + 1001, 500))
     assert "replace" in metrics["caveats"][0]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_trainer_that_ignores_the_interrupt_is_killed_however_often_it_saves(project):
+    deaf = shlex.join(["sh", "-c", 'trap "" INT; exec "$@"', "sh", sys.executable, str(FAKE_TRAINER)])
+    project.launch_endless("run", project.serve(MLAGENTS_LEARN=deaf))
+    stopped = project.server.ok("stop_training", run_id="run", timeout=1)
+    assert (stopped["status"], stopped["model_saved"]) == ("stopped", False) and stopped["final_step"] > 0

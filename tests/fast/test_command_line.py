@@ -99,8 +99,7 @@ def test_csv_has_whole_curves_and_keeps_formulas_as_text(project, shell):
 def test_ctrl_c_on_watch_leaves_the_run_going(project):
     project.launch_endless("run")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    hears = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    watch = project.spawn(sys.executable, "-m", "mlagents_mcp", "watch", **pipes, **hears)
+    watch = project.spawn(sys.executable, "-m", "mlagents_mcp", "watch", **pipes)
     assert "training" in watch.stdout.readline()
     watch.send_signal(signal.SIGINT)
     assert watch.wait(60) == 130 and "Training goes on" in watch.stderr.read()

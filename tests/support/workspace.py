@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -175,6 +176,8 @@ class Workspace:
     def spawn(self, *command, **options):
         """A process of the test's own, such as a trainer started by hand."""
         usual = {"cwd": self.root, "env": self.env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if sys.platform != "win32":  # tests that run in the background would hand on an ignored SIGINT
+            usual["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         self._children.append(subprocess.Popen([str(word) for word in command], **usual | options))
         return self._children[-1]
 

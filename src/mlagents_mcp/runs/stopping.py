@@ -17,6 +17,7 @@ _AFTER_SAVE_SECONDS = 15.0  # the trainer waits ten for its workers before it wr
 _MID_SAVE_SECONDS = 120.0  # an ONNX export of a large network writes nothing for a long time
 _PLAYER_EXIT_SECONDS = 3.0
 _REPEAT_SECONDS = 10.0
+_LAST_CHECKPOINTS = 2  # after an interrupt: one that was due anyway, and the final one
 
 
 def _saving(folder: ResultFolder) -> tuple[float, bool]:
@@ -39,6 +40,7 @@ class Stopping:
         self._began = self._active_at = time.monotonic()
         self._written = _saving(folder)[0]
         self._wrote = False
+        self._steps_since: dict[str, set[int]] = {}
         self._sent_at: float | None = None
         # A supervisor that died may or may not have got its interrupt out; the console will show.
         self._not_before = self._began + (_REPEAT_SECONDS if sent_marker and sent_marker.exists() else 0)
@@ -54,6 +56,8 @@ class Stopping:
             if console.ending or (now >= self._not_before and not (unfinished and now - self._began < 10)):
                 self._send(trainer, console)
             return False
+        if self._trains_on():
+            return now > self._sent_at + self._timeout and not unfinished
         all_saved = bool(console.accepted) and len(console.final_steps) >= len(console.accepted)
         if all_saved and now - self._active_at > _PLAYER_EXIT_SECONDS:
             end_players(trainer)
@@ -62,6 +66,12 @@ class Stopping:
         else:
             grace = _AFTER_SAVE_SECONDS if self._wrote or all_saved else _REACTION_SECONDS
         return now > max(self._sent_at + self._timeout, self._active_at + grace)
+
+    def _trains_on(self) -> bool:
+        """One started by hand in the background ignores interrupts, and its checkpoints would look like a long save."""
+        for behavior in self._folder.behaviors():
+            self._steps_since.setdefault(behavior, set()).add(max(self._folder.numbered(behavior), default=0))
+        return any(len(steps) > 1 + _LAST_CHECKPOINTS for steps in self._steps_since.values())
 
     def _send(self, trainer: psutil.Process, console: Console) -> None:
         if self._marker:
