@@ -56,7 +56,7 @@ class Stopping:
             if console.ending or (now >= self._not_before and not (unfinished and now - self._began < 10)):
                 self._send(trainer, console)
             return False
-        if self._trains_on():
+        if not console.ending and self._trains_on():
             return now > self._sent_at + self._timeout and not unfinished
         all_saved = bool(console.accepted) and len(console.final_steps) >= len(console.accepted)
         if all_saved and now - self._active_at > _PLAYER_EXIT_SECONDS:
