@@ -89,7 +89,12 @@ def test_cleanup_ends_only_what_this_projects_ended_runs_left(project, tmp_path)
 def test_a_copy_of_a_project_does_not_own_the_originals_processes(project, tmp_path):
     project.launch_endless("run", overrides={"behaviors.Seeker": {"checkpoint_interval": 5000, "keep_checkpoints": 99}})
     with Workspace(tmp_path / "copy") as copy:
-        shutil.copytree(project.root, copy.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.tmp"))
+        family = project.processes()
+        for process in family:  # or a file could vanish while it is copied
+            process.suspend()
+        shutil.copytree(project.root, copy.root, dirs_exist_ok=True)
+        for process in family:
+            process.resume()
         assert copy.status("run")["end_reason"] == "lost" and copy.ask("cleanup_processes")["total_found"] == 0
         copy.server.ok("resume_training", run_id="run", extra_steps=500)
         assert copy.finish("run")["completed"]

@@ -61,7 +61,7 @@ def test_a_run_that_keeps_crashing_uses_up_its_resumes(project):
 
 def test_the_best_checkpoint_outlives_keep_checkpoints(project):
     # With a negative learning rate the fake trainer's reward only falls.
-    settings = {"max_steps": 40000, "summary_freq": 1000, "checkpoint_interval": 5000, "keep_checkpoints": 4}
+    settings = {"max_steps": 50000, "summary_freq": 1000, "checkpoint_interval": 5000, "keep_checkpoints": 7}
     config = project.config(**settings, hyperparameters={"learning_rate": -1e-4})
     project.train("run", config_path=config, ignore=["config_invalid"])
     exported = project.ask("export_model", run_id="run")
@@ -85,8 +85,8 @@ def test_a_supervisor_that_is_told_to_end_saves_first(project):
 
 
 def test_points_that_a_resume_went_back_over_are_replaced_and_that_is_said(project):
-    project.launch_endless("run", overrides={"behaviors.Seeker.checkpoint_interval": 10000})
-    until(lambda: 2000 <= project.status("run")["current_step"] % 10000 <= 6000)
+    project.launch_endless("run", overrides={"behaviors.Seeker.checkpoint_interval": 30000})
+    until(lambda: 1000 <= project.status("run")["current_step"] % 30000 <= 8000)
     project.power_cut()
     step = project.server.ok("resume_training", run_id="run", extra_steps=1000)["resumed_from"]["Seeker"]
     assert project.finish("run")["final_step"] == step + 1000

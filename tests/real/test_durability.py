@@ -38,7 +38,7 @@ def test_a_run_whose_processes_vanish_is_lost_and_resumes_with_its_lesson_and_el
     config = real.config(
         self_play={"initial_elo": 1200.0}, top={"environment_parameters": {"size": {"curriculum": lessons}}}
     )
-    real.launch_endless("run", config_path=config, env_path=real.build("--teams", 2))
+    real.launch_endless("run", config_path=config, env_path=real.build("--teams", 2, "--constant-reward"))
     real.power_cut()
     lost = real.server.ok("wait_for_completion", run_id="run")
     assert (lost["completed"], lost["status"], lost["end_reason"]) == (False, "failed", "lost")

@@ -1,12 +1,14 @@
 """Each fault that the trainer hides, produced for real and named."""
 
+import time
+
 import pytest
 
 from mlagents_mcp.host import processes
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
 from support.workspace import ENDLESS, codes, until
 
-IMPATIENT = {"env_settings": {"timeout_wait": 4}}
+IMPATIENT = {"env_settings": {"timeout_wait": 8}}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,10 @@ def test_a_killed_worker_is_a_stall_that_ends_a_wait(real):
     server = real.serve(MLAGENTS_STALL_MINUTES=0.1)
     real.launch_endless("run", server)
     until(lambda: real.status("run")["current_step"] >= 2500)
-    processes.kill([real.players()[0].parent()])
+    (player,) = real.players()
+    player.suspend()
+    time.sleep(3)  # until the trainer waits for its worker: at any other moment the kill would end it
+    processes.kill([player.parent()])
     progress = []
     waited = server("wait_for_completion", progress, run_id="run", timeout=300)
     assert (waited["code"], waited["status"], waited["health"]) == ("stalled", "running", "broken")
@@ -128,7 +133,12 @@ CURRICULUM = [
     [
         pytest.param([], SAC, REWARD, id="sac"),
         pytest.param(["--groups", "--discrete"], {"trainer_type": "poca"}, GROUP_REWARD, id="poca"),
-        pytest.param(["--teams", 2], {"self_play": {"save_steps": 500, "team_change": 1500}}, ELO, id="self-play"),
+        pytest.param(
+            ["--teams", 2, "--constant-reward"],
+            {"self_play": {"save_steps": 500, "team_change": 1500}},
+            ELO,
+            id="self-play",
+        ),
         pytest.param(
             ["--constant-reward"],
             {"network_settings": {"memory": {"memory_size": 8, "sequence_length": 8}}},
