@@ -18,7 +18,7 @@ from mlagents_mcp.runs.request import Resume
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.runs.warm_start import with_init_paths
 from mlagents_mcp.trainer.config import document, values
-from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, covers
 from mlagents_mcp.trainer.results import read_status
 from mlagents_mcp.trainer.weights import read_weights
 
@@ -132,7 +132,7 @@ def _after_a_move(run: Run, earlier: Attempt | None, env_path: str) -> str:
 
 def _findings(run: Run, config: dict[Any, Any], points: Points) -> list[Finding]:
     found: list[Finding] = []
-    named = [name for name in points if name in behavior_names(config) or config.get("default_settings") is not None]
+    named = [name for name in points if covers(config, name)]
     if not named:
         message = f"The config does not name the run's behavior, {', '.join(points)}."
         evidence = f"It names: {', '.join(behavior_names(config)) or 'none'}."

@@ -14,7 +14,7 @@ from mlagents_mcp.runs.record import Parent
 from mlagents_mcp.runs.request import InitFrom
 from mlagents_mcp.runs.run import Run
 from mlagents_mcp.runs.safekeeping import resume_point
-from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, section
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, covers, section
 from mlagents_mcp.trainer.results import ResultFolder
 from mlagents_mcp.trainer.weights import Weights, read_weights
 
@@ -83,15 +83,11 @@ def _from_run(project: Project, wanted: InitFrom, config: dict[Any, Any]) -> dic
         raise _invalid(failure.message, failure.fix) from None
 
 
-def _takes(config: dict[Any, Any], behavior: str) -> bool:
-    return behavior in behavior_names(config) or config.get(EVERY_BEHAVIOR) is not None
-
-
 def _donors(run: Run, config: dict[Any, Any]) -> list[str]:
     trained = [name for name in run.behaviors if resume_point(run.files, run.checkpoints(name))]
     if len(trained) < 2:
         return trained or [run.trained_behavior(None)]
-    if namesakes := [name for name in trained if _takes(config, name)]:
+    if namesakes := [name for name in trained if covers(config, name)]:
         return namesakes
     fix = f"Give init_from as an object whose behavior_name is one of: {', '.join(trained)}."
     raise _invalid(f"Run {run.id!r} has several behaviors, and none has the name of the new one.", fix)

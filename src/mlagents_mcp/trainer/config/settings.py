@@ -20,6 +20,11 @@ def behavior_names(data: Mapping[Any, Any]) -> list[str]:
     return list(dict.fromkeys(str(name) for name in mapping(data.get("behaviors"))))
 
 
+def covers(data: Mapping[Any, Any], behavior: str) -> bool:
+    """Whether the config has settings for the behavior, by its name or by default."""
+    return behavior in behavior_names(data) or data.get("default_settings") is not None
+
+
 def behavior_settings(data: Mapping[Any, Any], name: str) -> dict[str, Any]:
     own = {str(key): value for key, value in mapping(data.get("behaviors")).items()}.get(name)
     # The trainer completes default_settings first, so what it derives there is not derived again for a behavior.
