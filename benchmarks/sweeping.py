@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from measuring import Row, scratch_project
 
-from mlagents_mcp.campaigns.record import Campaign
+from mlagents_mcp.campaigns.records import Campaign
 from support.workspace import Workspace
 
 _REPEATS, _TRIALS, _STEPS = 3, 16, 16_000

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.host.executables import SYSTEM
-from mlagents_mcp.host.locks import holding
+from mlagents_mcp.host.locks import locked
 
 OWN_FOLDER = ".mlagents-mcp"
 MAX_NAME_BYTES = 200
@@ -95,7 +95,7 @@ class Project:
         return folder
 
     def lock(self, name: str) -> AbstractContextManager[None]:
-        return holding(self.stored("locks"), name)
+        return locked(self.stored("locks"), name)
 
     def run_ids(self) -> list[str]:
         try:

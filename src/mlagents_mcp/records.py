@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import patiently, write_atomically
+from mlagents_mcp.host.files import retry_while_locked, write_atomically
 
 FORMAT = 1
 
@@ -38,7 +38,7 @@ def _read(path: Path | str) -> bytes:
 
 def load(kind: type[R], path: Path | str) -> R | None:
     try:
-        data = patiently(lambda: _read(path))
+        data = retry_while_locked(lambda: _read(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
     try:

@@ -31,7 +31,7 @@ VERDICTS = {
 
 def verdict(lines):
     console = Console().feed(lines)
-    facts = RunFacts(console, failed=bool(console.raised or console.gave_up), return_code=1)
+    facts = RunFacts(console, failed=bool(console.exceptions or console.gave_up), return_code=1)
     return [*check_console(facts), *check_episodes(facts)]
 
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from mlagents_mcp.checks.episodes import check_episodes
-from mlagents_mcp.checks.facts import BehaviorFacts, Liveness, RunFacts
+from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
 from mlagents_mcp.checks.learning import check_learning
 from mlagents_mcp.checks.pace import check_pace
 from mlagents_mcp.metrics.reader import read_curves
@@ -80,7 +80,7 @@ def pace(folder, gaps, quiet, *, said=(), updated=True, **liveness):
         append_events(path, [(1000 * n + 10_000, {ENTROPY: 1} | ({LOSS: 1} if updated else {}))], start=now, gap=gap)
         now += gap
     console = Console().feed(said or ["Connected to Unity environment", "Connected new brain: B?team=0"])
-    live = Liveness(**{"now": now + quiet, "started_at": 990.0, "connected_at": 1000.0} | liveness)
+    live = LiveFacts(**{"now": now + quiet, "started_at": 990.0, "connected_at": 1000.0} | liveness)
     facts = RunFacts(console, [BehaviorFacts("B", read_curves(folder), SETTINGS)], live)
     return list(check_pace(facts))
 

@@ -11,7 +11,7 @@ from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.launcher import write_launcher
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import warm_start
+from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.trainer import install
 from mlagents_mcp.trainer.config.settings import behavior_settings
 from mlagents_mcp.trainer.config.values import merge

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from mlagents_mcp.metrics.series import REWARD
-from mlagents_mcp.tools.fitting import DEFAULT_CHARS, as_text
+from mlagents_mcp.tools.shortening import DEFAULT_CHARS, as_text
 from support.runs import write_run
 from support.workspace import codes
 

@@ -17,7 +17,7 @@ from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.files import files_under
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.record import read_record
+from mlagents_mcp.runs.store.records import read_record
 from mlagents_mcp.tools import calling
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.trainer.config.values import merge
@@ -74,7 +74,7 @@ class Workspace:
             server.close()
         for child in self._children:
             if child.poll() is None:
-                processes.kill(processes.family(psutil.Process(child.pid)))
+                processes.kill(processes.process_tree(psutil.Process(child.pid)))
             child.communicate()
         for role in ("driver", "supervisor", None, None):
             processes.kill(self.processes(role))

@@ -10,17 +10,17 @@ from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.machine import GIB, Machine
 from mlagents_mcp.project import Project
 from mlagents_mcp.records import load
-from mlagents_mcp.runs import launch
-from mlagents_mcp.runs.record import Pulse, RunFiles, Settings, read_record
-from mlagents_mcp.runs.run import Run
-from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.runs.launch import start as launch
+from mlagents_mcp.runs.store.records import Heartbeat, RunFiles, Settings, read_record
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.arguments import GameSettings
 
 _USUAL_RESERVE_GB = 1.0
 _USUAL_SLURM_JOBS = 16
 
 
 @dataclass(frozen=True)
-class Demand:
+class ResourceNeeds:
     players: int
     memory: int
     on_slurm: bool = False
@@ -43,7 +43,7 @@ class MemoryUse:
                 files = RunFiles(self._project.results / run_id)
                 if (record := read_record(files.path)) and record.attempts:
                     attempt = record.attempts[-1]
-                    seen = attempt.outcome or load(Pulse, files.attempt(attempt.number).pulse)
+                    seen = attempt.outcome or load(Heartbeat, files.attempt(attempt.number).pulse)
                     peaks[run_id] = seen.peak_memory if seen else 0
                     if attempt.ready:  # before that its players had not loaded
                         game = attempt.settings.game
@@ -51,26 +51,30 @@ class MemoryUse:
                         self._most[game.env_path] = max(self._most.get(game.env_path, 0), each)
         return peaks
 
-    def _estimate(self, game: Game) -> int:
+    def _estimate(self, game: GameSettings) -> int:
         return int(self._most.get(game.env_path, 0) * (game.num_envs + 1)) or usual_memory(game.num_envs)
 
-    def _demand(self, settings: Settings, held: int = 0) -> Demand:
-        return Demand(settings.game.num_envs, self._estimate(settings.game), settings.slurm is not None, held)
+    def _demand(self, settings: Settings, held: int = 0) -> ResourceNeeds:
+        return ResourceNeeds(settings.game.num_envs, self._estimate(settings.game), settings.slurm is not None, held)
 
-    def demands(self, live: Collection[Run]) -> list[Demand]:
+    def demands(self, live: Collection[Run]) -> list[ResourceNeeds]:
         peaks = self.learn(run.id for run in live)
         return [self._demand(run.attempt.settings, peaks.get(run.id, 0)) for run in live if run.attempt]
 
-    def demand_of(self, job: Job) -> Demand:
+    def demand_of(self, job: Job) -> ResourceNeeds:
         try:
             named = job.model_copy(update={"run_id": job.run_id or "trial"})
             return self._demand(launch.plan_force(self._project, named).settings)
         except Failure:  # the launch will fail in the same way, and record why
-            return Demand(1, usual_memory(1))
+            return ResourceNeeds(1, usual_memory(1))
 
 
 def why_wait(
-    wanted: Demand, running: Sequence[Demand], machine: Machine, max_parallel: int | None, min_free_gb: float | None
+    wanted: ResourceNeeds,
+    running: Sequence[ResourceNeeds],
+    machine: Machine,
+    max_parallel: int | None,
+    min_free_gb: float | None,
 ) -> str | None:
     limit = max_parallel or (_USUAL_SLURM_JOBS if wanted.on_slurm else None)
     if limit and len(running) >= limit:

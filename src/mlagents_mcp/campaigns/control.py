@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.campaigns import planning
-from mlagents_mcp.campaigns.places import STOPPED_WITH_CAMPAIGN
-from mlagents_mcp.campaigns.record import Campaign, Ending, Ledger, Plan, names
+from mlagents_mcp.campaigns.queued_runs import STOPPED_WITH_CAMPAIGN
+from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignRecord, Plan, names
 from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
@@ -16,9 +16,11 @@ from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
-from mlagents_mcp.runs import ending, launch, warm_start
-from mlagents_mcp.runs.record import StopRequest
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.control import stop as ending
+from mlagents_mcp.runs.launch import start as launch
+from mlagents_mcp.runs.launch import warm_start
+from mlagents_mcp.runs.store.records import StopRequest
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.document import Document
 
 _DRIVER_SECONDS = 120.0
@@ -26,7 +28,7 @@ _STOP_SECONDS = 1800.0
 _ADJUSTABLE = {"max_parallel", "max_minutes", "min_free_gb"}
 
 
-def run_ids(request: StartCampaign, ledger: Ledger) -> list[str]:
+def run_ids(request: StartCampaign, ledger: CampaignRecord) -> list[str]:
     return [*(job.run_id for job in request.jobs or []), *(run_id for trial in ledger.trials for run_id in trial.seeds)]
 
 
@@ -93,11 +95,11 @@ def carry_on(campaign: Campaign, request: StartCampaign) -> bool:
 def _start_driver(campaign: Campaign) -> bool:
     project, before = campaign.project, campaign.ledger().driver
     command = spawn.own_module("mlagents_mcp.campaigns.driver", project.to_json(), campaign.name)
-    env = spawn.inherited_environment() | campaign.mark.variables()
+    env = spawn.inherited_environment() | campaign.marker.variables()
     outlives = spawn.detach(command, project.root, env, campaign.log)
     began = time.monotonic()
     for _ in Progress().polling(_DRIVER_SECONDS, 0.1):
-        gone = time.monotonic() - began > 2 and not processes.bearing(campaign.mark)
+        gone = time.monotonic() - began > 2 and not processes.with_marker(campaign.marker)
         if campaign.ledger().driver != before:
             return outlives
         if gone:
@@ -125,7 +127,7 @@ def stop(campaign: Campaign, progress: Progress) -> None:
             with campaign.project.lock("the campaigns"):
                 ledger = campaign.ledger()
                 if ledger.ending is None and not campaign.is_driven(ledger):
-                    ledger.ending = Ending(status="stopped", reason="requested")
+                    ledger.ending = CampaignEnd(status="stopped", reason="requested")
                     ledger.save(campaign.ledger_file)
             return
 

@@ -7,24 +7,25 @@ from typing import TYPE_CHECKING
 
 from mlagents_mcp.campaigns.capacity import MemoryUse, why_wait
 from mlagents_mcp.campaigns.leaderboard import leaderboard
-from mlagents_mcp.campaigns.places import STOPPED_WITH_CAMPAIGN, close_place, hold_place, is_unfinished, score_of
 from mlagents_mcp.campaigns.planning import parents_of, with_campaign_settings
-from mlagents_mcp.campaigns.record import Campaign, Ending, Result
+from mlagents_mcp.campaigns.queued_runs import STOPPED_WITH_CAMPAIGN, close_place, hold_place, is_unfinished, score_of
+from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, Result
 from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.errors import Failure, as_failure
 from mlagents_mcp.host import machine, processes, spawn
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import ending, launch
-from mlagents_mcp.runs.health import examine
-from mlagents_mcp.runs.presence import Census
-from mlagents_mcp.runs.record import Outcome, StopRequest
-from mlagents_mcp.runs.request import Resume
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.control import stop as ending
+from mlagents_mcp.runs.diagnosis.health import examine
+from mlagents_mcp.runs.launch import start as launch
+from mlagents_mcp.runs.launch.request import ResumeRequest
+from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.status import EndReason, status_of
+from mlagents_mcp.runs.store.records import Outcome, StopRequest
+from mlagents_mcp.runs.view.run import Run
 
 if TYPE_CHECKING:
-    from mlagents_mcp.campaigns.sweeping import Sweeping
+    from mlagents_mcp.campaigns.strategies.sweep import SweepStrategy
 
 _TICK_SECONDS = 0.5
 _BEAT_SECONDS = 5.0
@@ -41,11 +42,13 @@ class Driver:
         self._request, self._ledger = plan.request, campaign.ledger()
         self._signalled = False
         spawn.catch_signals(self._on_signal)
-        self._sweeping: Sweeping | None = None
+        self._sweeping: SweepStrategy | None = None
         if self._request.sweep:
-            from mlagents_mcp.campaigns import sweeping  # Optuna is slow to import, and chains do without
+            from mlagents_mcp.campaigns.strategies import (
+                sweep as sweeping,  # Optuna is slow to import, and chains do without
+            )
 
-            self._sweeping = sweeping.Sweeping(campaign, plan, self._request.sweep, self._ledger)
+            self._sweeping = sweeping.SweepStrategy(campaign, plan, self._request.sweep, self._ledger)
         self._memory = MemoryUse(self._project)
         self._to_continue: set[str] = set()
         self._saved = ""
@@ -67,7 +70,7 @@ class Driver:
     def take_over(self) -> None:
         ledger = self._ledger
         ledger.minutes_used = 0.0 if ledger.ending else ledger.minutes_used
-        ledger.driver, ledger.folder, ledger.ending = processes.myself(), str(self._campaign.folder), None
+        ledger.driver, ledger.folder, ledger.ending = processes.own_id(), str(self._campaign.folder), None
         for run_id, result in list(ledger.results.items()):
             # A run may since have been mended and resumed, or pruned so that it starts anew.
             exists = (self._project.results / run_id).is_dir()
@@ -89,14 +92,14 @@ class Driver:
         while not self._signalled:  # at a shutdown the runs save themselves, and the campaign can be continued
             live, pending = self._look()
             limit = self._request.max_minutes
-            over: Ending | None
+            over: CampaignEnd | None
             open_ids = [*live, *(job.run_id for job in pending)]
             if self._campaign.stop_file.exists():
                 self._stop(open_ids, "requested", STOPPED_WITH_CAMPAIGN)
-                over = Ending(status="stopped", reason="requested")
+                over = CampaignEnd(status="stopped", reason="requested")
             elif limit and ledger.minutes_used >= limit:
                 self._stop(open_ids, "interrupted", _OUT_OF_TIME)
-                over = Ending(status="stopped", reason="time_limit", detail=f"It reached max_minutes, {limit:g}.")
+                over = CampaignEnd(status="stopped", reason="time_limit", detail=f"It reached max_minutes, {limit:g}.")
             else:
                 self._advance(live, pending)
                 over = None if self._open_jobs() else self._verdict()
@@ -110,9 +113,9 @@ class Driver:
 
     def _look(self) -> tuple[dict[str, Run], list[Job]]:
         """Notes what has ended, and gives the live runs and the jobs still to launch."""
-        census, live, pending = Census(), {}, []
+        process_table, live, pending = ProcessTable(), {}, []
         for job in self._open_jobs():
-            run = Run(self._project, self._project.results / job.run_id, census)
+            run = Run(self._project, self._project.results / job.run_id, process_table)
             if not run.files.path.is_dir():
                 self._ledger.results[job.run_id] = Result(end_reason="requested")  # deleted by hand
             elif self._awaits_launch(run):
@@ -155,7 +158,7 @@ class Driver:
         if ready and self._has_room(ready[0], live):
             self._launch(ready[0])
 
-    def _steer(self, sweeping: "Sweeping", live: dict[str, Run], pending: list[Job]) -> list[Job]:
+    def _steer(self, sweeping: "SweepStrategy", live: dict[str, Run], pending: list[Job]) -> list[Job]:
         """Drops hopeless trials and adds the next. Gives the jobs that are then still to launch."""
         dropped = sweeping.hopeless(live)
         self._to_continue -= set(dropped)
@@ -213,35 +216,35 @@ class Driver:
     def _resumed(self, job: Job) -> bool:
         """False when it was cut off before its first checkpoint, and has to begin again."""
         try:
-            launch.resume(self._project, Resume(run_id=job.run_id), Progress())
+            launch.resume(self._project, ResumeRequest(run_id=job.run_id), Progress())
         except Failure as failure:
             if failure.code != "no_checkpoint":
                 raise
             return False
         return True
 
-    def _verdict(self) -> Ending | None:
+    def _verdict(self) -> CampaignEnd | None:
         results = self._ledger.results
         if sweep := self._request.sweep:
             if self._sweeping and self._sweeping.has_more:
                 return None
             if leaderboard(sweep, self._ledger):
-                return Ending(status="completed", reason="finished")
+                return CampaignEnd(status="completed", reason="finished")
             detail = f"No trial completed with a value of {sweep.metric or 'its score'}. Ask diagnose_run about one."
-            return Ending(status="failed", reason="finished", detail=detail)
+            return CampaignEnd(status="failed", reason="finished", detail=detail)
         bad = [run_id for run_id, result in results.items() if not result.succeeded]
         if not bad:
-            return Ending(status="completed", reason="finished")
+            return CampaignEnd(status="completed", reason="finished")
         failed = any(results[run_id].broken or status_of(results[run_id].end_reason) == "failed" for run_id in bad)
         detail = (
             f"These did not complete: {', '.join(bad[:10])}. Resume them to their end, or prune them to start anew; "
             "then start_campaign with this name runs the rest."
         )
-        return Ending(status="failed" if failed else "stopped", reason="finished", detail=detail)
+        return CampaignEnd(status="failed" if failed else "stopped", reason="finished", detail=detail)
 
     def fail(self, problem: Exception) -> None:
         traceback.print_exc()
-        self._ledger.ending = Ending(status="failed", reason="error", detail=f"Its driver failed: {problem}")
+        self._ledger.ending = CampaignEnd(status="failed", reason="error", detail=f"Its driver failed: {problem}")
         self._save()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mlagents_mcp.campaigns.record import Ledger, Trial
+from mlagents_mcp.campaigns.records import CampaignRecord, Trial
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.metrics.comparison import lower_is_better, mean_interval
 
@@ -22,7 +22,7 @@ def sign_of(sweep: Sweep) -> int:
     return -1 if sweep.metric and lower_is_better(sweep.metric) else 1
 
 
-def scores_of(trial: Trial, ledger: Ledger) -> dict[str, float] | None:
+def scores_of(trial: Trial, ledger: CampaignRecord) -> dict[str, float] | None:
     """None unless every seed has completed in health: leaving out a seed that failed would flatter the setting."""
     scores = {}
     for run_id in trial.seeds:
@@ -33,7 +33,7 @@ def scores_of(trial: Trial, ledger: Ledger) -> dict[str, float] | None:
     return scores
 
 
-def leaderboard(sweep: Sweep, ledger: Ledger) -> list[Standing]:
+def leaderboard(sweep: Sweep, ledger: CampaignRecord) -> list[Standing]:
     repeats = {trial.confirms: trial for trial in ledger.trials}
     standings = []
     for trial in ledger.trials:

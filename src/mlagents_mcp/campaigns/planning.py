@@ -13,9 +13,10 @@ from mlagents_mcp.errors import Failure, did_you_mean, refuse_on_error
 from mlagents_mcp.findings import Finding, errors, worst_first
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
-from mlagents_mcp.runs import launch, warm_start
-from mlagents_mcp.runs.plan import Plan, with_overrides
-from mlagents_mcp.runs.request import InitFrom
+from mlagents_mcp.runs.launch import start as launch
+from mlagents_mcp.runs.launch import warm_start
+from mlagents_mcp.runs.launch.plan import Plan, with_overrides
+from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from mlagents_mcp.runs.request import Arguments, Executor, Force, SlurmOptions
+from mlagents_mcp.runs.launch.request import Arguments, Executor, ForceRequest, SlurmOptions
 
 MAX_RUNS = 1000
 
@@ -13,7 +13,7 @@ _KINDS = [{"type": kind} for kind in ("number", "string", "boolean", "object", "
 _Choice = Annotated[Any, WithJsonSchema({"anyOf": [*_KINDS, {"type": "array", "items": {"type": "string"}}]})]
 
 
-class Job(Force):
+class Job(ForceRequest):
     run_id: str = Field(default="", description="Name of the run's folder. A sweep names its own.")
     after: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = Field(
         default=[], description="Jobs that must succeed first; init_from naming a job implies it."

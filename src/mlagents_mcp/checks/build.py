@@ -42,7 +42,7 @@ def check_build(root: Path, env_path: str) -> Iterator[Finding]:
 
 def port_taken(port: int) -> Finding:
     holder = ports.holder(port)
-    mark = processes.mark_of(holder) if holder else None
+    mark = processes.marker_of(holder) if holder else None
     if holder is None:
         who = "a run that is starting, or another user's program"
     elif mark and mark.role == "trainer":

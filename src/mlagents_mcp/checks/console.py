@@ -20,27 +20,27 @@ def check_console(facts: RunFacts) -> list[Finding]:
 
 
 def _misfits(console: Console) -> Iterator[Finding]:
-    if console.policy_misfits:
+    if console.policy_load_errors:
         yield Finding(
             "shape_mismatch",
             "error",
             "The saved weights do not fit the network, so the trainer would start from random ones.",
-            console.policy_misfits[0][:400],
+            console.policy_load_errors[0][:400],
             "Use the network_settings, observations and actions that those weights were trained with, or train anew "
             "without them.",
         )
-    elif console.other_misfits:
+    elif console.other_load_errors:
         yield Finding(
             "shape_mismatch",
             "warning",
             "The policy loaded, but a part that only training uses starts afresh.",
-            console.other_misfits[0][:400],
+            console.other_load_errors[0][:400],
             "Nothing, if you have just added or removed a reward signal. Reward may dip for a while.",
         )
 
 
 def _exceptions(facts: RunFacts) -> Iterator[Finding]:
-    for raised in reversed(facts.console.raised):
+    for raised in reversed(facts.console.exceptions):
         finding = recognise(*raised)
         # A run that was stopped or completed may have printed anything on its way out; only a lost model matters.
         if finding and (facts.failed or facts.console.thread_died or finding.code == "export_broken"):
@@ -50,7 +50,7 @@ def _exceptions(facts: RunFacts) -> Iterator[Finding]:
 
 def _player_trouble(facts: RunFacts) -> Iterator[Finding]:
     console = facts.console
-    last = console.raised[-1].line if facts.failed and console.raised else ""
+    last = console.exceptions[-1].line if facts.failed and console.exceptions else ""
     timed_out, shut_down = "UnityTimeOutException" in last, "shut down with return code" in last
     log_end = "".join(f"\n{line[:200]}" for line in facts.player_tail[-_PLAYER_LINES:])
     if timed_out and not console.connected:
@@ -90,7 +90,7 @@ def _fix(facts: RunFacts) -> str:
 
 def _nothing_trained(console: Console) -> Iterator[Finding]:
     resumed = sorted(step for step in console.resumed_from.values() if step)
-    if resumed and resumed == sorted(console.final_steps) and not (console.interrupted or console.raised):
+    if resumed and resumed == sorted(console.final_steps) and not (console.interrupted or console.exceptions):
         yield Finding(
             "nothing_to_train",
             "error",
@@ -109,7 +109,7 @@ def how_to_go_on(has_checkpoint: bool) -> str:
 def _unexplained(facts: RunFacts) -> Finding:
     console = facts.console
     fix = f"Read get_training_logs and run check_setup. {how_to_go_on(facts.has_checkpoint)}"
-    evidence = console.raised[-1].line if console.raised else "\n".join(list(console.tail)[-3:])
+    evidence = console.exceptions[-1].line if console.exceptions else "\n".join(list(console.tail)[-3:])
     if console.thread_died and not facts.failed:
         message = "The training thread died, and the trainer hangs without learning."
         fix = f"stop_training still saves. Set threaded: false to make such errors end the run. {fix}"

@@ -18,7 +18,7 @@ class BehaviorFacts:
 
 
 @dataclass(frozen=True)
-class Liveness:
+class LiveFacts:
     """A live run's clocks, all on the trainer's machine. Durations leave out the time that it slept."""
 
     now: float
@@ -43,7 +43,7 @@ class Liveness:
 class RunFacts:
     console: Console = field(default_factory=Console)
     behaviors: Sequence[BehaviorFacts] = ()
-    liveness: Liveness | None = None  # None once the run has ended
+    liveness: LiveFacts | None = None  # None once the run has ended
     failed: bool = False
     editor: bool = False
     has_checkpoint: bool = False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.findings import Finding, Severity
-from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, demo_paths
 from mlagents_mcp.unity.demonstration import demo_files, read_demonstration
 from mlagents_mcp.unity.project import Agent
@@ -59,7 +59,7 @@ def check_behavior_names(config: dict[Any, Any], in_game: set[str], *, certain: 
         yield Finding("behavior_mismatch", "warning", message, evidence, did_you_mean(absent[0], in_game) + fix)
 
 
-def check_cameras(with_cameras: Sequence[str], game: Game, has_display: bool) -> Iterator[Finding]:
+def check_cameras(with_cameras: Sequence[str], game: GameSettings, has_display: bool) -> Iterator[Finding]:
     if with_cameras and game.env_path and (game.no_graphics or not has_display):
         yield Finding(
             "blind_cameras",

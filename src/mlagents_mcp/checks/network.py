@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlagents_mcp.findings import Finding
-from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.weights import Weights
 
 
@@ -40,7 +40,7 @@ def check_settings_kept(behavior: str, before: dict[str, Any], now: dict[str, An
         )
 
 
-def check_game_kept(before: Game, now: Game) -> Iterator[Finding]:
+def check_game_kept(before: GameSettings, now: GameSettings) -> Iterator[Finding]:
     for name, old, new, effect in (
         ("num_envs", before.num_envs, now.num_envs, "Experience arrives in another mix, so the curve may shift."),
         ("env_path", before.env_path, now.env_path, "If observations or actions differ, the resume is undone."),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from mlagents_mcp.checks.causes import NEVER_CONNECTED_FIX, NO_DECISIONS_FIX
-from mlagents_mcp.checks.facts import BehaviorFacts, Liveness, RunFacts
+from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
 from mlagents_mcp.findings import Finding, Severity
 
 _WARNING_SECONDS = 30.0
@@ -32,20 +32,20 @@ def check_pace(facts: RunFacts) -> Iterator[Finding]:
         yield from _stuck_before_first_summary(live, live.awake(live.connected_at))
 
 
-def _severity(live: Liveness, quiet: float, longest_gap: float = 0.0) -> Severity:
+def _severity(live: LiveFacts, quiet: float, longest_gap: float = 0.0) -> Severity:
     # Without a supervisor nothing tells a stall from a night that the machine slept through.
     certain = quiet > max(live.patience, _LONGEST_GAPS * longest_gap) and live.supervised and not live.editor
     return "error" if certain else "warning"
 
 
-def _never_connected(live: Liveness) -> Iterator[Finding]:
+def _never_connected(live: LiveFacts) -> Iterator[Finding]:
     waited = live.awake(live.started_at)
     if live.supervised and not live.editor and waited > 4 * _WARNING_SECONDS:
         evidence = f"The trainer started {waited:.0f} s ago."
         yield Finding("never_connected", "warning", "No player has connected yet.", evidence, NEVER_CONNECTED_FIX)
 
 
-def _no_decisions(live: Liveness, quiet: float) -> Iterator[Finding]:
+def _no_decisions(live: LiveFacts, quiet: float) -> Iterator[Finding]:
     if quiet > _WARNING_SECONDS:
         message = "The player connected, but no agent asks for a decision."
         yield Finding(
@@ -53,7 +53,7 @@ def _no_decisions(live: Liveness, quiet: float) -> Iterator[Finding]:
         )
 
 
-def _stuck_before_first_summary(live: Liveness, quiet: float) -> Iterator[Finding]:
+def _stuck_before_first_summary(live: LiveFacts, quiet: float) -> Iterator[Finding]:
     """A first summary may take any time, so the clock alone proves nothing."""
     idle = live.awake(live.players_busy_at) if live.players_busy_at else 0.0
     if live.workers_lost and quiet > min(_WARNING_SECONDS, live.patience):
@@ -62,7 +62,7 @@ def _stuck_before_first_summary(live: Liveness, quiet: float) -> Iterator[Findin
         yield _stall(live, "warning", f"No summary yet, and the players have done no work for {idle:.0f} s.")
 
 
-def _gaps(behavior: BehaviorFacts, live: Liveness, since_step: int = 0) -> list[float]:
+def _gaps(behavior: BehaviorFacts, live: LiveFacts, since_step: int = 0) -> list[float]:
     """Seconds that each recent summary took. That of a launch's first is counted from the launch."""
     summaries = behavior.curves.summaries
     first = max(len(summaries) - _GAPS_KEPT, bisect_left(summaries.steps, since_step))
@@ -77,7 +77,7 @@ def _gaps(behavior: BehaviorFacts, live: Liveness, since_step: int = 0) -> list[
     return gaps
 
 
-def _stalled(behaviors: list[BehaviorFacts], live: Liveness) -> Iterator[Finding]:
+def _stalled(behaviors: list[BehaviorFacts], live: LiveFacts) -> Iterator[Finding]:
     quiet = live.awake(max(live.connected_at or 0.0, *(one.curves.last_time for one in behaviors)))
     if quiet <= min(_WARNING_SECONDS, live.patience):
         return
@@ -102,7 +102,7 @@ def _first_update_is_due(behavior: BehaviorFacts) -> bool:
     return bool(curves.last_step + settings["summary_freq"] >= needed)
 
 
-def _suspects(live: Liveness) -> str:
+def _suspects(live: LiveFacts) -> str:
     suspects = [f" {live.workers_lost} of the trainer's worker processes died."] if live.workers_lost else []
     if live.editor_open and not live.editor:
         suspects.append(" A Unity Editor is running, and can starve the players while it imports or builds.")
@@ -111,7 +111,7 @@ def _suspects(live: Liveness) -> str:
     return "".join(suspects)
 
 
-def _stall(live: Liveness, severity: Severity, evidence: str) -> Finding:
+def _stall(live: LiveFacts, severity: Severity, evidence: str) -> Finding:
     fix = (
         "Check that the Editor is not paused, and turn on Player Settings > Run In Background."
         if live.editor
@@ -121,7 +121,7 @@ def _stall(live: Liveness, severity: Severity, evidence: str) -> Finding:
     return Finding("stalled", severity, "The trainer is alive but no steps advance.", evidence + _suspects(live), fix)
 
 
-def _slowed(behaviors: list[BehaviorFacts], live: Liveness) -> Iterator[Finding]:
+def _slowed(behaviors: list[BehaviorFacts], live: LiveFacts) -> Iterator[Finding]:
     behavior = max(behaviors, key=lambda one: one.curves.last_time)
     losses = behavior.curves.scalars.get(_POLICY_LOSS)
     steps = behavior.curves.summaries.steps

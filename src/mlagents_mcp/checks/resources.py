@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlagents_mcp.checks.facts import Liveness
+from mlagents_mcp.checks.facts import LiveFacts
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.machine import GIB, Machine
 
@@ -38,7 +38,7 @@ def check_machine(machine: Machine, num_envs: int) -> Iterator[Finding]:
     yield from _low_disk(machine.disk_free)
 
 
-def check_running_out(live: Liveness) -> Iterator[Finding]:
+def check_running_out(live: LiveFacts) -> Iterator[Finding]:
     if live.memory_free_share < 0.03:
         evidence = f"{live.memory_free_share:.0%} is free."
         fix = "Close other programs, or stop_training and resume with a lower num_envs."

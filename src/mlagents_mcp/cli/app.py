@@ -20,8 +20,12 @@ _OWN = {
     "demo": ("demo.demo", "Train a small bundled game, with no Unity.", "Set up"),
     "install-trainer": ("demo.install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
     "watch": ("watch.watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
-    "campaign start": ("files.start_campaign", "Start a campaign from a YAML file, or continue one by name.", "Runs"),
-    "call": ("files.call", "Call any tool with JSON arguments.", "Scripts"),
+    "campaign start": (
+        "document_commands.start_campaign",
+        "Start a campaign from a YAML file, or continue one by name.",
+        "Runs",
+    ),
+    "call": ("document_commands.call", "Call any tool with JSON arguments.", "Scripts"),
 }
 COMMAND_NAMES = (*COMMANDS, *_OWN)
 _FAMILIES = {"config": ("Show or edit a trainer config.", "Set up"), "campaign": ("Queues, chains and sweeps.", "Runs")}

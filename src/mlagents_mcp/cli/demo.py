@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from rich.live import Live
 
 from mlagents_mcp.cli import render
-from mlagents_mcp.cli.running import FAILED
+from mlagents_mcp.cli.run_tool import FAILED
 from mlagents_mcp.cli.watch import board
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.project import Project

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
-from mlagents_mcp.cli import running
+from mlagents_mcp.cli import run_tool as running
 from mlagents_mcp.cli.commands import COMMANDS
-from mlagents_mcp.cli.typed_text import flag_value
+from mlagents_mcp.cli.yaml_arguments import flag_value
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.tools.catalog import TOOLS
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mlagents_mcp.cli import render
-from mlagents_mcp.cli.running import FAILED, ask
+from mlagents_mcp.cli.run_tool import FAILED, ask
 
 _SECONDS = 1.0
 

@@ -25,7 +25,7 @@ def cache_dir() -> Path:
     return Path(os.environ.get("MLAGENTS_CACHE_DIR") or platformdirs.user_cache_dir("mlagents-mcp", False)).expanduser()
 
 
-def patiently(action: Callable[[], T]) -> T:
+def retry_while_locked(action: Callable[[], T]) -> T:
     deadline = time.monotonic() + _HELD_OPEN_SECONDS
     while True:
         try:
@@ -36,14 +36,14 @@ def patiently(action: Callable[[], T]) -> T:
             time.sleep(0.02)
 
 
-def scratch_beside(path: Path) -> Path:
+def temporary_sibling(path: Path) -> Path:
     """A free name in the same folder, which Unity, TensorBoard and our own listings all pass over."""
     return path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
 
 
 @contextmanager
 def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
-    scratch = scratch_beside(path)
+    scratch = temporary_sibling(path)
     try:
         with scratch.open("xb") as file:
             yield file
@@ -52,7 +52,7 @@ def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
         if path.is_file():
             shutil.copymode(path, scratch)
-        patiently(lambda: os.replace(scratch, path))
+        retry_while_locked(lambda: os.replace(scratch, path))
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -30,7 +30,7 @@ def lock_for(folder: Path, name: str) -> FileLock:
 
 
 @contextmanager
-def holding(folder: Path, name: str) -> Iterator[None]:
+def locked(folder: Path, name: str) -> Iterator[None]:
     lock = lock_for(folder, name)
     try:
         lock.acquire(timeout=_PATIENCE_SECONDS)

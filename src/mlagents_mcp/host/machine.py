@@ -39,5 +39,5 @@ def has_display() -> bool:
 
 def unity_editor_runs() -> bool:
     """A hint for a message only: nothing is ever done to a process that is known by its name."""
-    programs = (line[0] for process in processes.everyone() if (line := processes.command_line(process)))
+    programs = (line[0] for process in processes.all_processes() if (line := processes.command_line(process)))
     return any(PureWindowsPath(program).name in ("Unity", "Unity.exe") for program in programs)

@@ -69,7 +69,7 @@ def holder(port: int) -> psutil.Process | None:
     try:
         sockets = psutil.net_connections("tcp")
     except psutil.AccessDenied:  # macOS answers only for one's own processes
-        return next((one for one in processes.everyone() if any(used == port for _, used in listening(one))), None)
+        return next((one for one in processes.all_processes() if any(used == port for _, used in listening(one))), None)
     for found in sockets:
         if found.status == "LISTEN" and found.laddr and found.laddr[1] == port and found.pid:
             with suppress(psutil.Error):

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import psutil
 
 HOST = socket.gethostname()
-MARK_VARIABLE = "MLAGENTS_MCP_MARK"
+MARKER_VARIABLE = "MLAGENTS_MCP_MARK"
 
 _KILL_SECONDS = 5.0  # a process stuck in a driver call can outlast SIGKILL
 
@@ -58,7 +58,7 @@ def identify(pid: int) -> ProcessId | None:
     return None
 
 
-def myself() -> ProcessId:
+def own_id() -> ProcessId:
     return ProcessId(os.getpid(), _start_of(psutil.Process()), HOST)
 
 
@@ -75,21 +75,21 @@ def command_line(process: psutil.Process) -> list[str]:
     return []
 
 
-def family(process: psutil.Process) -> list[psutil.Process]:
+def process_tree(process: psutil.Process) -> list[psutil.Process]:
     """The process and its descendants, parents first."""
     with suppress(psutil.Error):
         return [member for member in (process, *process.children(recursive=True)) if is_running(member)]
     return []
 
 
-def everyone() -> Iterator[psutil.Process]:
+def all_processes() -> Iterator[psutil.Process]:
     # psutil.process_iter shares its objects between threads.
     for pid in psutil.pids():
         with suppress(psutil.Error):
             yield psutil.Process(pid)
 
 
-class Mark(NamedTuple):
+class Marker(NamedTuple):
     """Inherited by all descendants, so that players in their own session and orphans are still ours."""
 
     role: Literal["supervisor", "trainer", "errand", "tensorboard", "driver"]
@@ -97,20 +97,20 @@ class Mark(NamedTuple):
     folder: str
 
     def variables(self) -> dict[str, str]:
-        return {MARK_VARIABLE: "|".join(self)}
+        return {MARKER_VARIABLE: "|".join(self)}
 
 
-def mark_of(process: psutil.Process) -> Mark | None:
+def marker_of(process: psutil.Process) -> Marker | None:
     with suppress(psutil.Error, OSError, TypeError):
-        return Mark._make(process.environ().get(MARK_VARIABLE, "").split("|", 2))
+        return Marker._make(process.environ().get(MARKER_VARIABLE, "").split("|", 2))
     return None
 
 
-def marked() -> list[tuple[psutil.Process, Mark]]:
-    return [(process, mark) for process in everyone() if (mark := mark_of(process)) and is_running(process)]
+def marked() -> list[tuple[psutil.Process, Marker]]:
+    return [(process, mark) for process in all_processes() if (mark := marker_of(process)) and is_running(process)]
 
 
-def bearing(mark: Mark) -> list[psutil.Process]:
+def with_marker(mark: Marker) -> list[psutil.Process]:
     return [process for process, found in marked() if found == mark]
 
 
@@ -132,9 +132,9 @@ def kill(processes: Iterable[psutil.Process]) -> dict[int, str]:
     return failures | {process.pid: "It is still there after being killed." for process in doomed}
 
 
-def kill_marked(mark: Mark, others: Iterable[psutil.Process] = ()) -> None:
-    kill({*others, *bearing(mark)})
-    kill(bearing(mark))  # a trainer may have restarted a player between the search and the kill
+def kill_with_marker(mark: Marker, others: Iterable[psutil.Process] = ()) -> None:
+    kill({*others, *with_marker(mark)})
+    kill(with_marker(mark))  # a trainer may have restarted a player between the search and the kill
 
 
 def cpu_seconds(process: psutil.Process) -> float:

@@ -13,14 +13,14 @@ from pathlib import Path
 import psutil
 
 from mlagents_mcp.host import windows
-from mlagents_mcp.host.processes import MARK_VARIABLE
+from mlagents_mcp.host.processes import MARKER_VARIABLE
 
 # What a process returns when an interrupt or a terminate signal ends it: directly, through a shell, and on Windows.
 INTERRUPTED_CODES = frozenset({-signal.SIGINT, -signal.SIGTERM, 130, 143, 0xC000013A})
 
 
 def inherited_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name != MARK_VARIABLE}
+    return {name: value for name, value in os.environ.items() if name != MARKER_VARIABLE}
 
 
 def own_module(module: str, *args: str) -> list[str]:
@@ -74,7 +74,7 @@ def catch_signals(on_end: Callable[[], None], on_warning: Callable[[], None] | N
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1})
 
 
-def deaf_to_terminate(argv: Sequence[str]) -> list[str]:
+def ignoring_sigterm(argv: Sequence[str]) -> list[str]:
     """Slurm sends SIGTERM to every process of a job, and the trainer would die of it without saving."""
     return ["/bin/sh", "-c", 'trap "" TERM; exec "$@"', "sh", *argv]
 

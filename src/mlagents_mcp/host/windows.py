@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mlagents_mcp.host import windows_ctrl_c, windows_starter, windows_wmi
-from mlagents_mcp.host.files import patiently
+from mlagents_mcp.host.files import retry_while_locked
 
 if sys.platform == "win32":
     NO_WINDOW: int = subprocess.CREATE_NO_WINDOW
@@ -48,13 +48,13 @@ def _start_through_wmi(launch: windows_starter.Launch) -> bool | None:
             return None
         if not _appears(reply):
             try:
-                patiently(request.unlink)
+                retry_while_locked(request.unlink)
                 return None
             except FileNotFoundError:
                 # The starter has taken the request, so starting the process here as well could make two.
                 if not _appears(reply):
                     return False
-        outcome = json.loads(patiently(reply.read_bytes))
+        outcome = json.loads(retry_while_locked(reply.read_bytes))
     if not outcome["started"]:
         return None
     # The WMI service is in no job of our client's. Wine has no such service, and makes the starter our own child.

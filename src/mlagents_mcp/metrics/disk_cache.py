@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from google_crc32c import value as crc32c
 
-from mlagents_mcp.host.files import cache_dir, scratch_beside
+from mlagents_mcp.host.files import cache_dir, temporary_sibling
 from mlagents_mcp.metrics.columns import episode_table, scalar_table
 from mlagents_mcp.metrics.event_file import EventFile
 from mlagents_mcp.metrics.history import History
@@ -49,7 +49,7 @@ def save(folder: Path, history: History) -> None:
     entry = _entry(folder)
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        scratch = scratch_beside(entry)
+        scratch = temporary_sibling(entry)
         try:
             with scratch.open("wb") as file:
                 _write_block(file, json.dumps(_header(history)).encode())

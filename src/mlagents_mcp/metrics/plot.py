@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.metrics.lettering import families, lettered, width
+from mlagents_mcp.metrics.fonts import families, lettered, width
 from mlagents_mcp.metrics.series import LESSON_PREFIX, Curves
 from mlagents_mcp.metrics.smoothing import band, smoothed
 

@@ -13,8 +13,8 @@ from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import archive
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.store import archive
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.unity.meta import new_model_meta, read_guid
 from mlagents_mcp.unity.project import Scan, find_unity_root, scan
 from mlagents_mcp.unity.signature import read_signature
@@ -62,8 +62,8 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
 
 def _live_runs(run: Run) -> Iterator[Finding]:
     results = run.project.results
-    live = {Path(mark.folder) for _, mark in run.census.marked if mark.role == "trainer"}
-    live |= {folder for _, folder in run.census.by_hand}
+    live = {Path(mark.folder) for _, mark in run.process_table.marked if mark.role == "trainer"}
+    live |= {folder for _, folder in run.process_table.by_hand}
     if names := sorted(folder.name for folder in live if folder.parent == results):
         yield Finding(
             "resources_low",

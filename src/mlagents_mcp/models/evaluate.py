@@ -19,23 +19,23 @@ from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.models.evaluations import Evaluation
 from mlagents_mcp.models.request import Evaluate
 from mlagents_mcp.progress import Progress
-from mlagents_mcp.runs.checkpoints import Checkpoint
-from mlagents_mcp.runs.plan import game_in
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.launch.plan import game_in
+from mlagents_mcp.runs.store.checkpoints import Checkpoint
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer import arguments
-from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, curricula, mapping
-from mlagents_mcp.trainer.console import Follower
-from mlagents_mcp.trainer.errands import Errand, errand
+from mlagents_mcp.trainer.console import ConsoleReader
 from mlagents_mcp.trainer.locate import find_trainer
 from mlagents_mcp.trainer.results import read_json
+from mlagents_mcp.trainer.run_script import ScriptProcess, script_process
 
 _NEVER = 10**15  # steps
 _ENDLESS_DECISIONS = 50_000
 
 
-def _game(run: Run, request: Evaluate) -> Game:
+def _game(run: Run, request: Evaluate) -> GameSettings:
     game = run.effective_attempt.settings.game if run.effective_attempt else game_in(run.config)
     env_path = request.env_path or game.env_path
     if env_path is None:
@@ -106,7 +106,7 @@ def evaluate(run: Run, request: Evaluate, progress: Progress) -> Evaluation:
             "trainer_opaque", "Evaluation needs the trainer's Python, and the trainer is behind a wrapper.", fix
         )
     cast, lesson_numbers = _cast(run, chosen), _lessons(run, behavior)
-    with errand(run.project, trainer) as running, ports.claim(arguments.FIRST_BUILD_PORT, 1) as port:
+    with script_process(run.project, trainer) as running, ports.claim(arguments.FIRST_BUILD_PORT, 1) as port:
         weights = {name: running.folder / f"{number}.pt" for number, name in enumerate(cast)}
         for name, checkpoint in cast.items():
             assert checkpoint.weights
@@ -149,20 +149,22 @@ def _opponent(played: dict[str, Any], cast: dict[str, Checkpoint], chosen: Check
     return "; ".join(described) or None
 
 
-def _play(running: Errand, argv: list[str], behavior: str, request: Evaluate, progress: Progress) -> dict[str, Any]:
+def _play(
+    running: ScriptProcess, argv: list[str], behavior: str, request: Evaluate, progress: Progress
+) -> dict[str, Any]:
     report, heartbeat = running.folder / "progress.json", running.folder / "heartbeat"
     heartbeat.touch()
     paths = {"progress_path": str(report), "heartbeat_path": str(heartbeat)}
     child = running.start(
         "evaluate.py", {"argv": argv, "behavior_name": behavior, "episodes": request.episodes} | paths
     )
-    console = Follower(running.log)
+    console = ConsoleReader(running.log)
     played: dict[str, Any] = {}
     for _ in progress.polling(request.timeout):
         heartbeat.touch()
         exited = child.poll() is not None
         played = read_json(report) or played
-        if console.read().policy_misfits or (exited and not played.get("done")):
+        if console.read().policy_load_errors or (exited and not played.get("done")):
             raise _failure(console, child)
         if played.get("done"):
             with suppress(subprocess.TimeoutExpired):
@@ -174,7 +176,7 @@ def _play(running: Errand, argv: list[str], behavior: str, request: Evaluate, pr
     raise _too_slow(played, behavior, request)
 
 
-def _failure(console: Follower, child: subprocess.Popen[bytes]) -> Failure:
+def _failure(console: ConsoleReader, child: subprocess.Popen[bytes]) -> Failure:
     findings = check_console(RunFacts(console.read(), failed=True, return_code=child.returncode))
     first = next(finding for finding in findings if finding.severity == "error")
     return Failure(first.code, f"Evaluation failed. {first.message}", first.fix, findings=findings)

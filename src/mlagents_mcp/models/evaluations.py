@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.records import Record, load
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import names_in
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import copy_atomically, files_under, is_link, patiently, scratch_beside, sha256
+from mlagents_mcp.host.files import copy_atomically, files_under, is_link, retry_while_locked, sha256, temporary_sibling
 from mlagents_mcp.models.deployments import deployment_of
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import archive
-from mlagents_mcp.runs.ending import record_vanished, refuse_if_live
-from mlagents_mcp.runs.run import Run
-from mlagents_mcp.runs.safekeeping import resume_point
+from mlagents_mcp.runs.control.stop import record_vanished, refuse_if_live
+from mlagents_mcp.runs.launch.resume_backup import resume_point
+from mlagents_mcp.runs.store import archive
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import MODEL_SUFFIXES
 from mlagents_mcp.unity.project import find_unity_root, scan
 
@@ -168,15 +168,15 @@ def prune(
 def _carry_out(project: Project, pruning: Pruning, keep: Keep) -> None:
     if keep == "final" or (keep == "weights" and not pruning.parked):
         for path in pruning.sizes:
-            patiently(path.unlink)
+            retry_while_locked(path.unlink)
         return
     if pruning.parked:
         origin = pruning.entry.origin if pruning.entry else pruning.name
         best_steps = _best_steps(pruning.run) if pruning.run else {}
         pruning.archive_id = archive.open_entry(project, "weights", origin, "Parked by prune_runs.", best_steps)
         content = archive.content_of(project, pruning.archive_id)
-        staging = scratch_beside(content)
+        staging = temporary_sibling(content)
         for name, path in pruning.parked.items():
             copy_atomically(path, staging / name)
-        patiently(lambda: os.rename(staging, content))
+        retry_while_locked(lambda: os.rename(staging, content))
     archive.discard(project, pruning.folder)

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from mlagents_mcp.runs.request import Arguments, Text, Which
+from mlagents_mcp.runs.launch.request import Arguments, CheckpointChoice, Text
 
 
 class Evaluate(Arguments):
     run_id: str = Field(description="The run.")
-    checkpoint: Which | None = Field(
+    checkpoint: CheckpointChoice | None = Field(
         default=None, description="final, latest, best or a step. Default: final, else latest."
     )
     behavior_name: str | None = Field(default=None, description="Default: the one trained most recently.")
@@ -24,7 +24,7 @@ class Deploy(Arguments):
     destination: Text | None = Field(
         default=None, description="An .onnx path under Assets. Default: the behavior's current model."
     )
-    checkpoint: Which | None = Field(
+    checkpoint: CheckpointChoice | None = Field(
         default=None, description="final, latest, best or a step. Default: final, else latest."
     )
     behavior_name: str | None = Field(default=None, description="Default: the one trained most recently.")

@@ -7,8 +7,8 @@ from pathlib import Path
 from mlagents_mcp.host.files import copy_atomically
 from mlagents_mcp.models.deploy import inside_assets
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import archive
-from mlagents_mcp.runs.ending import refuse_if_live
+from mlagents_mcp.runs.control.stop import refuse_if_live
+from mlagents_mcp.runs.store import archive
 
 _DISPLACED = "Displaced by restore_archived."
 

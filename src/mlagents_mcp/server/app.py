@@ -24,7 +24,7 @@ from mlagents_mcp.server import prompts
 from mlagents_mcp.server.resources import Resources
 from mlagents_mcp.tools import calling, schemas
 from mlagents_mcp.tools.catalog import TOOLS
-from mlagents_mcp.tools.fitting import as_text
+from mlagents_mcp.tools.shortening import as_text
 
 INSTRUCTIONS = """\
 Trains Unity ML-Agents (mlagents-learn): launch, watch, diagnose, compare, tune and ship reinforcement learning runs. \

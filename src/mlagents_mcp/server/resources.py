@@ -10,7 +10,7 @@ from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.tools import calling
 from mlagents_mcp.tools.catalog import TOOLS
-from mlagents_mcp.tools.fitting import as_text
+from mlagents_mcp.tools.shortening import as_text
 
 _SCHEME = "mlagents://"
 _JSON, _TEXT, _YAML = "application/json", "text/plain", "application/yaml"

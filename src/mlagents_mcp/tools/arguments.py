@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mlagents_mcp.runs.request import MAX_ENVS, Arguments, Force, Resume, Text
+from mlagents_mcp.runs.launch.request import MAX_ENVS, Arguments, ForceRequest, ResumeRequest, Text
 
 RunId = Annotated[str, Field(description="The run.")]
 BehaviorName = Annotated[str | None, Field(description="Default: the one trained most recently.")]
@@ -18,12 +18,12 @@ PollInterval = Annotated[int, Field(description="No effect: the reply comes with
 MAX_COMPARED = 200
 
 
-class ForceTraining(Force):
+class ForceTraining(ForceRequest):
     wait: Wait = True
     wait_timeout: Seconds = 120
 
 
-class ResumeTraining(Resume):
+class ResumeTraining(ResumeRequest):
     wait: Wait = True
     wait_timeout: Seconds = 120
 

@@ -12,9 +12,9 @@ from pydantic_core import to_json
 from mlagents_mcp.errors import Failure, as_failure, did_you_mean
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.request import Arguments
+from mlagents_mcp.runs.launch.request import Arguments
 from mlagents_mcp.tools.catalog import TOOLS, Tool
-from mlagents_mcp.tools.fitting import fit
+from mlagents_mcp.tools.shortening import fit
 
 _MOST_MISTAKES = 5
 _UNKNOWN = "extra_forbidden"

@@ -2,15 +2,15 @@
 
 from mlagents_mcp.campaigns import control, planning
 from mlagents_mcp.campaigns.leaderboard import Standing, leaderboard
-from mlagents_mcp.campaigns.places import is_unfinished, score_of
-from mlagents_mcp.campaigns.record import Campaign, Ledger, names
+from mlagents_mcp.campaigns.queued_runs import is_unfinished, score_of
+from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, names
 from mlagents_mcp.campaigns.request import StartCampaign, Sweep
 from mlagents_mcp.metrics.comparison import probability_better
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.presence import Census
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.status import Status, status_of
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import GetCampaign, StopCampaign
 from mlagents_mcp.tools.control import ENDS_WITH_CLIENT
@@ -52,7 +52,7 @@ def _planned(args: StartCampaign) -> replies.CampaignState:
     }
 
 
-def _status(campaign: Campaign, ledger: Ledger) -> tuple[Status, str]:
+def _status(campaign: Campaign, ledger: CampaignRecord) -> tuple[Status, str]:
     if campaign.is_driven(ledger):
         return "running", f"Its next run waits for {ledger.waiting_for}." if ledger.waiting_for else ""
     if ledger.ending:
@@ -65,10 +65,10 @@ def _status(campaign: Campaign, ledger: Ledger) -> tuple[Status, str]:
 
 def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
     status, detail = _status(campaign, campaign.ledger())
-    ledger, request, census = campaign.ledger(), campaign.plan().request, Census()
+    ledger, request, process_table = campaign.ledger(), campaign.plan().request, ProcessTable()
     metric = request.sweep.metric if request.sweep else None
     runs = [
-        _run(Run(campaign.project, campaign.project.results / one, census), ledger, metric, status == "running")
+        _run(Run(campaign.project, campaign.project.results / one, process_table), ledger, metric, status == "running")
         for one in control.run_ids(request, ledger)
     ]
     reply: replies.CampaignState = {
@@ -89,7 +89,7 @@ def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
     return reply
 
 
-def _run(run: Run, ledger: Ledger, metric: str | None, driven: bool) -> replies.CampaignRun:
+def _run(run: Run, ledger: CampaignRecord, metric: str | None, driven: bool) -> replies.CampaignRun:
     result = ledger.results.get(run.id)
     if result and (status_of(result.end_reason) == "completed" or not run.files.path.is_dir()):
         score = None if result.score is None else round(result.score, 4)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.models.request import Deploy, Evaluate
-from mlagents_mcp.runs.request import Arguments
+from mlagents_mcp.runs.launch.request import Arguments
 from mlagents_mcp.tools import arguments as a
 from mlagents_mcp.tools import replies as r
 

@@ -13,9 +13,9 @@ from mlagents_mcp.metrics.score import lessons, score_key
 from mlagents_mcp.metrics.series import ELO, ENTROPY, EPISODE_LENGTH, GROUP_REWARD, REWARD, Series
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.plan import game_in
-from mlagents_mcp.runs.presence import Census
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.launch.plan import game_in
+from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import MAX_COMPARED, CompareRuns, PlotMetrics
 from mlagents_mcp.trainer.config import values
@@ -32,13 +32,13 @@ def _every_id(args: CompareRuns | PlotMetrics) -> list[str]:
 
 
 def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> replies.Comparison:
-    census, key = Census(), args.metric_key
+    process_table, key = ProcessTable(), args.metric_key
     entries: dict[str, replies.Compared] = {}
     measured: dict[str, tuple[Run, str, Series]] = {}
     for run_id in _every_id(args):
         progress.report(f"Reading {run_id}")
         try:
-            run = Run(project, project.existing_run(run_id), census)
+            run = Run(project, project.existing_run(run_id), process_table)
             behavior = run.behavior(args.behavior_name)
             scalars = run.curves(behavior).scalars
             if behavior is None or key not in scalars:

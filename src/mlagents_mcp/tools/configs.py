@@ -9,7 +9,7 @@ from mlagents_mcp.checks.config import check_config
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import errors, worst_first
 from mlagents_mcp.host.files import write_atomically
-from mlagents_mcp.host.locks import holding, machine_locks
+from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.tools import replies
@@ -37,7 +37,7 @@ def update_config(project: Project, args: UpdateConfig, _: Progress) -> replies.
     real = target.resolve()  # a link stays a link
     if not {target.suffix.lower(), real.suffix.lower()} <= {".yaml", ".yml"}:
         raise Failure("invalid_argument", f"{real} is not a YAML file.", "Only .yaml and .yml files are written.")
-    with nullcontext() if args.dry_run else holding(machine_locks(), str(real)):
+    with nullcontext() if args.dry_run else locked(machine_locks(), str(real)):
         before = document.read(source)
         after = edit(before, args.updates, args.remove or (), args.note)
         findings = worst_first(check_config(after))

@@ -8,10 +8,12 @@ from mlagents_mcp.findings import worst_first
 from mlagents_mcp.host import processes
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import cleanup, ending, launch
-from mlagents_mcp.runs.logs import last_logs
-from mlagents_mcp.runs.resuming import ResumePlan
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.control import cleanup
+from mlagents_mcp.runs.control import stop as ending
+from mlagents_mcp.runs.launch import start as launch
+from mlagents_mcp.runs.launch.resume import ResumePlan
+from mlagents_mcp.runs.view.logs import last_logs
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import CleanupProcesses, ForceTraining, ResumeTraining, StopTraining
 

@@ -11,10 +11,10 @@ from mlagents_mcp.host.files import modified
 from mlagents_mcp.metrics.score import steps_per_second
 from mlagents_mcp.metrics.series import REWARD, Series
 from mlagents_mcp.records import load
-from mlagents_mcp.runs.health import examine
-from mlagents_mcp.runs.logs import last_logs
-from mlagents_mcp.runs.record import SlurmJob
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.diagnosis.health import examine
+from mlagents_mcp.runs.store.records import SlurmJob
+from mlagents_mcp.runs.view.logs import last_logs
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools.replies import CheckpointFile, ModelFile, OfRun, Point, RunState, Waited
 from mlagents_mcp.trainer.weights import is_intact
 

@@ -2,15 +2,16 @@
 
 from dataclasses import asdict
 
+from mlagents_mcp import tensorboard as boards
 from mlagents_mcp.checks.learning import last_lesson_change, shape_of
 from mlagents_mcp.checks.time_split import time_split
 from mlagents_mcp.findings import errors, worst_first
 from mlagents_mcp.metrics.score import score_key, window_mean
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import setup_check, telemetry
-from mlagents_mcp.runs import tensorboard as boards
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.launch import setup_check
+from mlagents_mcp.runs.view import telemetry
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import CheckSetup, OfBehavior, OfRun, Tensorboard
 from mlagents_mcp.trainer.results import read_json

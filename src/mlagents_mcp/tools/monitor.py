@@ -8,13 +8,13 @@ from mlagents_mcp.metrics.score import lessons, thin
 from mlagents_mcp.metrics.series import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD, Series
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import logs
-from mlagents_mcp.runs.health import examine
-from mlagents_mcp.runs.presence import Census
-from mlagents_mcp.runs.record import RunRecord, read_record
-from mlagents_mcp.runs.run import Run
-from mlagents_mcp.runs.state import current_state
+from mlagents_mcp.runs.diagnosis.health import examine
+from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.status import Status
+from mlagents_mcp.runs.store.records import RunRecord, read_record
+from mlagents_mcp.runs.view import logs
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.runs.view.state import current_state
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import GetMetrics, GetRunStatus, GetTrainingLogs, ListRuns
 from mlagents_mcp.trainer.results import newest_launch
@@ -137,18 +137,18 @@ def list_runs(project: Project, args: ListRuns, _: Progress) -> replies.Runs:
     if args.status_filter and args.status_filter not in get_args(Status):
         fix = f"{did_you_mean(args.status_filter, get_args(Status))}Use one of: {', '.join(get_args(Status))}."
         raise Failure("invalid_argument", f"{args.status_filter!r} is not a status.", fix)
-    census, found = Census(), []
+    process_table, found = ProcessTable(), []
     for run_id in project.run_ids():
         folder = f"{project.results}{os.sep}{run_id}"
         try:
             record = read_record(folder)
-            if not args.status_filter or current_state(folder, record, census)[0].status == args.status_filter:
+            if not args.status_filter or current_state(folder, record, process_table)[0].status == args.status_filter:
                 found.append((_begun(folder, record), run_id))
         except (Failure, OSError):  # listed with its problem, and never allowed to hide the others
             found += [(0.0, run_id)] if args.status_filter in (None, "", "failed") else []
     shown = describe.newest(sorted(found), args.last_n)
     return {
-        "runs": [_listed(Run(project, project.results / run_id, census)) for _, run_id in shown],
+        "runs": [_listed(Run(project, project.results / run_id, process_table)) for _, run_id in shown],
         "total": len(found),
     }
 

@@ -10,9 +10,9 @@ from mlagents_mcp.models import deploy, evaluate, evaluations, prune, restore
 from mlagents_mcp.models.request import Deploy, Evaluate
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs import archive
-from mlagents_mcp.runs.run import Run
-from mlagents_mcp.runs.safekeeping import resume_point
+from mlagents_mcp.runs.launch.resume_backup import resume_point
+from mlagents_mcp.runs.store import archive
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import ExportModel, PruneRuns, RestoreArchived
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from mlagents_mcp.findings import errors
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.limits import BROKEN_SECONDS
-from mlagents_mcp.runs.logs import last_logs
-from mlagents_mcp.runs.run import Run
+from mlagents_mcp.runs.supervisor.stop_conditions import BROKEN_SECONDS
+from mlagents_mcp.runs.view.logs import last_logs
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import describe, replies
 from mlagents_mcp.tools.arguments import (
     CheckCheckpoint,

@@ -20,7 +20,7 @@ TIMEOUT_FLAG = "--timeout-wait"
 
 
 @dataclass(frozen=True)
-class Game:
+class GameSettings:
     """What is played and how. With no `env_path` the player is the Editor."""
 
     env_path: str | None = None
@@ -33,7 +33,7 @@ class Game:
     seed: int = -1
 
 
-def flags(config: Path, run_folder: Path, game: Game, port: int, *modes: str) -> list[str]:
+def flags(config: Path, run_folder: Path, game: GameSettings, port: int, *modes: str) -> list[str]:
     # The `--flag=value` form keeps a value that begins with a dash from being read as a flag.
     words = [str(config), f"--run-id={run_folder.name}", f"--results-dir={run_folder.parent}", *modes]
     words += [f"--seed={game.seed}", f"--time-scale={game.time_scale}"]
@@ -48,7 +48,7 @@ def flags(config: Path, run_folder: Path, game: Game, port: int, *modes: str) ->
     return words
 
 
-def launch_config(data: dict[Any, Any], game: Game) -> dict[Any, Any]:
+def launch_config(data: dict[Any, Any], game: GameSettings) -> dict[Any, Any]:
     """The config without what our flags decide. No flag can switch off a `force`, `resume` or `no_graphics` in it."""
     data = copy.deepcopy(data)
     data.pop("checkpoint_settings", None)

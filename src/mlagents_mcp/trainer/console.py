@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     deviation: float | None
 
 
-class Raised(NamedTuple):
+class PrintedException(NamedTuple):
     line: str
     frames: str
 
@@ -39,11 +39,11 @@ class Console:
     listening: str | None = None  # the trainer's request to press Play, for as long as it stands
     connected: str | None = None
     brains: set[str] = field(default_factory=set)
-    accepted: list[str] = field(default_factory=list)
+    behaviors: list[str] = field(default_factory=list)
     loading: bool = False
     loaded: set[str] = field(default_factory=set)
-    policy_misfits: list[str] = field(default_factory=list)
-    other_misfits: list[str] = field(default_factory=list)
+    policy_load_errors: list[str] = field(default_factory=list)
+    other_load_errors: list[str] = field(default_factory=list)
     resumed_from: dict[str, int] = field(default_factory=dict)
     summaries: dict[str, deque[Summary]] = field(default_factory=dict)
     restarts: deque[str] = field(default_factory=lambda: deque(maxlen=50))
@@ -51,7 +51,7 @@ class Console:
     interrupted: bool = False
     final_steps: list[int] = field(default_factory=list)  # one for each final model that was written
     thread_died: bool = False
-    raised: deque[Raised] = field(default_factory=lambda: deque(maxlen=8))
+    exceptions: deque[PrintedException] = field(default_factory=lambda: deque(maxlen=8))
     tail: deque[str] = field(default_factory=lambda: deque(maxlen=20))
     _frames: deque[str] = field(default_factory=lambda: deque(maxlen=30))
 
@@ -84,7 +84,7 @@ class Console:
         elif line == "KeyboardInterrupt":  # on Windows from any process of the run, while the trainer saves
             self.interrupted = True
         elif _EXCEPTION.match(line):
-            self.raised.append(Raised(line, "\n".join(self._frames)))
+            self.exceptions.append(PrintedException(line, "\n".join(self._frames)))
             self._frames.clear()
         else:
             self._read_connection(line)
@@ -99,7 +99,7 @@ class Console:
             self.listening, self.connected = None, self.connected or line
             self.brains.add(line.partition("Connected new brain:")[2].strip().rpartition("?team=")[0] or line)
         elif "Hyperparameters for behavior name " in line:
-            self.accepted.append(line.partition("behavior name ")[2].rstrip().removesuffix(":"))
+            self.behaviors.append(line.partition("behavior name ")[2].rstrip().removesuffix(":"))
         elif "Restarting worker" in line:
             self.restarts.append(line)
         elif "exceeded the allowed number of restarts" in line:
@@ -113,16 +113,16 @@ class Console:
         if "] Initializing from " in line or "] Resuming from " in line:
             self.loading = True
         elif _POLICY_LOAD.search(line):
-            self.policy_misfits.append(line)
+            self.policy_load_errors.append(line)
         elif "Failed to load for module" in line or " these keys " in line:
-            self.other_misfits.append(line)
-        elif (start := re.search(r"(?:Starting|Resuming) training from step (\d+)", line)) and self.accepted:
+            self.other_load_errors.append(line)
+        elif (start := re.search(r"(?:Starting|Resuming) training from step (\d+)", line)) and self.behaviors:
             self.loading = False
-            self.loaded.add(self.accepted[-1])
-            self.resumed_from[self.accepted[-1]] = int(start[1])
+            self.loaded.add(self.behaviors[-1])
+            self.resumed_from[self.behaviors[-1]] = int(start[1])
 
 
-class Follower:
+class ConsoleReader:
     """Reads only what was added since the last look."""
 
     def __init__(self, path: Path) -> None:
@@ -157,6 +157,6 @@ class Follower:
 
 
 @lru_cache(maxsize=64)
-def follower(path: Path, launch_token: str) -> Follower:
+def console_reader(path: Path, launch_token: str) -> ConsoleReader:
     """One for each launch: a forced run puts a new console at the old path."""
-    return Follower(path)
+    return ConsoleReader(path)

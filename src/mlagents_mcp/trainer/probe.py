@@ -9,16 +9,16 @@ from typing import Any
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import cache_dir, modified, write_atomically
-from mlagents_mcp.host.locks import holding, machine_locks
+from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.host.processes import HOST
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.trainer.arguments import Game
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values
-from mlagents_mcp.trainer.errands import errand
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.trainer.results import read_json
+from mlagents_mcp.trainer.run_script import script_process
 
 _IMPORT_SECONDS = 300  # a first import of torch, under a virus scanner or from a network disk
 BUILD_SECONDS = 30
@@ -26,7 +26,7 @@ _INFLUENCES = ("PYTHONPATH", "CUDA_VISIBLE_DEVICES", "PROTOCOL_BUFFERS_PYTHON_IM
 
 
 def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
-    with errand(project, trainer) as running:
+    with script_process(project, trainer) as running:
         reply = running.folder / "reply.json"
         if "config" in request:
             config = running.folder / "config.yaml"
@@ -59,7 +59,7 @@ def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
 def examine_environment(project: Project, trainer: Trainer, progress: Progress) -> dict[str, Any]:
     key = json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)])
     cache = cache_dir() / "probes" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
-    with holding(machine_locks(), str(cache)):  # launches that start together share one examination
+    with locked(machine_locks(), str(cache)):  # launches that start together share one examination
         known = read_json(cache)
         if known and known.get("fingerprint") == _fingerprint(trainer, known):
             return known
@@ -77,7 +77,9 @@ def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], pro
     return error
 
 
-def examine_build(project: Project, trainer: Trainer, game: Game, port: int, progress: Progress) -> dict[str, Any]:
+def examine_build(
+    project: Project, trainer: Trainer, game: GameSettings, port: int, progress: Progress
+) -> dict[str, Any]:
     request = {
         "task": "build",
         "env_path": os.path.expanduser(game.env_path or ""),

@@ -1,0 +1,99 @@
+"""Asking Optuna what to try next and what to drop.
+
+The study is built afresh from our ledger each time, so there is one record to keep safe, and no lock on NFS.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from mlagents_mcp.campaigns.request import Dimension
+from mlagents_mcp.campaigns.space import Space, is_whole
+
+RUNGS = 10  # trials are compared at each tenth of max_steps
+
+_FIRST_JUDGED_RUNG = 3
+_RANDOM_TRIALS = 5
+_FINISHED_BEFORE_DROPPING = 2
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """Values are signed so that more is better."""
+
+    params: dict[str, Any]
+    state: TrialState
+    value: float | None
+    rungs: Mapping[int, float]
+
+
+def _distribution(key: str, one: Dimension, config: dict[Any, Any]) -> BaseDistribution:
+    if one.choices is not None:
+        # By index, since a choice may be a list or a mapping. Numbers in order are searched as a range.
+        numbers = all(type(choice) in (int, float) for choice in one.choices)
+        if numbers and one.choices == sorted(one.choices):
+            return IntDistribution(0, len(one.choices) - 1)
+        return CategoricalDistribution(range(len(one.choices)))
+    assert one.low is not None and one.high is not None
+    if is_whole(key, one, config):
+        return IntDistribution(math.ceil(one.low), int(one.high), one.log)
+    return FloatDistribution(one.low, one.high, one.log)
+
+
+class Search:
+    def __init__(self, space: Space, config: dict[Any, Any], sampler: str, seed: int) -> None:
+        self._space, self._sampler, self._seed = space, sampler, seed
+        self._distributions = {key: _distribution(key, one, config) for key, one in space.items()}
+
+    def _frozen(self, tried: TrialResult) -> FrozenTrial:
+        params = {
+            key: choices.index(value) if (choices := self._space[key].choices) else value
+            for key, value in tried.params.items()
+        }
+        return create_trial(
+            state=tried.state,
+            value=tried.value if tried.state == TrialState.COMPLETE else None,
+            params=params,
+            distributions=self._distributions,
+            intermediate_values=dict(tried.rungs),
+        )
+
+    def _study(
+        self, history: Sequence[TrialResult], sampler: optuna.samplers.BaseSampler | None = None
+    ) -> optuna.Study:
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        study.add_trials(map(self._frozen, history))
+        return study
+
+    def suggest(self, history: Sequence[TrialResult]) -> dict[str, Any]:
+        if self._sampler == "grid":
+            grid = itertools.product(*(one.choices or () for one in self._space.values()))
+            return dict(zip(self._space, next(itertools.islice(grid, len(history), None)), strict=True))
+        seed = self._seed + len(history)
+        tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+        sampler = tpe if self._sampler == "tpe" else optuna.samplers.RandomSampler(seed)
+        asked = self._study(history, sampler).ask(self._distributions)
+        return {key: self._readable(key, value) for key, value in asked.params.items()}
+
+    def _readable(self, key: str, value: Any) -> Any:
+        one = self._space[key]
+        if one.choices:
+            return one.choices[value]
+        assert one.low is not None and one.high is not None
+        return float(min(max(float(f"{value:.3g}"), one.low), one.high)) if isinstance(value, float) else value
+
+    def is_hopeless(self, trial: TrialResult, history: Sequence[TrialResult]) -> bool:
+        """Behind the median of the trials that finished, at the same step."""
+        pruner = optuna.pruners.MedianPruner(
+            n_startup_trials=_FINISHED_BEFORE_DROPPING, n_warmup_steps=_FIRST_JUDGED_RUNG
+        )
+        finished = [one for one in history if one.state == TrialState.COMPLETE]
+        return bool(trial.rungs) and pruner.prune(self._study(finished), self._frozen(trial))

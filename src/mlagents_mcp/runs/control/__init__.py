@@ -1,0 +1,1 @@
+"""Stopping a run, and ending the processes that it left behind."""

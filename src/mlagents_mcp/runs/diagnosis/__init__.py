@@ -1,0 +1,1 @@
+"""Gathering a run's facts for the checks, and saying whether it has learned."""

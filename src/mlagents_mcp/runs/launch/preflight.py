@@ -1,0 +1,122 @@
+"""The checks before a launch. They change nothing, and once the trainer has been examined they are quick."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlagents_mcp.checks.build import check_build, port_taken
+from mlagents_mcp.checks.config import check_config
+from mlagents_mcp.checks.environment import check_environment, check_package, check_threads_on_gpu
+from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, spaces_of
+from mlagents_mcp.checks.resources import check_machine
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.findings import Finding, errors
+from mlagents_mcp.host import machine, ports
+from mlagents_mcp.host.locks import locked, machine_locks
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.trainer import probe
+from mlagents_mcp.trainer.arguments import GameSettings, launch_config
+from mlagents_mcp.trainer.config.document import Document
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
+from mlagents_mcp.trainer.locate import Trainer
+from mlagents_mcp.unity.package import find_package
+from mlagents_mcp.unity.project import Agent, find_unity_root, scan
+
+
+@dataclass
+class Preflight:
+    project: Project
+    game: GameSettings
+    progress: Progress
+    on_this_machine: bool = True  # a login node says nothing of a compute node's devices, cores or libraries
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    versions: dict[str, Any] = field(default_factory=dict)
+    agents: list[Agent] = field(default_factory=list)
+    usable_trainer: Trainer | None = None
+
+    @property
+    def has_display(self) -> bool:
+        """A wrapper such as xvfb-run may bring its own."""
+        return self.usable_trainer is None or (self.on_this_machine and machine.has_display())
+
+    def trainer(self, trainer: Trainer, config: Document | None) -> None:
+        if trainer.python is None:
+            self.skipped.append("The trainer's environment: it is behind a wrapper, whose Python is unknown.")
+            return
+        try:
+            answer = probe.examine_environment(self.project, trainer, self.progress)
+        except Failure as failure:
+            self.findings.append(failure.as_finding())
+            return
+        self.versions = dict(answer["versions"])
+        self.usable_trainer = None if answer["import_error"] else trainer
+        self.findings += check_environment(answer, self.game.torch_device if self.on_this_machine else None)
+        data = config.data if config else {}
+        threaded = [name for name in behavior_names(data) if behavior_settings(data, name)["threaded"]]
+        self.findings += check_threads_on_gpu(answer, self.game.torch_device, threaded)
+
+    def config(self, config: Document, *, ask_trainer: bool = False) -> None:
+        """The trainer's parser takes seconds, so a launch asks it only before refusing: forks add options."""
+        found = check_config(config, has_build=True)  # `build` says so when there is none
+        if self.usable_trainer and (ask_trainer or errors(found)):
+            rejected = probe.parser_error(
+                self.project, self.usable_trainer, launch_config(config.data, GameSettings()), self.progress
+            )
+            if rejected and not errors(found):
+                fix = "Correct the option that the evidence names."
+                found.append(Finding("config_invalid", "error", "The trainer rejects the config.", rejected[:500], fix))
+            elif not rejected:
+                found = [finding for finding in found if not _is_about_a_name(finding)]
+        elif ask_trainer:
+            self.skipped.append("The config by the trainer's own parser; our own checks did run.")
+        self.findings += found
+
+    def build(self) -> None:
+        game = self.game
+        if game.env_path:
+            self.findings += check_build(self.project.root, game.env_path)
+        elif game.num_envs > 1:
+            message, fix = "The Editor is a single player.", "Give env_path to train a build, or leave num_envs out."
+            self.findings.append(Finding("config_invalid", "error", message, f"num_envs is {game.num_envs}.", fix))
+        if self.on_this_machine:
+            self.findings += check_machine(machine.measure(self.project.results), game.num_envs)
+
+    def assets(self, config: Document | None) -> None:
+        root = find_unity_root(self.project.root)
+        if root is None:
+            self.skipped.append("The Unity package and agents: no Assets folder is in or near the project root.")
+        else:
+            self.agents = scan(root).agents
+            if package := find_package(root):
+                self.versions["unity_package"] = package.version
+                visual = any(len(one.shape or ()) == 3 for agent in self.agents for one in agent.observations)
+                self.findings += check_package(package, self.versions, self.game.env_path is None, visual)
+        if config:
+            trained = [agent for agent in self.agents if agent.behavior_type == "default"]
+            if all("name" not in agent.left_to_code for agent in trained):
+                self.findings += check_behavior_names(
+                    config.data, {agent.behavior_name for agent in trained}, certain=False
+                )
+            named = [agent for agent in trained if agent.behavior_name in behavior_names(config.data)]
+            self.findings += check_demonstrations(self.project.root, config.data, spaces_of(named), certain=False)
+            cameras = [agent.behavior_name for agent in named if agent.uses_camera]
+            self.findings += check_cameras(cameras, self.game, self.has_display)
+
+
+def _is_about_a_name(finding: Finding) -> bool:
+    return finding.severity == "error" and "not an option" in finding.message
+
+
+def choosing_ports() -> AbstractContextManager[None]:
+    return locked(machine_locks(), "a choice of ports")
+
+
+def check_ports(first: int, count: int) -> Iterator[Finding]:
+    if first + count - 1 > ports.LAST_PORT:
+        message = f"{count} ports from {first} go past the last, {ports.LAST_PORT}."
+        yield Finding("port_in_use", "error", message, "", "Lower base_port, or leave it out.")
+    elif taken := ports.first_taken(first, count):
+        yield port_taken(taken)

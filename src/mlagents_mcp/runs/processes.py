@@ -1,0 +1,78 @@
+"""Which processes on this machine are a run's."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+
+from mlagents_mcp.host import processes
+from mlagents_mcp.host.processes import Marker
+from mlagents_mcp.runs.store.records import Attempt, Heartbeat
+from mlagents_mcp.trainer.arguments import PLAYER_FLAG, run_folder_of, trainer_arguments
+
+_HANDOVER_SECONDS = 60.0  # from writing the record until the supervisor has entered itself in it
+
+
+def same_folder(a: Path | str, b: Path | str) -> bool:
+    return a == b or os.path.normcase(os.path.realpath(a)) == os.path.normcase(os.path.realpath(b))
+
+
+class ProcessTable:
+    """One look at the machine's processes, taken when first needed and shared by all the runs of one call."""
+
+    @cached_property
+    def marked(self) -> list[tuple[psutil.Process, Marker]]:
+        return processes.marked()
+
+    @cached_property
+    def by_hand(self) -> list[tuple[psutil.Process, Path]]:
+        """Trainers that we did not start, with the folder that each writes to. Forked workers are left out."""
+        found = {}
+        for process in processes.all_processes():
+            arguments = trainer_arguments(processes.command_line(process))
+            if arguments is not None and not processes.marker_of(process):
+                with suppress(psutil.Error):
+                    found[process.pid] = (process, run_folder_of(arguments, Path(process.cwd())), process.ppid())
+        return [(process, folder) for process, folder, parent in found.values() if parent not in found]
+
+    def trainer_by_hand(self, folder: Path | str) -> psutil.Process | None:
+        return next((process for process, target in self.by_hand if same_folder(target, folder)), None)
+
+    def with_marker(self, mark: Marker) -> list[psutil.Process]:
+        return [process for process, found in self.marked if found == mark]
+
+    def supervised(self, attempt: Attempt) -> bool:
+        if attempt.supervisor:
+            return attempt.supervisor.find() is not None
+        handing_over = attempt.launcher and time.time() - attempt.created_at < _HANDOVER_SECONDS
+        return bool(
+            (handing_over and attempt.launcher and attempt.launcher.find())
+            or self.with_marker(attempt.marker("supervisor"))
+        )
+
+    def trainer(self, attempt: Attempt, config: Path) -> psutil.Process | None:
+        if attempt.process:
+            return attempt.process.find()
+        return innermost_trainer(self.with_marker(attempt.marker("trainer")), config)
+
+
+def innermost_trainer(candidates: Sequence[psutil.Process], config: Path) -> psutil.Process | None:
+    """Behind its wrappers. Those repeat its arguments above it; its forked workers repeat its whole command below."""
+    with suppress(psutil.Error):
+        commands = {process: line for process in candidates if str(config) in (line := processes.command_line(process))}
+        by_depth = sorted(commands, key=lambda process: len(process.parents()))
+        return next((process for process in by_depth if commands[process] == commands[by_depth[-1]]), None)
+    return None
+
+
+def players_among(family: Sequence[psutil.Process]) -> list[psutil.Process]:
+    return [process for process in family if PLAYER_FLAG in processes.command_line(process)]
+
+
+def remembered(pulse: Heartbeat | None) -> list[psutil.Process]:
+    """For descendants whose mark a wrapper removed or the system hides."""
+    return [process for known in (pulse.family if pulse else []) if (process := known.find())]

@@ -1,0 +1,1 @@
+"""What is stored about a run. `RunStore` makes every write to it."""

@@ -1,0 +1,1 @@
+"""A read-only look at a run: its state, logs and players."""

@@ -1,0 +1,174 @@
+"""One look at a run. Everything is read when first asked for, and nothing is ever written."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.metrics.reader import read_curves
+from mlagents_mcp.metrics.series import EMPTY, Curves
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.status import State
+from mlagents_mcp.runs.store.checkpoints import Checkpoints
+from mlagents_mcp.runs.store.records import Attempt, AttemptFiles, RunFiles, RunRecord, read_record
+from mlagents_mcp.runs.view.outcome import settings_by_hand, stored_config
+from mlagents_mcp.runs.view.state import console_of, current_state
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, section
+from mlagents_mcp.trainer.console import Console
+
+
+class Run:
+    def __init__(
+        self,
+        project: Project,
+        folder: Path,
+        process_table: ProcessTable | None = None,
+        observed: tuple[State, RunRecord | None] | None = None,
+        run_id: str | None = None,
+    ) -> None:
+        if observed:
+            self._observed, self._stored = observed, observed[1]
+        self.project = project
+        self.id = run_id or folder.name
+        self.files = RunFiles(folder)
+        self.process_table = process_table or ProcessTable()
+        self._curves: dict[str, Curves] = {}
+        self._checkpoints: dict[str, Checkpoints] = {}
+
+    @classmethod
+    def named(cls, project: Project, run_id: str) -> "Run":
+        return cls(project, project.existing_run(run_id))
+
+    @cached_property
+    def _stored(self) -> RunRecord | None:
+        return read_record(self.files.path)
+
+    @cached_property
+    def _observed(self) -> tuple[State, RunRecord | None]:
+        return current_state(self.files.path, self._stored, self.process_table)
+
+    @property
+    def state(self) -> State:
+        return self._observed[0]
+
+    @property
+    def record(self) -> RunRecord | None:
+        # With none there is no need for the state, which takes a look at every process.
+        return self._stored and self._observed[1]
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """Our latest launch, unless someone has trained here by hand since."""
+        return self.record.attempts[-1] if self.record and self.record.attempts and not self.state.inferred else None
+
+    @property
+    def attempt_files(self) -> AttemptFiles | None:
+        return self.files.attempt(self.attempt.number) if self.attempt else None
+
+    @cached_property
+    def console(self) -> Console:
+        return console_of(self.files, self.attempt) if self.attempt else Console()
+
+    @property
+    def effective_attempt(self) -> Attempt | None:
+        """The latest launch that was not undone."""
+        attempts = self.record.attempts if self.record and self.attempt else []
+        return next((one for one in reversed(attempts) if not (one.outcome and one.outcome.undone)), None)
+
+    @cached_property
+    def config(self) -> dict[Any, Any]:
+        attempt = self.effective_attempt
+        return stored_config(self.files.attempt(attempt.number).config if attempt else self.files.saved_config)
+
+    @property
+    def config_path(self) -> str:
+        if self.attempt:
+            return str(self.project.path(self.attempt.settings.config_path))
+        if self.record and self.record.waiting and not self.state.inferred:
+            return str(self.project.path(self.record.waiting.config_path))
+        return str(self.files.saved_config) if self.files.saved_config.exists() else ""
+
+    @property
+    def env_path(self) -> str | None:
+        if self.attempt:
+            return self.attempt.settings.game.env_path
+        if self.record and self.record.waiting:
+            return self.record.waiting.env_path
+        return section(self.config, "env_settings").get("env_path")
+
+    @cached_property
+    def behaviors(self) -> list[str]:
+        """The one trained most recently first, and folders that an earlier run left last."""
+        names = sorted({*self.files.behaviors(), *self.console.behaviors})
+        if len(names) < 2:
+            return names
+        # Behaviors that train side by side take turns at being newest, which would make a poll's default jump about.
+        together = {*self.console.behaviors} if self.state.live else set()
+
+        def recency(name: str) -> tuple[bool, float, bool]:
+            curves = self.curves(name)
+            if name in together:
+                return (True, float("inf"), self.step(name) < (self.max_steps(name) or 0))
+            return (bool(curves.scalars), curves.last_time, name in behavior_names(self.config))
+
+        return sorted(names, key=recency, reverse=True)
+
+    def behavior(self, name: str | None) -> str | None:
+        """The one asked for, or the default; None while there is none."""
+        if not name:
+            return next(iter(self.behaviors), None)
+        if name in self.behaviors or (self.state.live and name in behavior_names(self.config)):
+            return name
+        raise Failure(
+            "behavior_not_found",
+            f"Run {self.id!r} has no behavior {name!r}.",
+            f"{did_you_mean(name, self.behaviors)}Its behaviors are: {', '.join(self.behaviors) or 'none yet'}.",
+            behaviors=self.behaviors,
+        )
+
+    def trained_behavior(self, name: str | None) -> str:
+        if behavior := self.behavior(name):
+            return behavior
+        fix = "Wait for its first checkpoint." if self.state.live else "diagnose_run says why."
+        raise Failure("checkpoint_not_found", f"Run {self.id!r} has not trained anything.", fix)
+
+    def curves(self, behavior: str | None) -> Curves:
+        if behavior is None:
+            return EMPTY
+        if behavior not in self._curves:
+            self._curves[behavior] = read_curves(self.files.path / behavior)
+        return self._curves[behavior]
+
+    def checkpoints(self, behavior: str) -> Checkpoints:
+        if behavior not in self._checkpoints:
+            self._checkpoints[behavior] = Checkpoints(self.files, behavior, self.curves(behavior))
+        return self._checkpoints[behavior]
+
+    def settings(self, behavior: str) -> dict[str, Any] | None:
+        if self.attempt:
+            return behavior_settings(self.config, behavior)
+        return settings_by_hand(self.files, behavior, self.curves(behavior))
+
+    def max_steps(self, behavior: str | None) -> int | None:
+        behavior = behavior or next(iter(behavior_names(self.config)), None)
+        settings = self.settings(behavior) if behavior else None
+        return settings["max_steps"] if settings else None
+
+    def step(self, behavior: str | None) -> int:
+        """From any metric or console line: a run whose episodes never end has no reward."""
+        if behavior is None:
+            return 0
+        curves, attempt = self.curves(behavior), self.attempt
+        said = self.console.steps.get(behavior, 0) if attempt is self.effective_attempt else 0
+        if said and attempt and curves.last_time < attempt.created_at:
+            return said  # after a kill, the earlier launch's summaries reach beyond the checkpoint
+        return max(said, curves.last_step) or (0 if self.state.live else self.saved_step(behavior))
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any(one.weights and one.step for name in self.behaviors for one in self.checkpoints(name).listed)
+
+    def saved_step(self, behavior: str) -> int:
+        checkpoints = self.checkpoints(behavior)
+        return newest.step if (newest := checkpoints.final or checkpoints.latest) else 0

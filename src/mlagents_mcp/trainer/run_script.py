@@ -1,0 +1,67 @@
+"""Running one of our scripts in the trainer's own Python, and leaving nothing of it behind."""
+
+import json
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.project import Project
+from mlagents_mcp.trainer.locate import Trainer
+
+_SCRIPTS = Path(__file__).parent.parent / "inside"
+
+
+class ScriptProcess:
+    def __init__(self, project: Project, trainer: Trainer, folder: Path) -> None:
+        self.folder = folder
+        self.log = folder / "console.log"
+        self._project = project
+        self._trainer = trainer
+        # The token names us, so that cleanup can tell an errand in progress from one whose caller died.
+        owner = processes.own_id()
+        self._mark = processes.Marker("errand", f"{owner.pid} {owner.started} {uuid.uuid4().hex}", str(project.results))
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(self, script: str, request: dict[str, Any], *more: Path) -> subprocess.Popen[bytes]:
+        assert self._trainer.python
+        request_file = self.folder / "request.json"
+        request_file.write_text(json.dumps(request))
+        argv = [self._trainer.python, str(_SCRIPTS / script), str(request_file), *map(str, more)]
+        try:
+            env = self._trainer.environment() | self._mark.variables()
+            self._child = spawn.start(argv, self._project.root, env, self.log)
+        except OSError as problem:
+            fix = "Recreate that environment, or run `mlagents-mcp install-trainer`."
+            raise Failure("trainer_broken", f"The trainer's Python cannot be started: {problem}.", fix) from None
+        return self._child
+
+    def end(self) -> None:
+        if self._child:
+            family = []
+            with suppress(psutil.Error):
+                family = processes.process_tree(psutil.Process(self._child.pid)) if self._child.poll() is None else []
+            processes.kill_with_marker(self._mark, family)
+            self._child.wait()
+
+
+def is_abandoned(mark: processes.Marker) -> bool:
+    pid, started, _ = mark.token.split()
+    return processes.ProcessId(int(pid), started, processes.HOST).find() is None
+
+
+@contextmanager
+def script_process(project: Project, trainer: Trainer) -> Iterator[ScriptProcess]:
+    with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
+        running = ScriptProcess(project, trainer, Path(folder))
+        try:
+            yield running
+        finally:
+            running.end()
