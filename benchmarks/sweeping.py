@@ -40,7 +40,7 @@ def _run(project: Workspace, **plan: Any) -> tuple[str, list[dict[str, Any]]]:
 def _search(project: Workspace, seed: int, options: dict[str, Any]) -> list[Trial]:
     name, runs = _run(project, sweep={"job": project.job("", seed=seed), "trials": _TRIALS, **options})
     trials, steps = [], 0
-    for trial, run in zip(Campaign(project.settings, name).ledger().trials, runs, strict=True):
+    for trial, run in zip(Campaign(project.settings, name).read().trials, runs, strict=True):
         steps += run["step"]
         trials.append(Trial(json.dumps(trial.params), run["score"] if run["status"] == "completed" else None, steps))
     return trials

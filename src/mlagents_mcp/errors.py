@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+from mlagents_mcp.codes import Code
 from mlagents_mcp.findings import Finding, errors, worst_first
 
 
 class Failure(Exception):
-    """Becomes the reply `{error, code, fix}`, with `details` as further keys."""
+    """A failure that a user can mend. It becomes the reply `{error, code, fix}`, plus the keys in `details`."""
 
-    def __init__(self, code: str, message: str, fix: str, **details: Any) -> None:
+    def __init__(self, code: Code, message: str, fix: str, **details: Any) -> None:
         super().__init__(message)
-        self.code = code
+        self.code: Code = code
         self.message = message
         self.fix = fix
         self.details = details
@@ -21,8 +22,14 @@ class Failure(Exception):
     def as_finding(self) -> Finding:
         return Finding(self.code, "error", self.message, str(self.details.get("evidence", "")), self.fix)
 
+    @property
+    def findings(self) -> list[Finding]:
+        """The findings that led to this failure, or else the failure itself as one."""
+        return self.details.get("findings") or [self.as_finding()]
+
 
 def as_failure(problem: Failure | OSError) -> Failure:
+    """Gives an error of the operating system a code and a fix."""
     if isinstance(problem, Failure):
         return problem
     message = f"{problem.strerror or problem}{f': {problem.filename}' if problem.filename else ''}."
@@ -35,6 +42,7 @@ def as_failure(problem: Failure | OSError) -> Failure:
 
 
 def refuse_on_error(findings: Iterable[Finding], ignore: Iterable[str] = ()) -> None:
+    """Raises the first finding that is an error, unless its code is one to ignore."""
     ranked, ignored = worst_first(findings), set(ignore)
     for finding in errors(ranked):
         if finding.code not in ignored:
@@ -42,6 +50,6 @@ def refuse_on_error(findings: Iterable[Finding], ignore: Iterable[str] = ()) -> 
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a space after it, naming the nearest known name; empty when none is near."""
+    """Returns a sentence that names the nearest known name, with a space after it, or nothing if none is near."""
     nearest = get_close_matches(name, list(known), n=1)
     return f"Did you mean {nearest[0]!r}? " if nearest else ""

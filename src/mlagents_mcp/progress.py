@@ -8,10 +8,12 @@ POLL_SECONDS = 0.2  # waits answer within a second of the event
 
 
 class Cancelled(Exception):
-    pass
+    """Raised inside a long operation when its caller no longer waits for it."""
 
 
 class Progress:
+    """Carries an operation's progress to its caller, and the caller's cancellation back."""
+
     def __init__(self, listener: Callable[[str], None] | None = None) -> None:
         self._listener = listener
         self._cancelled = threading.Event()

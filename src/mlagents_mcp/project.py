@@ -1,4 +1,4 @@
-"""Settings and path rules."""
+"""The project's settings, and the rules for its paths and names."""
 
 import json
 import os
@@ -24,6 +24,7 @@ def is_folder_name(name: str) -> bool:
 
 
 def check_name(name: str, what: str) -> str:
+    """Returns the name, or refuses one that cannot name a folder on this system."""
     if not is_folder_name(name) or len(name.encode(errors="replace")) > MAX_NAME_BYTES:
         raise Failure(
             "invalid_name",
@@ -35,6 +36,8 @@ def check_name(name: str, what: str) -> str:
 
 @dataclass(frozen=True)
 class Project:
+    """The folders and settings that a server or a command works with."""
+
     root: Path
     results: Path
     configs: Path
@@ -61,7 +64,7 @@ class Project:
         )
 
     def to_json(self) -> str:
-        """For the command line of a supervisor or a campaign's driver."""
+        """Serializes the settings for the command line of a supervisor or a campaign's driver."""
         return json.dumps(asdict(self), default=str)
 
     @classmethod
@@ -70,24 +73,25 @@ class Project:
         return cls(**fields | {name: Path(fields[name]) for name in ("root", "results", "configs")})
 
     def path(self, given: str) -> Path:
+        """Resolves a path that a user gave, which may be relative to the project root."""
         if "\0" in given:
             raise Failure("invalid_argument", "A path cannot hold a NUL character.", "Correct the path.")
         return _under(self.root, given)
 
     def shorten(self, path: Path | str) -> str:
-        """Relative to the root where it can be, so that a stored path survives a move of the project."""
+        """Makes a path relative to the root where it can be, so that a stored path survives a move of the project."""
         path = Path(path)
         return path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else str(path)
 
     @property
     def store(self) -> Path:
-        """Archives and campaigns. Beside the real results folder, so that archiving is a rename."""
+        """The folder for archives and campaigns. It is beside the results folder, so that archiving is a rename."""
         results = self.results.resolve()
         store = results.parent / OWN_FOLDER
         return store if results.name == "results" else store / f"for-{results.name}"
 
     def stored(self, name: str) -> Path:
-        """A folder of the store, made if need be."""
+        """Returns a folder inside the store, and makes it if it is missing."""
         folder = self.store / name
         folder.mkdir(parents=True, exist_ok=True)
         if not (self.store / ".gitignore").exists():
@@ -115,6 +119,7 @@ class Project:
         return folder
 
     def config_file(self, given: str) -> Path:
+        """Finds a config by its path under the config folder or the project root."""
         for path in (self.path(str(self.configs / os.path.expanduser(given))), self.path(given)):
             if os.path.isfile(path):
                 return path

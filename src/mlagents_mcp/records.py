@@ -15,12 +15,14 @@ FORMAT = 1
 
 
 class Stored(BaseModel):
-    """Part of a record. Keys that a later release added within the same format are carried along."""
+    """A part of a record. It keeps keys that a later release added."""
 
     model_config = ConfigDict(extra="allow", defer_build=True)
 
 
 class Record(Stored):
+    """A JSON file with a format version."""
+
     format: int = FORMAT
 
     def save(self, path: Path, *, durable: bool = True) -> None:
@@ -37,6 +39,7 @@ def _read(path: Path | str) -> bytes:
 
 
 def load(kind: type[R], path: Path | str) -> R | None:
+    """Reads a record. Returns None if there is none, and refuses one that is damaged or from a newer release."""
     try:
         data = retry_while_locked(lambda: _read(path))
     except (FileNotFoundError, NotADirectoryError):

@@ -21,7 +21,9 @@ _START_SECONDS = 90.0
 _LOCK = "TensorBoard"
 
 
-class Board(Record):
+class TensorBoardRecord(Record):
+    """The port and the process of a TensorBoard that we started."""
+
     token: str
     results: str
     port: int
@@ -40,14 +42,14 @@ def _record(project: Project) -> Path:
     return project.store / "tensorboard" / f"{processes.HOST}.json"
 
 
-def current(project: Project) -> Board | None:
-    board = load(Board, _record(project))
+def current(project: Project) -> TensorBoardRecord | None:
+    board = load(TensorBoardRecord, _record(project))
     if board is None or board.results != str(project.results):  # the record came along with a copy of the project
         return None
     return board if (board.process and board.process.find()) or processes.with_marker(board.marker) else None
 
 
-def start(project: Project, port: int | None, progress: Progress) -> Board:
+def start(project: Project, port: int | None, progress: Progress) -> TensorBoardRecord:
     with project.lock(_LOCK):
         return current(project) or _start(project, port, progress)
 
@@ -60,6 +62,7 @@ def stop(project: Project) -> None:
 
 @contextmanager
 def paused(project: Project) -> Iterator[None]:
+    """Stops TensorBoard for a while, because on Windows its open files keep a folder from being moved."""
     if current(project) is None:
         yield
         return
@@ -73,14 +76,14 @@ def paused(project: Project) -> Iterator[None]:
                     _start(project, board.port, Progress())
 
 
-def _stop(project: Project) -> Board | None:
+def _stop(project: Project) -> TensorBoardRecord | None:
     if board := current(project):
         process = board.process and board.process.find()
         processes.kill_with_marker(board.marker, processes.process_tree(process) if process else [])
     return board
 
 
-def _start(project: Project, wanted: int | None, progress: Progress) -> Board:
+def _start(project: Project, wanted: int | None, progress: Progress) -> TensorBoardRecord:
     trainer = find_trainer(project)
     if trainer.python is None:
         fix = f"Run it where the trainer lives: tensorboard --logdir {project.results}. plot_metrics needs none."
@@ -88,7 +91,7 @@ def _start(project: Project, wanted: int | None, progress: Progress) -> Board:
     with ports.claim(wanted or _USUAL_PORT, 1, exact=wanted is not None) as port:
         if port is None:
             raise Failure("port_in_use", port_taken(wanted or _USUAL_PORT).message, "Leave port out, or give another.")
-        board = Board(token=uuid.uuid4().hex, results=str(project.results), port=port)
+        board = TensorBoardRecord(token=uuid.uuid4().hex, results=str(project.results), port=port)
         log = project.stored("tensorboard") / "console.log"
         log.write_bytes(b"")
         board.save(_record(project))

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from mlagents_mcp.host import processes
-from mlagents_mcp.runs.store.records import RunFiles, read_record
+from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.store.records import read_record
 from support.client import reply_of
 from support.runs import write_run
 from support.workspace import ENDLESS, Workspace, codes, snapshot, until

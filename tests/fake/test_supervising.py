@@ -10,7 +10,7 @@ import pytest
 from mlagents_mcp.host import machine, processes
 from mlagents_mcp.metrics.reader import read_curves
 from mlagents_mcp.metrics.series import LESSON_PREFIX, REWARD
-from mlagents_mcp.runs.launch.request import StopWhen
+from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.runs.supervisor.stop_conditions import goal_met
 from mlagents_mcp.trainer.weights import read_weights
 from support.runs import write_run

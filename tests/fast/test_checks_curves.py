@@ -114,5 +114,5 @@ def test_a_stall_is_told_from_what_only_takes_long(tmp_path, gaps, quiet, more, 
 
 
 def test_a_stall_names_an_open_editor_and_scarce_memory(tmp_path):
-    (finding,) = pace(tmp_path, [2] * 10, 60, editor_open=True, memory_free_share=0.04)
+    (finding,) = pace(tmp_path, [2] * 10, 60, editor_open=lambda: True, memory_free_share=0.04)
     assert "Unity Editor" in finding.evidence and "4% of memory" in finding.evidence

@@ -16,8 +16,8 @@ import yaml
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import launcher
-from mlagents_mcp.inside import evaluate, probe
-from mlagents_mcp.trainer import demo_project, install
+from mlagents_mcp.models import evaluate
+from mlagents_mcp.trainer import demo_project, install, probe
 
 PYTHON = Path(sys.executable)
 AWKWARD = ["two words", "é", 'it\'s "quoted"', "$(echo no)", "%PATH%", "back\\slash", ""]

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlagents_mcp.metrics.score import lessons, mean_around, score_key, steps_per_second, thin, window_mean
+from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.metrics.series import ELO, EMPTY, GROUP_REWARD, LESSON_PREFIX, REWARD, Curves, Launch, Series
+from mlagents_mcp.metrics.summaries import mean_around, steps_per_second, thin, window_mean
 
 
 def series(*values):
@@ -30,7 +31,7 @@ def paced(seconds, first_steps=(100,)):
     ],
 )
 def test_the_score_is_the_metric_that_carries_the_signal(values, key):
-    assert score_key(Curves({tag: series(0, value) for tag, value in values.items()})) == key
+    assert Score(Curves({tag: series(0, value) for tag, value in values.items()})).key == key
 
 
 def test_a_window_takes_the_last_finite_values_up_to_its_step():

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlagents_mcp.unity import hierarchy, saved_agents
-from mlagents_mcp.unity.project import Observation, scan
+from mlagents_mcp.unity.project import scan
+from mlagents_mcp.unity.sensors import Observation
 from support import unity
 from support.unity import (
     AGENT_CAMERA,

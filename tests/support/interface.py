@@ -4,15 +4,16 @@ import json
 import re
 import sys
 from pathlib import Path
+from typing import get_args
 
 import mlagents_mcp
 from mlagents_mcp.cli.app import COMMAND_NAMES, build
+from mlagents_mcp.codes import Code
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.schemas import input_schema, output_schema
 
 SNAPSHOT = Path(__file__).parents[1] / "promises" / "interface.txt"
 _LIMITS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "minItems", "maxItems", "maxLength")
-_CODE = re.compile(r'\b(?:Failure|Finding|Cause)\(\s*"([a-z_]+)"|"code": "([a-z_]+)"')
 
 
 def source_text():
@@ -20,7 +21,7 @@ def source_text():
 
 
 def all_codes():
-    return {first or second for first, second in _CODE.findall(source_text())}
+    return set(get_args(Code))
 
 
 def all_settings():

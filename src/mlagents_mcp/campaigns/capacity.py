@@ -2,33 +2,37 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.checks.resources import usual_memory
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.machine import GIB, Machine
 from mlagents_mcp.project import Project
-from mlagents_mcp.records import load
+from mlagents_mcp.runs.executors import executor_for
+from mlagents_mcp.runs.executors.base import Executor
+from mlagents_mcp.runs.executors.local import LocalExecutor
 from mlagents_mcp.runs.launch import start as launch
-from mlagents_mcp.runs.store.records import Heartbeat, RunFiles, Settings, read_record
+from mlagents_mcp.runs.store.records import Settings
+from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import GameSettings
 
 _USUAL_RESERVE_GB = 1.0
-_USUAL_SLURM_JOBS = 16
 
 
 @dataclass(frozen=True)
 class ResourceNeeds:
+    """What one run takes of the machine."""
+
     players: int
     memory: int
-    on_slurm: bool = False
-    memory_held: int = 0  # of a run that is still growing towards `memory`
+    executor: Executor = field(default_factory=LocalExecutor)
+    memory_held: int = 0  # how much of `memory` a live run has already taken
 
 
 class MemoryUse:
-    """What runs of each build have really taken, for each process of trainer and players."""
+    """Remembers how much memory the runs of each build have really taken."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -36,14 +40,14 @@ class MemoryUse:
         self.learn(project.run_ids())
 
     def learn(self, run_ids: Iterable[str]) -> dict[str, int]:
-        """Gives the peak of each."""
+        """Takes these runs into account, and returns the peak memory of each."""
         peaks = {}
         for run_id in run_ids:
             with suppress(Failure):
-                files = RunFiles(self._project.results / run_id)
-                if (record := read_record(files.path)) and record.attempts:
+                store = RunStore(self._project, self._project.results / run_id)
+                if (record := store.read()) and record.attempts:
                     attempt = record.attempts[-1]
-                    seen = attempt.outcome or load(Heartbeat, files.attempt(attempt.number).pulse)
+                    seen = attempt.outcome or store.heartbeat(attempt)
                     peaks[run_id] = seen.peak_memory if seen else 0
                     if attempt.ready:  # before that its players had not loaded
                         game = attempt.settings.game
@@ -54,17 +58,17 @@ class MemoryUse:
     def _estimate(self, game: GameSettings) -> int:
         return int(self._most.get(game.env_path, 0) * (game.num_envs + 1)) or usual_memory(game.num_envs)
 
-    def _demand(self, settings: Settings, held: int = 0) -> ResourceNeeds:
-        return ResourceNeeds(settings.game.num_envs, self._estimate(settings.game), settings.slurm is not None, held)
+    def _needs(self, settings: Settings, held: int = 0) -> ResourceNeeds:
+        return ResourceNeeds(settings.game.num_envs, self._estimate(settings.game), executor_for(settings), held)
 
-    def demands(self, live: Collection[Run]) -> list[ResourceNeeds]:
+    def needs_of_runs(self, live: Collection[Run]) -> list[ResourceNeeds]:
         peaks = self.learn(run.id for run in live)
-        return [self._demand(run.attempt.settings, peaks.get(run.id, 0)) for run in live if run.attempt]
+        return [self._needs(run.attempt.settings, peaks.get(run.id, 0)) for run in live if run.attempt]
 
-    def demand_of(self, job: Job) -> ResourceNeeds:
+    def needs_of(self, job: Job) -> ResourceNeeds:
         try:
             named = job.model_copy(update={"run_id": job.run_id or "trial"})
-            return self._demand(launch.plan_force(self._project, named).settings)
+            return self._needs(launch.plan_force(self._project, named).settings)
         except Failure:  # the launch will fail in the same way, and record why
             return ResourceNeeds(1, usual_memory(1))
 
@@ -76,12 +80,13 @@ def why_wait(
     max_parallel: int | None,
     min_free_gb: float | None,
 ) -> str | None:
-    limit = max_parallel or (_USUAL_SLURM_JOBS if wanted.on_slurm else None)
+    """Says what the next run has to wait for, or returns None if it can start."""
+    limit = max_parallel or wanted.executor.usual_parallel
     if limit and len(running) >= limit:
         return f"one of its {len(running)} runs to end (max_parallel)"
-    if wanted.on_slurm:
+    if not wanted.executor.on_this_machine:
         return None
-    here = [one for one in running if not one.on_slurm]
+    here = [one for one in running if one.executor.on_this_machine]
     # A trainer and its player take turns, so a user who asks for more runs at once gets a core for each player only.
     cores = sum(one.players + (max_parallel is None) for one in (*here, wanted))
     if here and cores > machine.cores:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.campaigns import planning
-from mlagents_mcp.campaigns.queued_runs import STOPPED_WITH_CAMPAIGN
-from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignRecord, Plan, names
+from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignPlan, campaign_names
 from mlagents_mcp.campaigns.request import Job, StartCampaign
+from mlagents_mcp.campaigns.status import CAMPAIGN_STOP
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host import processes, spawn
@@ -16,10 +16,9 @@ from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
-from mlagents_mcp.runs.control import stop as ending
+from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
-from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.document import Document
 
@@ -28,12 +27,8 @@ _STOP_SECONDS = 1800.0
 _ADJUSTABLE = {"max_parallel", "max_minutes", "min_free_gb"}
 
 
-def run_ids(request: StartCampaign, ledger: CampaignRecord) -> list[str]:
-    return [*(job.run_id for job in request.jobs or []), *(run_id for trial in ledger.trials for run_id in trial.seeds)]
-
-
 def check(project: Project, request: StartCampaign, progress: Progress) -> tuple[list[Finding], Document | None]:
-    """Gives the findings, and a sweep's config."""
+    """Checks a new campaign. Returns the findings, and for a sweep its config."""
     _refuse_existing(Campaign(project, check_name(request.name, "a campaign's name")))
     if bool(request.jobs) == bool(request.sweep):
         raise planning.invalid(
@@ -51,8 +46,8 @@ def _refuse_existing(campaign: Campaign) -> None:
         raise Failure("campaign_exists", f"There is already a campaign {campaign.name!r}.", fix)
 
 
-def begin(project: Project, request: StartCampaign, sweep_config: Document | None) -> bool:
-    """Says whether the driver will outlive the caller's client."""
+def start(project: Project, request: StartCampaign, sweep_config: Document | None) -> bool:
+    """Stores a checked campaign and starts its driver. Returns whether that will outlive the caller's client."""
     campaign = Campaign(project, request.name)
     # One lock for all campaigns, held until the driver has taken the jobs' run ids.
     with project.lock("the campaigns"):
@@ -64,19 +59,20 @@ def begin(project: Project, request: StartCampaign, sweep_config: Document | Non
             write_atomically(campaign.base_config, sweep_config.text.encode())
         seed = request.sweep.job.seed if request.sweep and request.sweep.job.seed >= 0 else secrets.randbelow(2**30)
         arguments = request.model_dump(mode="json", exclude_unset=True, exclude={"dry_run"})
-        Plan(created_at=time.time(), seed=seed, arguments=arguments).save(campaign.plan_file)
+        CampaignPlan(created_at=time.time(), seed=seed, arguments=arguments).save(campaign.plan_file)
         return _start_driver(campaign)
 
 
-def carry_on(campaign: Campaign, request: StartCampaign) -> bool:
+def resume(campaign: Campaign, request: StartCampaign) -> bool:
+    """Starts a driver unless one is at work. Returns whether it will outlive the caller's client."""
     changes = request.model_dump(include=_ADJUSTABLE, exclude_none=True)
     if request.executor or request.slurm:
         raise planning.invalid("A campaign cannot change where it runs.", "Give its name alone, or start another.")
     with campaign.project.lock("the campaigns"):
         for _ in Progress().polling(_DRIVER_SECONDS):
-            if not campaign.is_starting(campaign.ledger()):
+            if not campaign.is_starting(campaign.read()):
                 break
-        if campaign.is_driven(campaign.ledger()):
+        if campaign.is_driven(campaign.read()):
             if changes:
                 raise Failure(
                     "run_is_live",
@@ -93,14 +89,14 @@ def carry_on(campaign: Campaign, request: StartCampaign) -> bool:
 
 
 def _start_driver(campaign: Campaign) -> bool:
-    project, before = campaign.project, campaign.ledger().driver
+    project, before = campaign.project, campaign.read().driver
     command = spawn.own_module("mlagents_mcp.campaigns.driver", project.to_json(), campaign.name)
     env = spawn.inherited_environment() | campaign.marker.variables()
     outlives = spawn.detach(command, project.root, env, campaign.log)
     began = time.monotonic()
     for _ in Progress().polling(_DRIVER_SECONDS, 0.1):
         gone = time.monotonic() - began > 2 and not processes.with_marker(campaign.marker)
-        if campaign.ledger().driver != before:
+        if campaign.read().driver != before:
             return outlives
         if gone:
             break
@@ -111,34 +107,35 @@ def _start_driver(campaign: Campaign) -> bool:
 
 def stop(campaign: Campaign, progress: Progress) -> None:
     campaign.stop_file.touch()
+    campaign.journal.add("stop_requested", by="user")
     request = campaign.plan().request
     for _ in progress.polling(_STOP_SECONDS):
         progress.report(f"Stopping campaign {campaign.name}: its runs are saving")
-        ledger = campaign.ledger()
-        if campaign.is_driven(ledger):
+        record = campaign.read()
+        if campaign.is_driven(record):
             continue
         # With no driver left, its work falls to us.
-        folders = (campaign.project.results / run_id for run_id in run_ids(request, ledger))
+        folders = (campaign.project.results / run_id for run_id in record.run_ids(request))
         runs = [Run(campaign.project, folder) for folder in folders if folder.is_dir()]
         live = [run for run in runs if run.state.live and run.record and run.record.campaign == campaign.name]
-        for run in [] if ledger.ending and ledger.ending.reason != "error" else live:
-            ending.ask_to_stop(run, StopRequest(reason="requested", detail=STOPPED_WITH_CAMPAIGN))
-        if not live or (ledger.ending and ledger.ending.reason != "error"):
+        for run in [] if record.ending and record.ending.reason != "error" else live:
+            ask_to_stop(run, CAMPAIGN_STOP)
+        if not live or (record.ending and record.ending.reason != "error"):
             with campaign.project.lock("the campaigns"):
-                ledger = campaign.ledger()
-                if ledger.ending is None and not campaign.is_driven(ledger):
-                    ledger.ending = CampaignEnd(status="stopped", reason="requested")
-                    ledger.save(campaign.ledger_file)
+                record = campaign.read()
+                if record.ending is None and not campaign.is_driven(record):
+                    record.ending = CampaignEnd(status="stopped", reason="requested")
+                    record.save(campaign.record_file)
             return
 
 
 def needed_weights(project: Project) -> dict[Path, str]:
-    """What jobs that are still to start will take weights from, each with its campaign."""
+    """Returns the files and runs that jobs still to start will take weights from, each with its campaign."""
     needed: dict[Path, str] = {}
-    for campaign in (Campaign(project, name) for name in names(project)):
-        ledger, request = campaign.ledger(), campaign.plan().request
-        for job in [] if ledger.ending else [request.sweep.job] if request.sweep else request.jobs or []:
-            if job.run_id not in ledger.results:
+    for campaign in (Campaign(project, name) for name in campaign_names(project)):
+        record, request = campaign.read(), campaign.plan().request
+        for job in [] if record.ending else [request.sweep.job] if request.sweep else request.jobs or []:
+            if job.run_id not in record.results:
                 needed |= dict.fromkeys(_weights_for(project, job), campaign.name)
     return needed
 

@@ -5,11 +5,14 @@ from typing import Any
 
 from mlagents_mcp.campaigns.records import CampaignRecord, Trial
 from mlagents_mcp.campaigns.request import Sweep
-from mlagents_mcp.metrics.comparison import lower_is_better, mean_interval
+from mlagents_mcp.metrics.comparison import cannot_tell_apart, mean_interval
+from mlagents_mcp.metrics.score import direction
 
 
 @dataclass(frozen=True)
-class Standing:
+class LeaderboardEntry:
+    """One setting of a sweep, with its mean score over its seeds."""
+
     trial: int
     params: dict[str, Any]
     score: float
@@ -18,28 +21,36 @@ class Standing:
     confirmed: bool
 
 
-def sign_of(sweep: Sweep) -> int:
-    return -1 if sweep.metric and lower_is_better(sweep.metric) else 1
-
-
-def scores_of(trial: Trial, ledger: CampaignRecord) -> dict[str, float] | None:
-    """None unless every seed has completed in health: leaving out a seed that failed would flatter the setting."""
+def scores_of(trial: Trial, record: CampaignRecord) -> dict[str, float] | None:
+    """Returns None unless every seed succeeded, because leaving out a failed seed would flatter the setting."""
     scores = {}
     for run_id in trial.seeds:
-        result = ledger.results.get(run_id)
+        result = record.results.get(run_id)
         if result is None or result.score is None or not result.succeeded:
             return None
         scores[run_id] = result.score
     return scores
 
 
-def leaderboard(sweep: Sweep, ledger: CampaignRecord) -> list[Standing]:
-    repeats = {trial.confirms: trial for trial in ledger.trials}
-    standings = []
-    for trial in ledger.trials:
-        if trial.confirms is None and (scores := scores_of(trial, ledger)):
+def leaderboard(sweep: Sweep, record: CampaignRecord) -> list[LeaderboardEntry]:
+    repeats = {trial.confirms: trial for trial in record.trials}
+    entries = []
+    for trial in record.trials:
+        if trial.confirms is None and (scores := scores_of(trial, record)):
             # The first scores picked the leaders, and so run high. Only the fresh seeds are a fair measure.
-            fresh = scores_of(repeats[trial.number], ledger) if trial.number in repeats else None
+            fresh = scores_of(repeats[trial.number], record) if trial.number in repeats else None
             mean, interval = mean_interval(list((fresh or scores).values()))
-            standings.append(Standing(trial.number, trial.params, mean, interval, fresh or scores, fresh is not None))
-    return sorted(standings, key=lambda one: (one.confirmed, sign_of(sweep) * one.score), reverse=True)
+            entries.append(
+                LeaderboardEntry(trial.number, trial.params, mean, interval, fresh or scores, fresh is not None)
+            )
+    return sorted(entries, key=lambda one: (one.confirmed, direction(sweep.metric) * one.score), reverse=True)
+
+
+def caveats_of(sweep: Sweep, entries: list[LeaderboardEntry]) -> list[str]:
+    caveats = []
+    if not entries[0].confirmed:
+        advice = "" if sweep.confirm_top else " confirm_top runs the leaders again on fresh seeds."
+        caveats.append(f"The best score is unconfirmed, and the best of many tries is partly luck.{advice}")
+    if len(entries) > 1 and cannot_tell_apart(*(list(one.scores.values()) for one in entries[:2])):
+        caveats.append("The data cannot tell the first two settings apart.")
+    return caveats

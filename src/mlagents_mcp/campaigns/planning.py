@@ -10,12 +10,12 @@ from mlagents_mcp.checks.config import check_config
 from mlagents_mcp.checks.network import network_of
 from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.errors import Failure, did_you_mean, refuse_on_error
-from mlagents_mcp.findings import Finding, errors, worst_first
+from mlagents_mcp.findings import Finding, UnknownOption, errors, worst_first
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
-from mlagents_mcp.runs.launch.plan import Plan, with_overrides
+from mlagents_mcp.runs.launch.plan import LaunchPlan, with_overrides
 from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
@@ -29,10 +29,12 @@ def invalid(message: str, fix: str) -> Failure:
 
 
 def source_of(job: Job) -> str | None:
+    """The run or file that a job takes its starting weights from."""
     return job.init_from.run_id if isinstance(job.init_from, InitFrom) else job.init_from
 
 
 def parents_of(job: Job, job_ids: set[str]) -> list[str]:
+    """The jobs that must succeed before this one starts."""
     source = source_of(job)
     return list(dict.fromkeys([*job.after, *([source] if source in job_ids and source else [])]))
 
@@ -62,7 +64,7 @@ def run_count(sweep: Sweep) -> int:
     return trials * seed_count(sweep) + min(sweep.confirm_top, trials) * seeds_for_confirming(sweep)
 
 
-def _check_job(project: Project, job: Job, progress: Progress, *, weights_exist: bool = True) -> Plan:
+def _check_job(project: Project, job: Job, progress: Progress, *, weights_exist: bool = True) -> LaunchPlan:
     progress.report(f"Checking {job.run_id}")
     try:
         plan = launch.plan_force(project, job)
@@ -79,7 +81,7 @@ def _check_job(project: Project, job: Job, progress: Progress, *, weights_exist:
 
 
 def ordered(jobs: list[Job]) -> list[Job]:
-    """Parents before their children, and otherwise as given."""
+    """Sorts the jobs so that parents come before their children."""
     by_id = {job.run_id: job for job in jobs}
     sorter = TopologicalSorter({job.run_id: parents_of(job, set(by_id)) for job in jobs})
     try:
@@ -105,7 +107,7 @@ def check_jobs(project: Project, request: StartCampaign, progress: Progress) -> 
         for parent in set(job.after) - ids:
             message = f"Job {job.run_id!r} comes after {parent!r}, which is not a job of this campaign."
             raise invalid(message, f"{did_you_mean(parent, ids)}A run that has already finished needs no `after`.")
-    plans: dict[str, Plan] = {}
+    plans: dict[str, LaunchPlan] = {}
     for job in ordered(jobs):
         source = source_of(job)
         if (
@@ -132,8 +134,8 @@ def refuse_used(project: Project, run_id: str) -> None:
         )
 
 
-def _check_inheritance(job: Job, child: Plan, parent: Plan) -> None:
-    """Found now, and not hours later when the parent has finished."""
+def _check_inheritance(job: Job, child: LaunchPlan, parent: LaunchPlan) -> None:
+    """Refuses a job that its parent's weights will not fit, now and not hours later when the parent is done."""
     theirs, ours = (
         [network_of(behavior_settings(plan.config.data, name)) for name in behavior_names(plan.config.data) or [""]]
         for plan in (parent, child)
@@ -149,7 +151,7 @@ def _check_inheritance(job: Job, child: Plan, parent: Plan) -> None:
         )
 
 
-def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress: Progress) -> Plan:
+def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress: Progress) -> LaunchPlan:
     """Fills in the default space, and gives the plan of the sweep's own job."""
     check_name(f"{request.name}-t000-s00", "a run id")
     for run_id in project.run_ids():
@@ -165,13 +167,12 @@ def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress
     if run_count(sweep) > MAX_RUNS:
         message = f"The sweep has {run_count(sweep):,} runs, and the limit is {MAX_RUNS:,}."
         raise Failure("limit_exceeded", message, "Use fewer trials, choices or seeds.")
-    known = {finding.message for finding in plan.findings}
     for key, one in sweep.space.items():
         for value in (one.choices or (one.low, one.high))[:50]:
             overrides = overrides_for({key: value}, plan.config.data)
             found = check_config(with_overrides(plan.config, overrides), has_build=True)
             # A key that the trainer ignores would spend the whole sweep on nothing.
-            ignored = [one for one in found if "not an option" in one.message and one.message not in known]
+            ignored = [one for one in found if isinstance(one, UnknownOption) and one not in plan.findings]
             for finding in [*check_overrides(overrides, plan.config.data), *(errors(found) or ignored)]:
                 if finding.code not in (job.ignore or ()):
                     raise Failure("config_invalid", f"In the space, {key} = {value!r}: {finding.message}", finding.fix)

@@ -1,4 +1,4 @@
-"""What we store about a campaign. `plan.json` belongs to whoever starts it, `ledger.json` to its driver."""
+"""What we store about a campaign. Whoever starts it writes plan.json, and its driver writes ledger.json."""
 
 import time
 from dataclasses import dataclass
@@ -7,35 +7,38 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mlagents_mcp.campaigns.request import StartCampaign
+from mlagents_mcp.codes import EndReason, Status, status_of
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.processes import Marker, ProcessId
+from mlagents_mcp.journal import Journal
 from mlagents_mcp.project import Project, check_name
 from mlagents_mcp.records import Record, Stored, load
-from mlagents_mcp.runs.status import EndReason, Status, status_of
 from mlagents_mcp.trainer.results import names_in
 
-_FAR_BEAT_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks
+_REMOTE_HEARTBEAT_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks
 
 
-class Plan(Record):
+class CampaignPlan(Record):
+    """What a campaign was asked to do."""
+
     created_at: float
     seed: int
-    arguments: dict[str, Any]  # only those that were given, since a job tells "left out" from a default
+    arguments: dict[str, Any]  # only those that were given, because an omitted argument is not the same as a default
 
     @cached_property
     def request(self) -> StartCampaign:
         return StartCampaign.model_validate(self.arguments)
 
 
-class Result(Stored):
-    """Kept here too, so that a run that was pruned is neither lost nor repeated."""
+class JobResult(Stored):
+    """How a job ended. The campaign keeps it, so that a job whose run was pruned is not repeated."""
 
     end_reason: EndReason
     score: float | None = None
     broken: bool = False
     steps: int = 0
-    rungs: dict[int, float] = {}
+    rungs: dict[int, float] = {}  # a sweep trial's score at each tenth of max_steps
 
     @property
     def succeeded(self) -> bool:
@@ -43,6 +46,8 @@ class Result(Stored):
 
 
 class Trial(Stored):
+    """One setting that a sweep tries, with a run for each seed."""
+
     number: int
     params: dict[str, Any]
     seeds: dict[str, int]  # by run id
@@ -51,24 +56,33 @@ class Trial(Stored):
 
 
 class CampaignEnd(Stored):
+    """How a campaign ended."""
+
     status: Status
     reason: Literal["finished", "requested", "time_limit", "error"]
     detail: str = ""
 
 
 class CampaignRecord(Record):
+    """How far a campaign has got, which is the content of ledger.json."""
+
     folder: str = ""
     driver: ProcessId | None = None
     beat_at: float = 0.0
     minutes_used: float = 0.0
     waiting_for: str = ""
-    results: dict[str, Result] = {}
+    results: dict[str, JobResult] = {}
     trials: list[Trial] = []
     ending: CampaignEnd | None = None
+
+    def run_ids(self, request: StartCampaign) -> list[str]:
+        return [*(job.run_id for job in request.jobs or []), *(one for trial in self.trials for one in trial.seeds)]
 
 
 @dataclass(frozen=True)
 class Campaign:
+    """A campaign's folder and the records in it."""
+
     project: Project
     name: str
 
@@ -76,9 +90,8 @@ class Campaign:
     def existing(cls, project: Project, name: str) -> "Campaign":
         campaign = cls(project, check_name(name, "a campaign's name"))
         if not campaign.plan_file.exists():
-            fix = (
-                f"{did_you_mean(name, names(project))}get_campaign lists them. A new one needs its jobs, sweep or file."
-            )
+            nearest = did_you_mean(name, campaign_names(project))
+            fix = f"{nearest}get_campaign lists them. A new one needs its jobs, sweep or file."
             raise Failure("campaign_not_found", f"There is no campaign {name!r}.", fix)
         return campaign
 
@@ -91,7 +104,7 @@ class Campaign:
         return self.folder / "plan.json"
 
     @property
-    def ledger_file(self) -> Path:
+    def record_file(self) -> Path:
         return self.folder / "ledger.json"
 
     @property
@@ -103,8 +116,12 @@ class Campaign:
         return self.folder / "driver.log"
 
     @property
+    def journal(self) -> Journal:
+        return Journal(self.folder / "events.jsonl")
+
+    @property
     def base_config(self) -> Path:
-        """A sweep's config as it was at the start, so that an edit cannot make its trials incomparable."""
+        """A copy of a sweep's config from its start, so that an edit cannot make its trials differ."""
         return self.folder / "base.yaml"
 
     @property
@@ -115,28 +132,29 @@ class Campaign:
     def marker(self) -> Marker:
         return Marker("driver", "", str(self.folder))
 
-    def plan(self) -> Plan:
-        plan = load(Plan, self.plan_file)
+    def plan(self) -> CampaignPlan:
+        plan = load(CampaignPlan, self.plan_file)
         assert plan
         return plan
 
-    def ledger(self) -> CampaignRecord:
-        return load(CampaignRecord, self.ledger_file) or CampaignRecord()
+    def read(self) -> CampaignRecord:
+        return load(CampaignRecord, self.record_file) or CampaignRecord()
 
-    def is_starting(self, ledger: CampaignRecord) -> bool:
-        """A driver lives, and has yet to enter itself in the ledger."""
-        return not (ledger.driver and ledger.driver.find()) and bool(processes.with_marker(self.marker))
+    def is_starting(self, record: CampaignRecord) -> bool:
+        """Whether a driver is alive that has not yet entered itself in the record."""
+        return not (record.driver and record.driver.find()) and bool(processes.with_marker(self.marker))
 
-    def is_driven(self, ledger: CampaignRecord) -> bool:
-        if ledger.ending:
+    def is_driven(self, record: CampaignRecord) -> bool:
+        """Whether a driver is at work on the campaign."""
+        if record.ending:
             return False
-        if ledger.driver is None or ledger.folder != str(self.folder):
-            return self.is_starting(ledger)
-        if ledger.driver.is_local:
-            return ledger.driver.find() is not None or self.is_starting(ledger)
-        return time.time() - ledger.beat_at < _FAR_BEAT_SECONDS
+        if record.driver is None or record.folder != str(self.folder):
+            return self.is_starting(record)
+        if record.driver.is_local:
+            return record.driver.find() is not None or self.is_starting(record)
+        return time.time() - record.beat_at < _REMOTE_HEARTBEAT_SECONDS
 
 
-def names(project: Project) -> list[str]:
+def campaign_names(project: Project) -> list[str]:
     folder = project.store / "campaigns"
     return sorted(name for name in names_in(folder) if (folder / name / "plan.json").exists())

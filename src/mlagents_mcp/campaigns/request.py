@@ -4,7 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from mlagents_mcp.runs.launch.request import Arguments, Executor, ForceRequest, SlurmOptions
+from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.runs.executors import ExecutorName
+from mlagents_mcp.runs.launch.request import ForceRequest
+from mlagents_mcp.runs.options import SlurmOptions
 
 MAX_RUNS = 1000
 
@@ -14,6 +17,8 @@ _Choice = Annotated[Any, WithJsonSchema({"anyOf": [*_KINDS, {"type": "array", "i
 
 
 class Job(ForceRequest):
+    """One run that a campaign launches."""
+
     run_id: str = Field(default="", description="Name of the run's folder. A sweep names its own.")
     after: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = Field(
         default=[], description="Jobs that must succeed first; init_from naming a job implies it."
@@ -24,6 +29,8 @@ class Job(ForceRequest):
 
 
 class Dimension(Arguments):
+    """The range or the choices that a sweep tries for one config key."""
+
     low: int | float | None = Field(default=None, description="Lowest value.")
     high: int | float | None = Field(default=None, description="Highest value.")
     log: bool = Field(default=False, description="Search on a log scale.")
@@ -43,6 +50,8 @@ class Dimension(Arguments):
 
 
 class Sweep(Arguments):
+    """A search for the best settings of one job."""
+
     job: Job = Field(description="What every trial launches.")
     space: dict[str, Dimension] | None = Field(
         default=None,
@@ -65,6 +74,8 @@ class Sweep(Arguments):
 
 
 class StartCampaign(Arguments):
+    """A request to start a campaign, or to continue one."""
+
     name: str = Field(description="Its name. Given alone, continues the campaign of that name.")
     jobs: list[Job] | None = Field(
         default=None, max_length=MAX_RUNS, description="force_training arguments, plus after."
@@ -75,6 +86,6 @@ class StartCampaign(Arguments):
     )
     max_minutes: float | None = Field(default=None, gt=0, description="Then every run is saved and stopped.")
     min_free_gb: float | None = Field(default=None, ge=0, description="Memory to leave free.")
-    executor: Executor | None = Field(default=None, description="Where the runs go; local by default.")
+    executor: ExecutorName | None = Field(default=None, description="Where the runs go; local by default.")
     slurm: SlurmOptions | None = Field(default=None, description="Resources of each Slurm job.")
     dry_run: bool = Field(default=False, description="Check and show the plan, and start nothing.")

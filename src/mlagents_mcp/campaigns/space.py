@@ -12,7 +12,7 @@ Space = dict[str, Dimension]
 
 
 def overrides_for(params: dict[str, Any], config: dict[Any, Any]) -> dict[str, Any]:
-    """A key that does not start at the top of the config applies to every behavior."""
+    """Turns a trial's values into overrides. A key such as `hyperparameters.beta` applies to every behavior."""
     overrides: dict[str, Any] = {}
     for key, value in params.items():
         if key.partition(".")[0] in RUN.options:
@@ -26,7 +26,7 @@ def overrides_for(params: dict[str, Any], config: dict[Any, Any]) -> dict[str, A
 
 
 def is_whole(key: str, dimension: Dimension, config: dict[Any, Any]) -> bool:
-    """By the option's own type where it has one: `strength` from 0 to 1 is no choice between two values."""
+    """Whether to try whole numbers only. The option's type decides, so `strength` from 0 to 1 is a real range."""
     resolved = {"behaviors": {name: behavior_settings(config, name) for name in behavior_names(config) or [""]}}
     for full_key, value in values.flatten(resolved).items():
         if (full_key == key or full_key.endswith(f".{key}")) and isinstance(value, int | float):
@@ -35,7 +35,7 @@ def is_whole(key: str, dimension: Dimension, config: dict[Any, Any]) -> bool:
 
 
 def default_space(config: dict[Any, Any]) -> Space:
-    """Within the ranges that Unity's guide calls typical, and around the user's own batch and buffer."""
+    """A space within the ranges that Unity's guide calls typical, and around the user's own batch and buffer."""
     every = [behavior_settings(config, name) for name in behavior_names(config) or [""]]
     settings, kinds = every[0], {one["trainer_type"] for one in every}
     if not (kinds <= {"ppo", "poca"} or kinds == {"sac"}):

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from mlagents_mcp.codes import FindingCode
 from mlagents_mcp.findings import Finding
 
 REINSTALL = "Or run `mlagents-mcp install-trainer` for a set that works, and unset your own trainer setting."
@@ -22,7 +23,9 @@ NAN_FIX = (
 
 
 class Cause(NamedTuple):
-    code: str
+    """A kind of exception, with the finding that it stands for."""
+
+    code: FindingCode
     pattern: str  # against the exception's own line
     message: str
     fix: str
@@ -172,6 +175,7 @@ _CAUSES = [
 
 
 def recognise(line: str, frames: str = "") -> Finding | None:
+    """Returns the finding for the first known cause that the exception matches."""
     for cause in _CAUSES:
         if re.search(cause.pattern, line) and re.search(cause.frames, frames):
             return Finding(cause.code, "error", cause.message, line[-600:], cause.fix)

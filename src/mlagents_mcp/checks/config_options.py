@@ -9,7 +9,7 @@ from typing import Any
 from mlagents_mcp.checks.config_keys import advice
 from mlagents_mcp.checks.config_report import Report, shown
 from mlagents_mcp.errors import did_you_mean
-from mlagents_mcp.findings import Severity
+from mlagents_mcp.findings import Severity, UnknownOption
 from mlagents_mcp.trainer.config.document import Keys
 from mlagents_mcp.trainer.config.schema import Option, convert
 from mlagents_mcp.trainer.config.style import inline
@@ -59,9 +59,8 @@ def check_section(
             check_option(report, (*keys, key), each, section.options[key], inherited.get(key))
         elif key not in skip and not report.is_full(severity):
             outcome = "rejects the file" if section.strict else "silently ignores it"
-            report.add(
-                severity, (*keys, key), f"is not an option there, so the trainer {outcome}", advice(key, section)
-            )
+            problem = f"is not an option there, so the trainer {outcome}"
+            report.add(severity, (*keys, key), problem, advice(key, section), kind=UnknownOption)
     for name, option in section.options.items():
         if option.required and name not in value and name not in inherited:
             report.invalid(keys, f"has no {name}, which it needs", f"Add '{name}:' and its value, indented below it.")

@@ -4,6 +4,7 @@ from typing import Any
 
 import yaml
 
+from mlagents_mcp.codes import Code
 from mlagents_mcp.findings import Finding, Severity, worst_first
 from mlagents_mcp.trainer.config import nodes
 from mlagents_mcp.trainer.config.document import Document, Keys, evidence
@@ -26,7 +27,15 @@ class Report:
     def is_full(self, severity: Severity) -> bool:
         return len(self._found[severity]) >= MAX_FINDINGS
 
-    def add(self, severity: Severity, keys: Keys, problem: str, fix: str, line: int | None = None) -> None:
+    def add(
+        self,
+        severity: Severity,
+        keys: Keys,
+        problem: str,
+        fix: str,
+        line: int | None = None,
+        kind: type[Finding] = Finding,
+    ) -> None:
         if self.is_full(severity):
             return
         line = line or self.document.line_of(*keys) or 1
@@ -34,9 +43,9 @@ class Report:
             fix = f"It has {character}: retype that as a plain character. {fix}"
         name = ".".join(shorten(key if str(key).isprintable() else ascii(key), 40) for key in map(str, keys))
         message = f"{name or self.document.path.name} (line {line}) {problem}."
-        code = "config_invalid" if severity == "error" else "config_suspect"
+        code: Code = "config_invalid" if severity == "error" else "config_suspect"
         where = evidence(self.document.path, self.document.text, line)
-        finding = Finding(code, severity, shorten(message, 450), where, shorten(fix, 450))
+        finding = kind(code, severity, shorten(message, 450), where, shorten(fix, 450))
         # One mistake behind an alias is met once for each use.
         self._found[severity].setdefault((line, keys[-1:], problem), finding)
 

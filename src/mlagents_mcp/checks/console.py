@@ -13,13 +13,21 @@ _PLAYER_LINES = 6
 
 
 def check_console(facts: RunFacts) -> list[Finding]:
-    found = [*_misfits(facts.console), *_exceptions(facts), *_player_trouble(facts), *_nothing_trained(facts.console)]
+    found = [
+        *_load_errors(facts.console),
+        *_exceptions(facts),
+        *_player_trouble(facts),
+        *_nothing_trained(facts.console),
+    ]
     if not errors(found) and (facts.failed or facts.console.thread_died):
         found.append(_unexplained(facts))
+    if facts.failure_by_hand is not None:
+        fix = "Launch it through force_training or resume_training, which keep the console and name the cause."
+        found.append(Finding("trainer_crashed", "warning", "The trainer ended badly.", facts.failure_by_hand, fix))
     return found
 
 
-def _misfits(console: Console) -> Iterator[Finding]:
+def _load_errors(console: Console) -> Iterator[Finding]:
     if console.policy_load_errors:
         yield Finding(
             "shape_mismatch",

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from mlagents_mcp.checks.causes import REINSTALL, recognise
+from mlagents_mcp.codes import FindingCode
 from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.unity.package import Package
 
@@ -16,10 +17,11 @@ def check_environment(answer: dict[str, Any], device: str | None) -> Iterator[Fi
     installed = ", ".join(
         f"{name} {versions.get(name)}" for name in ("python", "mlagents", "torch", "numpy", "protobuf")
     )
-    for code, trace, message in (
+    faults: tuple[tuple[FindingCode, str, str], ...] = (
         ("trainer_broken", answer["import_error"], "The trainer cannot be imported."),
         ("export_broken", answer["export_error"], "The trainer cannot write ONNX, so it would fail at its first save."),
-    ):
+    )
+    for code, trace, message in faults:
         if trace:
             known = recognise(trace)
             if known is None or known.code != code:

@@ -99,10 +99,10 @@ def _pinned(name: str, evidence: str) -> Finding:
     )
 
 
-def check_metric_exists(key: str, behaviors: Sequence[BehaviorFacts]) -> Iterator[Finding]:
+def check_awaited_metric(facts: RunFacts) -> Iterator[Finding]:
     """Once an episode has ended and an update has run, the trainer has written each of its metrics."""
-    known = {name for behavior in behaviors for name in behavior.curves.scalars}
-    if key not in known and {REWARD, _LOSSES[0]} <= known:
+    key, known = facts.awaited_metric, {name for behavior in facts.behaviors for name in behavior.curves.scalars}
+    if key and key not in known and {REWARD, _LOSSES[0]} <= known:
         yield Finding(
             "config_suspect",
             "warning",

@@ -1,7 +1,8 @@
-"""What is known about a run, for the rules to judge."""
+"""What is known about a run, for the checks to judge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.metrics.series import Curves
@@ -10,6 +11,8 @@ from mlagents_mcp.trainer.console import Console
 
 @dataclass(frozen=True)
 class BehaviorFacts:
+    """One behavior's curves and settings."""
+
     name: str
     curves: Curves
     settings: dict[str, Any]
@@ -19,7 +22,7 @@ class BehaviorFacts:
 
 @dataclass(frozen=True)
 class LiveFacts:
-    """A live run's clocks, all on the trainer's machine. Durations leave out the time that it slept."""
+    """The times and measurements of a live run, all taken on the trainer's machine."""
 
     now: float
     started_at: float
@@ -29,18 +32,21 @@ class LiveFacts:
     supervised: bool = True
     workers_lost: int = 0
     players_busy_at: float | None = None
-    patience: float = 600.0
-    editor_open: bool = False
+    patience: float = 600.0  # seconds of silence before a stall is an error
+    editor_open: Callable[[], bool] = lambda: False  # a call, because it looks at every process
     memory_free_share: float = 1.0
     disk_free: int | None = None
 
     def awake(self, start: float, end: float | None = None) -> float:
+        """The seconds from `start` to `end`, less the time that the machine slept."""
         end = self.now if end is None else end
         return end - start - sum(max(0.0, min(end, woke) - max(start, slept)) for slept, woke in self.sleeps)
 
 
 @dataclass(frozen=True)
 class RunFacts:
+    """Everything that a check of a run may look at."""
+
     console: Console = field(default_factory=Console)
     behaviors: Sequence[BehaviorFacts] = ()
     liveness: LiveFacts | None = None  # None once the run has ended
@@ -49,3 +55,8 @@ class RunFacts:
     has_checkpoint: bool = False
     return_code: int | None = None
     player_tail: Sequence[str] = ()
+    player_logs: Sequence[Path] = ()
+    thorough: bool = False  # whether the logs are read at length, and not just their ends
+    resume_undone: bool = False
+    awaited_metric: str | None = None  # the metric that stop_when names
+    failure_by_hand: str | None = None  # how a run that was started by hand failed

@@ -1,4 +1,4 @@
-"""Findings from holding the config against the game: its saved assets, which a build may differ from, or a probe."""
+"""Findings from comparing the config with the game, as its saved assets or a probe of the build show it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,13 +8,15 @@ from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, demo_paths
+from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.demonstration import demo_files, read_demonstration
-from mlagents_mcp.unity.project import Agent
 
 _DEMOS_READ = 20
 
 
 class Spaces(NamedTuple):
+    """The shapes of a behavior's observations and actions."""
+
     observations: tuple[tuple[int, ...], ...]
     continuous_actions: int
     discrete_branches: tuple[int, ...]
@@ -28,7 +30,7 @@ class Spaces(NamedTuple):
 
 
 def spaces_of(agents: Iterable[Agent]) -> dict[str, set[Spaces]]:
-    """By behavior; only those whose every agent is fully known."""
+    """The spaces of each behavior. A behavior is left out if a script decides any of its agents' sizes."""
     found: dict[str, set[Spaces]] = {}
     unknown = set()
     for agent in agents:

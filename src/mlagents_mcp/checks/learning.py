@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import StatisticsError, correlation, fmean, median
 
-from mlagents_mcp.checks.facts import BehaviorFacts
+from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.findings import Finding
-from mlagents_mcp.metrics.score import score_key
-from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD, Curves, Series
+from mlagents_mcp.metrics.score import Score, lesson_began
+from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD, Series
 
 _BLOCKS = 20
 _MIN_BLOCK = 3
@@ -48,6 +48,7 @@ class Shape:
 
 
 def shape_of(series: Series | None, since: int = 0) -> Shape | None:
+    """Sums up the curve from step `since` on. Returns None while it is too short to have a shape."""
     if series is None:
         return None
     first = bisect_left(series.steps, since)
@@ -66,24 +67,19 @@ def shape_of(series: Series | None, since: int = 0) -> Shape | None:
     )
 
 
-def lesson_began(series: Series) -> int:
-    return series.steps[bisect_left(series.values, series.values[-1])]
-
-
-def last_lesson_change(curves: Curves) -> int:
-    """Reward drops by design when a lesson gets harder, so curves are judged from here."""
-    lessons = (series for key, series in curves.scalars.items() if key.startswith(LESSON_PREFIX))
-    return max((lesson_began(series) for series in lessons if series.values[-1] != series.values[0]), default=0)
+def check_curves(facts: RunFacts) -> Iterator[Finding]:
+    for behavior in () if facts.resume_undone else facts.behaviors:
+        yield from check_learning(behavior)
 
 
 def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
     curves = behavior.curves
-    key = score_key(curves)
+    score = Score(curves)
+    key, changed = score.key, score.comparable_since
     whole = shape_of(curves.scalars.get(key))
     if key == ELO:
         yield from _elo_regression(behavior, whole)
     elif whole and not behavior.settings["self_play"]:
-        changed = last_lesson_change(curves)
         if lesson := shape_of(curves.scalars[key], changed) if changed else whole:
             yield from list(_collapse(behavior, key, lesson)) or _plateau(behavior, key, lesson, bool(changed))
         if not changed:
@@ -138,7 +134,7 @@ def _entropy_collapse(behavior: BehaviorFacts, score: Shape) -> Iterator[Finding
     ):
         return
     first, now = entropy.values[0], median(entropy.values[-5:])
-    start = behavior.curves.scalars[score_key(behavior.curves)].values[0]
+    start = behavior.curves.scalars[Score(behavior.curves).key].values[0]
     if first > 0 and now < 0.05 * first and score.means[-1] - start <= 2 * score.margin:
         yield Finding(
             "entropy_collapse",

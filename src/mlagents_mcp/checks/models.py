@@ -1,10 +1,10 @@
-"""Findings about a model and the agents that would run it. In Unity a misfit only makes the agent twitch."""
+"""Findings about a model and the agents that would run it. Unity does not always refuse one that does not fit."""
 
 from collections.abc import Iterator, Sequence
 
 from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.fit import judge
-from mlagents_mcp.unity.project import Agent
 from mlagents_mcp.unity.signature import Signature, differences
 
 _MISFIT_FIX = (

@@ -63,7 +63,7 @@ def _stuck_before_first_summary(live: LiveFacts, quiet: float) -> Iterator[Findi
 
 
 def _gaps(behavior: BehaviorFacts, live: LiveFacts, since_step: int = 0) -> list[float]:
-    """Seconds that each recent summary took. That of a launch's first is counted from the launch."""
+    """The seconds that each recent summary took. The first of a launch is counted from the launch's start."""
     summaries = behavior.curves.summaries
     first = max(len(summaries) - _GAPS_KEPT, bisect_left(summaries.steps, since_step))
     starts = [launch.started for launch in behavior.curves.launches]
@@ -103,8 +103,9 @@ def _first_update_is_due(behavior: BehaviorFacts) -> bool:
 
 
 def _suspects(live: LiveFacts) -> str:
+    """Sentences about what else on the machine may be slowing the run."""
     suspects = [f" {live.workers_lost} of the trainer's worker processes died."] if live.workers_lost else []
-    if live.editor_open and not live.editor:
+    if not live.editor and live.editor_open():
         suspects.append(" A Unity Editor is running, and can starve the players while it imports or builds.")
     if live.memory_free_share < 0.1:
         suspects.append(f" Only {live.memory_free_share:.0%} of memory is free.")

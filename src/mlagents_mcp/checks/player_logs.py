@@ -3,8 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
 
+from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.findings import Finding
+from mlagents_mcp.host.text import last_lines
 
 # At the start of a line only: Debug.Log prints stack traces too, and they are harmless.
 _EXCEPTION = re.compile(r"((?:\w+\.)*\w*Exception)(?:: (.*)|$)")
@@ -14,6 +18,9 @@ _NOT_THE_USERS = re.compile(r"\s*(?:at )?(?:\(wrapper|UnityEngine\.|Unity\.|Syst
 _PADDED = re.compile(r"(?:Fewer|More) observations \(\d+\) made than vector observation size")
 _FRAMES_SEARCHED = 12
 _KINDS_SHOWN = 3
+_GLANCE_BYTES = 128 * 1024  # of each Player log, for a status call
+_THOROUGH_BYTES = 32 * 2**20  # of all of them together, for a diagnosis
+_GLANCED_LOGS = 4
 
 
 def _place(frames: Sequence[str]) -> str:
@@ -34,7 +41,7 @@ def check_player_logs(logs: Iterable[Sequence[str]], whole: bool) -> Iterator[Fi
         for index, line in enumerate(lines):
             if "Exception" in line and (thrown := _EXCEPTION.match(line)):
                 kind = (thrown[1], _place(lines[index + 1 : index + 1 + _FRAMES_SEARCHED]))
-                # One whose frames are not written yet belongs with its like.
+                # An exception whose stack trace is not written yet is counted with others of its type.
                 kind = next((known for known in counts if not kind[1] and known[0] == kind[0]), kind)
                 counts[kind] += 1
                 first.setdefault(kind, line)
@@ -58,3 +65,18 @@ def check_player_logs(logs: Iterable[Sequence[str]], whole: bool) -> Iterator[Fi
             padded[:300],
             "Set Vector Observation > Space Size to the number of values that CollectObservations adds.",
         )
+
+
+def check_script_exceptions(facts: RunFacts) -> Sequence[Finding]:
+    paths = facts.player_logs if facts.thorough else facts.player_logs[:_GLANCED_LOGS]
+    try:
+        logs = tuple((path, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths)
+    except OSError:
+        return ()
+    return _in_player_logs(logs, _THOROUGH_BYTES // max(len(paths), 1) if facts.thorough else _GLANCE_BYTES)
+
+
+@lru_cache(maxsize=32)
+def _in_player_logs(logs: tuple[tuple[Path, int, int], ...], max_bytes: int) -> tuple[Finding, ...]:
+    whole = all(size <= max_bytes for _, size, _ in logs)
+    return tuple(check_player_logs((last_lines(path, max_bytes)[0] for path, *_ in logs), whole))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlagents_mcp.checks.facts import LiveFacts
+from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.machine import GIB, Machine
 
@@ -38,12 +38,13 @@ def check_machine(machine: Machine, num_envs: int) -> Iterator[Finding]:
     yield from _low_disk(machine.disk_free)
 
 
-def check_running_out(live: LiveFacts) -> Iterator[Finding]:
-    if live.memory_free_share < 0.03:
+def check_running_out(facts: RunFacts) -> Iterator[Finding]:
+    live = facts.liveness
+    if live and live.memory_free_share < 0.03:
         evidence = f"{live.memory_free_share:.0%} is free."
         fix = "Close other programs, or stop_training and resume with a lower num_envs."
         yield Finding("resources_low", "warning", "Memory is running out.", evidence, fix)
-    if live.disk_free is not None:
+    if live and live.disk_free is not None:
         yield from _low_disk(live.disk_free)
 
 

@@ -7,6 +7,8 @@ from typing_extensions import TypedDict
 
 
 class TimeSplit(TypedDict):
+    """The share of a launch's time that each kind of work took, and what would speed it up."""
+
     seconds: float
     shares: dict[str, float]
     advice: str

@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import fmean, median, variance
 from typing import NamedTuple
 
+from mlagents_mcp.metrics.score import direction
 from mlagents_mcp.metrics.series import Series
 
 _CONFIDENT = 0.975  # One side of a 95% interval.
@@ -18,12 +19,16 @@ _NAMED_AT_MOST = 5
 
 
 class RankedRun(NamedTuple):
+    """A run with its mean over the steps that were compared."""
+
     run_id: str
     score: float
     points: int
 
 
 class RankedGroup(NamedTuple):
+    """The seeds of one setting, with their mean and its interval."""
+
     name: str
     mean: float
     interval: tuple[float, float] | None
@@ -34,7 +39,7 @@ class RankedGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranking:
-    """Best first. Runs that cannot be scored are left out, and named in `caveats`."""
+    """Runs and groups, best first. Those that cannot be scored are left out and named in `caveats`."""
 
     step: int
     window: tuple[int, int]
@@ -49,7 +54,7 @@ class _Curve(NamedTuple):
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, tuple[float, float] | None]:
-    """The mean and its 95% t-interval, which one value does not have."""
+    """Returns the mean and its 95% t-interval. A single value has no interval."""
     mean = fmean(values)
     if len(values) < 2:
         return mean, None
@@ -60,7 +65,7 @@ def mean_interval(values: Sequence[float]) -> tuple[float, tuple[float, float] |
 
 
 def probability_better(a: Sequence[float], b: Sequence[float]) -> float | None:
-    """That a's true mean is above b's, from Welch's t distribution; None unless each has two values."""
+    """The probability that a's true mean is above b's, by Welch's t. Each needs at least two values."""
     if min(len(a), len(b)) < 2:
         return None
     from scipy.special import stdtr
@@ -74,8 +79,8 @@ def probability_better(a: Sequence[float], b: Sequence[float]) -> float | None:
     return float(stdtr(freedom, lead / math.sqrt(noise)))
 
 
-def lower_is_better(metric_key: str) -> bool:
-    return metric_key.startswith("Losses/")
+def cannot_tell_apart(a: Sequence[float], b: Sequence[float]) -> bool:
+    return _unsure(probability_better(a, b))
 
 
 def rank(series: Mapping[str, Series], groups: Mapping[str, Sequence[str]] | None, metric_key: str) -> Ranking:
@@ -101,8 +106,8 @@ def rank(series: Mapping[str, Series], groups: Mapping[str, Sequence[str]] | Non
         for run, curve in sharing.items()
     }
     runs = [RankedRun(run, fmean(values), len(values)) for run, values in windows.items()]
-    runs.sort(key=lambda run: run.score, reverse=not lower_is_better(metric_key))
-    ranked_groups = _rank_groups(runs, groups or {}, lower_is_better(metric_key))
+    runs.sort(key=lambda run: run.score, reverse=direction(metric_key) > 0)
+    ranked_groups = _rank_groups(runs, groups or {}, direction(metric_key) < 0)
     caveats += _group_caveats(ranked_groups, groups) if groups else _run_caveats(runs, windows)
     return Ranking(step, (first, step), runs, ranked_groups, caveats)
 
@@ -123,7 +128,7 @@ def _common_step(curves: Mapping[str, _Curve]) -> tuple[int, dict[str, _Curve]]:
 
 
 def _window_start(curves: Sequence[_Curve], step: int) -> int:
-    """Several of the sparsest run's summaries back, but not into early training; every run gets a point."""
+    """The first step of the window. It spans several summaries of every run, but leaves early training out."""
     spacing = max(median([b - a for a, b in pairwise(curve.steps)] or [0]) for curve in curves)
     span = min(max(_WINDOW_SUMMARIES * spacing, _WINDOW_SHARE * step), step / 2)
     all_began = max(curve.steps[0] for curve in curves)
@@ -171,7 +176,7 @@ def _run_caveats(runs: Sequence[RankedRun], windows: Mapping[str, Sequence[float
     if len(runs) < 2:
         return
     best = runs[0].run_id
-    if close := [run.run_id for run in runs[1:] if _unsure(probability_better(windows[best], windows[run.run_id]))]:
+    if close := [run.run_id for run in runs[1:] if cannot_tell_apart(windows[best], windows[run.run_id])]:
         yield f"The data cannot tell {best} and {_names(close)} apart: the gap is within the noise between summaries."
     yield "Each run is a single seed, and seeds alone can differ widely. Train three or more of each and pass groups."
 

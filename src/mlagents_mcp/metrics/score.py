@@ -1,81 +1,61 @@
-"""Single numbers, and short lists of them, that stand for a curve."""
+"""What "better" means for a behavior. Verdicts, `best`, `stop_when`, comparisons and sweeps all ask here."""
 
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from itertools import islice, pairwise
-from statistics import fmean
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, Curves, Series
-
-_PACE_SUMMARIES = 10
-# A summary that took this many times longer than any other recent one holds a pause.
-_PAUSE_FACTOR = 4
+from mlagents_mcp.metrics.summaries import mean_around, window_mean
 
 
-def score_key(curves: Curves) -> str:
-    """ELO under self-play, else group reward for teams, else reward."""
-    if ELO in curves.scalars:
-        return ELO
-    group, own = curves.scalars.get(GROUP_REWARD), curves.scalars.get(REWARD)
-    # POCA writes a group reward of zero for games that never give one.
-    return GROUP_REWARD if group and (_has_signal(group) or not (own and _has_signal(own))) else REWARD
+@dataclass(frozen=True)
+class Score:
+    """One behavior's curves, read as a measure of how well it does."""
+
+    curves: Curves
+    metric: str | None = None  # a metric that the user chose in place of the usual one
+
+    @cached_property
+    def key(self) -> str:
+        """The metric that counts: ELO under self-play, group reward for teams, and otherwise reward."""
+        if self.metric or ELO in self.curves.scalars:
+            return self.metric or ELO
+        group, own = self.curves.scalars.get(GROUP_REWARD), self.curves.scalars.get(REWARD)
+        # POCA writes a group reward of zero for games that never give one.
+        return GROUP_REWARD if group and (_has_signal(group) or not (own and _has_signal(own))) else REWARD
+
+    @property
+    def series(self) -> Series | None:
+        return self.curves.scalars.get(self.key)
+
+    @cached_property
+    def comparable_since(self) -> int:
+        """The step of the last change of lesson. A harder lesson pays less, so earlier values do not compare."""
+        numbers = (series for key, series in self.curves.scalars.items() if key.startswith(LESSON_PREFIX))
+        return max((lesson_began(series) for series in numbers if series.values[-1] != series.values[0]), default=0)
+
+    def is_in_last_lesson(self, lesson_counts: Mapping[str, int]) -> bool:
+        return all(number >= lesson_counts.get(name, 0) - 1 for name, number in lessons(self.curves).items())
+
+    def around(self, step: int) -> float | None:
+        """The score of a checkpoint, from the summaries before and after its step."""
+        return mean_around(self.series, step) if self.series else None
+
+    def recent(self, summaries: int, step: int | None = None) -> float | None:
+        """The mean of the last few summaries up to `step`, or up to the end."""
+        return window_mean(self.series, step, summaries) if self.series else None
+
+    @property
+    def final(self) -> float | None:
+        """The score of the whole run, which is the mean of its last tenth."""
+        return self.recent(max(5, len(self.series or ()) // 10))
 
 
-def window_mean(series: Series, step: int | None = None, points: int = 5) -> float | None:
-    """The mean of the last `points` finite values at or before `step`."""
-    end = len(series) if step is None else bisect_right(series.steps, step)
-    values = (series.values[index] for index in reversed(range(end)))
-    return _mean(islice(filter(math.isfinite, values), points))
-
-
-def mean_around(series: Series, step: int, points: int = 5) -> float | None:
-    """The mean of the finite values among the `points` nearest to `step`; None over two summaries beyond the data."""
-    steps = series.steps
-    if not steps:
-        return None
-    spacing = (steps[-1] - steps[0]) / (len(steps) - 1) if len(steps) > 1 else steps[0]
-    if not steps[0] - 2 * spacing <= step <= steps[-1] + 2 * spacing:
-        return None
-    at = bisect_left(steps, step)
-    near = sorted(range(max(at - points, 0), min(at + points, len(steps))), key=lambda index: abs(steps[index] - step))
-    return _mean(filter(math.isfinite, (series.values[index] for index in near[:points])))
-
-
-def thin(series: Series, max_points: int) -> list[tuple[int, float]]:
-    """The whole curve in at most `max_points` real points: its ends, and the lowest and highest of each stretch."""
-    count = len(series)
-    if count <= max_points:
-        return list(zip(series.steps, series.values, strict=True))
-    values = series.values[:]
-
-    def extremes(start: int, end: int) -> list[int]:
-        finite = [index for index in range(start, end) if math.isfinite(values[index])]
-        return [max(finite, key=values.__getitem__), min(finite, key=values.__getitem__)] if finite else [start]
-
-    stretches = max((max_points - 2) // 2, 1)
-    edges = [1 + (count - 2) * n // stretches for n in range(stretches + 1)]
-    kept = [count - 1, 0, *(index for start, end in pairwise(edges) for index in extremes(start, end))]
-    return [(series.steps[index], values[index]) for index in sorted(set(kept[: max(max_points, 0)]))]
-
-
-def steps_per_second(curves: Curves) -> float | None:
-    """The latest launch's recent pace, leaving out one long pause; None until it has written two summaries."""
-    first_step = curves.launches[-1].first_step if curves.launches else None
-    if first_step is None:
-        return None
-    summaries = curves.summaries
-    start = max(bisect_left(summaries.steps, first_step), len(summaries) - _PACE_SUMMARIES - 1)
-    points = zip(summaries.steps[start:], summaries.times[start:], strict=True)
-    spans = [(step - earlier, time - then) for (earlier, then), (step, time) in pairwise(points) if time > then]
-    if not spans:
-        return None
-    # Only the longest is suspect: where updates are slow and rare, long spans are part of the pace.
-    longest = max(spans, key=_seconds_per_step)
-    others = [span for span in spans if span is not longest]
-    if others and _seconds_per_step(longest) > _PAUSE_FACTOR * max(map(_seconds_per_step, others)):
-        spans = others
-    return sum(steps for steps, _ in spans) / sum(seconds for _, seconds in spans)
+def direction(metric: str | None) -> int:
+    """Returns -1 for a metric on which lower is better, and otherwise 1."""
+    return -1 if metric and metric.startswith("Losses/") else 1
 
 
 def lessons(curves: Curves) -> dict[str, int]:
@@ -87,14 +67,10 @@ def lessons(curves: Curves) -> dict[str, int]:
     }
 
 
-def _seconds_per_step(span: tuple[int, float]) -> float:
-    return span[1] / span[0]
+def lesson_began(series: Series) -> int:
+    """The step at which a curve of lesson numbers reached its last value."""
+    return series.steps[bisect_left(series.values, series.values[-1])]
 
 
 def _has_signal(series: Series) -> bool:
     return any(map(math.isfinite, filter(None, series.values)))
-
-
-def _mean(values: Iterable[float]) -> float | None:
-    found = list(values)
-    return fmean(found) if found else None

@@ -22,6 +22,8 @@ from mlagents_mcp.unity.signature import read_signature
 
 @dataclass(frozen=True)
 class Deployed:
+    """What a deployment did, or in a dry run would do."""
+
     destination: Path
     behavior: str
     step: int
@@ -32,7 +34,7 @@ class Deployed:
 
 
 def inside_assets(project: Project, path: Path) -> Path:
-    """The real location, with every link resolved: one may lead out of the project."""
+    """Returns the path with its links resolved, and refuses one that leads out of the Unity project."""
     root = (find_unity_root(project.root) or project.root).resolve()
     real = path.resolve()
     if not any(real.is_relative_to(root / folder) for folder in ("Assets", "Packages")):
@@ -97,9 +99,10 @@ def deploy(run: Run, request: Deploy) -> Deployed:
 
     with project.lock(f"model {target.name}"):
         replaced, archived = target.exists(), None
-        # Recorded first: a record of a model that never arrived is harmless, a brain of unknown origin is not.
+        # The record comes first. One for a model that never arrived is harmless, but a model of unknown origin is not.
         Deployment(
             run_id=run.id,
+            run_uid=run.uid,
             behavior_name=behavior,
             step=chosen.step,
             sha256=hashlib.sha256(data).hexdigest(),
@@ -114,4 +117,5 @@ def deploy(run: Run, request: Deploy) -> Deployed:
         meta = target.with_name(f"{target.name}.meta")
         if not meta.exists():
             write_atomically(meta, new_model_meta(root)[1])
+    run.store.journal.add("deployed", behavior=behavior, step=chosen.step, destination=asset, archive_id=archived)
     return Deployed(target, behavior, chosen.step, read_guid(target), findings, archived, replaced)

@@ -1,4 +1,4 @@
-"""Which run each brain in the game came from. Kept by the model's hash, so it holds after a rename or an undo."""
+"""Which run each model in the game came from. It is stored by the model's hash, so a rename does not lose it."""
 
 from pathlib import Path
 
@@ -8,7 +8,10 @@ from mlagents_mcp.records import Record, load
 
 
 class Deployment(Record):
+    """The run and the checkpoint that a deployed model came from."""
+
     run_id: str
+    run_uid: str | None = None
     behavior_name: str
     step: int
     sha256: str

@@ -16,11 +16,10 @@ from mlagents_mcp.host import ports
 from mlagents_mcp.host.files import copy_atomically, sha256
 from mlagents_mcp.metrics.comparison import mean_interval
 from mlagents_mcp.metrics.score import lessons
-from mlagents_mcp.models.evaluations import Evaluation
 from mlagents_mcp.models.request import Evaluate
 from mlagents_mcp.progress import Progress
-from mlagents_mcp.runs.launch.plan import game_in
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
+from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer import arguments
 from mlagents_mcp.trainer.arguments import GameSettings
@@ -36,7 +35,7 @@ _ENDLESS_DECISIONS = 50_000
 
 
 def _game(run: Run, request: Evaluate) -> GameSettings:
-    game = run.effective_attempt.settings.game if run.effective_attempt else game_in(run.config)
+    game = run.game
     env_path = request.env_path or game.env_path
     if env_path is None:
         message = f"Run {run.id!r} was trained in the Editor, and evaluation needs a build."
@@ -47,13 +46,13 @@ def _game(run: Run, request: Evaluate) -> GameSettings:
     )
 
 
-def _cast(run: Run, chosen: Checkpoint) -> dict[str, Checkpoint]:
-    """The run's other behaviors play too, each with its own newest weights."""
-    cast = {chosen.behavior: chosen}
+def _players(run: Run, chosen: Checkpoint) -> dict[str, Checkpoint]:
+    """The checkpoint that each behavior plays with. The run's other behaviors use their newest weights."""
+    players = {chosen.behavior: chosen}
     for behavior in run.behaviors:
         with suppress(Failure):
-            cast.setdefault(behavior, run.checkpoints(behavior).choose(None, weights=True))
-    return cast
+            players.setdefault(behavior, run.checkpoints(behavior).choose(None, weights=True))
+    return players
 
 
 def _config(run: Run, weights: dict[str, Path], lesson_numbers: dict[str, int], deterministic: bool) -> dict[Any, Any]:
@@ -105,10 +104,10 @@ def evaluate(run: Run, request: Evaluate, progress: Progress) -> Evaluation:
         raise Failure(
             "trainer_opaque", "Evaluation needs the trainer's Python, and the trainer is behind a wrapper.", fix
         )
-    cast, lesson_numbers = _cast(run, chosen), _lessons(run, behavior)
+    players, lesson_numbers = _players(run, chosen), _lessons(run, behavior)
     with script_process(run.project, trainer) as running, ports.claim(arguments.FIRST_BUILD_PORT, 1) as port:
-        weights = {name: running.folder / f"{number}.pt" for number, name in enumerate(cast)}
-        for name, checkpoint in cast.items():
+        weights = {name: running.folder / f"{number}.pt" for number, name in enumerate(players)}
+        for name, checkpoint in players.items():
             assert checkpoint.weights
             copy_atomically(checkpoint.weights, weights[name])  # a live run may delete it meanwhile
         config = running.folder / "config.yaml"
@@ -137,13 +136,16 @@ def evaluate(run: Run, request: Evaluate, progress: Progress) -> Evaluation:
         mean_group_reward=group_mean,
         group_interval=group_interval,
         lessons=lesson_numbers,
-        opponent=_opponent(played, cast, chosen),
+        opponent=_opponent(played, players, chosen),
+        against_itself=len(played["teams"]) > 1,
     )
 
 
-def _opponent(played: dict[str, Any], cast: dict[str, Checkpoint], chosen: Checkpoint) -> str | None:
+def _opponent(played: dict[str, Any], players: dict[str, Checkpoint], chosen: Checkpoint) -> str | None:
     others = [name for name in played["behaviors"] if name != chosen.behavior]
-    described = [f"{name} at step {cast[name].step:,}" if name in cast else f"{name}, untrained" for name in others]
+    described = [
+        f"{name} at step {players[name].step:,}" if name in players else f"{name}, untrained" for name in others
+    ]
     if len(played["teams"]) > 1:
         described.insert(0, f"itself at step {chosen.step:,}; only team {min(played['teams'])} is counted")
     return "; ".join(described) or None

@@ -11,10 +11,9 @@ from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import copy_atomically, files_under, is_link, retry_while_locked, sha256, temporary_sibling
 from mlagents_mcp.models.deployments import deployment_of
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.control.stop import record_vanished, refuse_if_live
-from mlagents_mcp.runs.launch.resume_backup import resume_point
+from mlagents_mcp.runs.launch.finish import finish_if_vanished
 from mlagents_mcp.runs.store import archive
-from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.runs.view.run import Run, refuse_if_live
 from mlagents_mcp.trainer.results import MODEL_SUFFIXES
 from mlagents_mcp.unity.project import find_unity_root, scan
 
@@ -23,6 +22,8 @@ Keep = Literal["final", "weights", "nothing"]
 
 @dataclass
 class Pruning:
+    """What a prune does to one run or archive entry."""
+
     name: str
     folder: Path  # what goes, unless `keep` is final
     run: Run | None  # None for an archived model
@@ -86,7 +87,7 @@ def _surplus(run: Run, deployed: Sequence[Path]) -> set[Path]:
         checkpoints = run.checkpoints(behavior)
         spare |= {path for pair in run.files.numbered(behavior).values() for path in pair.values()}
         spare.add(run.files.replay_buffer(behavior))
-        point = resume_point(run.files, checkpoints)
+        point = checkpoints.resume_point
         covered = checkpoints.final and point == (run.files.resume_weights(behavior), checkpoints.final.step)
         steps = {one.step for one in (checkpoints.best, None if covered else checkpoints.latest) if one}
         steps |= {point[1]} if point and not covered else set()
@@ -105,7 +106,7 @@ def _weights(run: Run) -> dict[str, Path]:
     parked = {}
     for behavior in run.behaviors:
         checkpoints = run.checkpoints(behavior)
-        if point := resume_point(run.files, checkpoints):
+        if point := checkpoints.resume_point:
             parked[f"{behavior}/{behavior}-{point[1]}.pt"] = point[0]
         if (best := checkpoints.best) and best.weights:
             parked.setdefault(f"{behavior}/{behavior}-{best.step}.pt", best.weights)
@@ -155,7 +156,7 @@ def prune(
         return plans
     for name in names:
         if project.run_folder(name).is_dir():
-            record_vanished(project, project.run_folder(name))
+            finish_if_vanished(project, project.run_folder(name))
     with ExitStack() as held:
         for name in sorted({name.casefold() for name in names}):
             held.enter_context(project.lock(f"run {name}"))
@@ -169,6 +170,8 @@ def _carry_out(project: Project, pruning: Pruning, keep: Keep) -> None:
     if keep == "final" or (keep == "weights" and not pruning.parked):
         for path in pruning.sizes:
             retry_while_locked(path.unlink)
+        if pruning.run and pruning.sizes:
+            pruning.run.store.journal.add("pruned", "A user asked for it.", files=[path.name for path in pruning.sizes])
         return
     if pruning.parked:
         origin = pruning.entry.origin if pruning.entry else pruning.name

@@ -2,10 +2,13 @@
 
 from pydantic import Field
 
-from mlagents_mcp.runs.launch.request import Arguments, CheckpointChoice, Text
+from mlagents_mcp.arguments import Arguments, Text
+from mlagents_mcp.runs.options import CheckpointChoice
 
 
 class Evaluate(Arguments):
+    """A request to measure a checkpoint by playing it."""
+
     run_id: str = Field(description="The run.")
     checkpoint: CheckpointChoice | None = Field(
         default=None, description="final, latest, best or a step. Default: final, else latest."
@@ -20,6 +23,8 @@ class Evaluate(Arguments):
 
 
 class Deploy(Arguments):
+    """A request to put a checkpoint into the Unity project."""
+
     run_id: str = Field(description="The run.")
     destination: Text | None = Field(
         default=None, description="An .onnx path under Assets. Default: the behavior's current model."

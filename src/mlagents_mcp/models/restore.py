@@ -7,8 +7,9 @@ from pathlib import Path
 from mlagents_mcp.host.files import copy_atomically
 from mlagents_mcp.models.deploy import inside_assets
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.control.stop import refuse_if_live
 from mlagents_mcp.runs.store import archive
+from mlagents_mcp.runs.store.run_store import RunStore
+from mlagents_mcp.runs.view.run import refuse_if_live
 
 _DISPLACED = "Displaced by restore_archived."
 
@@ -27,11 +28,12 @@ def restore(project: Project, archive_id: str) -> tuple[archive.Entry, Path, str
     else:
         target = project.run_folder(entry.origin)
         refuse_if_live(project, target)
-        with project.lock(f"run {entry.origin}"), project.lock(f"run {archive_id}"):
+        with RunStore(project, target).lock(), project.lock(f"run {archive_id}"):
             archive.require(project, archive_id)
             refuse_if_live(project, target)
             displaced = archive.put_run(project, target, _DISPLACED) if os.path.lexists(target) else None
             project.results.mkdir(parents=True, exist_ok=True)
             archive.move(project, content, target)
+            archive.note(project, target, "restored", "A user asked for it.", archive_id)
     shutil.rmtree(content.parent, ignore_errors=True)
     return entry, target, displaced

@@ -1,4 +1,4 @@
-"""Which processes on this machine are a run's."""
+"""Which of this machine's processes belong to a run."""
 
 import os
 import time
@@ -46,6 +46,7 @@ class ProcessTable:
         return [process for process, found in self.marked if found == mark]
 
     def supervised(self, attempt: Attempt) -> bool:
+        """Whether the attempt has a living supervisor, or is about to get one."""
         if attempt.supervisor:
             return attempt.supervisor.find() is not None
         handing_over = attempt.launcher and time.time() - attempt.created_at < _HANDOVER_SECONDS
@@ -61,7 +62,7 @@ class ProcessTable:
 
 
 def innermost_trainer(candidates: Sequence[psutil.Process], config: Path) -> psutil.Process | None:
-    """Behind its wrappers. Those repeat its arguments above it; its forked workers repeat its whole command below."""
+    """Finds the trainer among its wrappers, which repeat its arguments, and its workers, which are its children."""
     with suppress(psutil.Error):
         commands = {process: line for process in candidates if str(config) in (line := processes.command_line(process))}
         by_depth = sorted(commands, key=lambda process: len(process.parents()))
@@ -73,6 +74,6 @@ def players_among(family: Sequence[psutil.Process]) -> list[psutil.Process]:
     return [process for process in family if PLAYER_FLAG in processes.command_line(process)]
 
 
-def remembered(pulse: Heartbeat | None) -> list[psutil.Process]:
-    """For descendants whose mark a wrapper removed or the system hides."""
-    return [process for known in (pulse.family if pulse else []) if (process := known.find())]
+def recorded_processes(heartbeat: Heartbeat | None) -> list[psutil.Process]:
+    """The processes that a heartbeat lists. This finds those whose marker a wrapper removed or the system hides."""
+    return [process for known in (heartbeat.family if heartbeat else []) if (process := known.find())]

@@ -1,24 +1,68 @@
-"""The Unity project's agents, held against their models."""
+"""The tool that compares the Unity project's agents with their models."""
 
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.checks.models import check_decision_period
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.models.deployments import Deployment, deployment_of
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.tools import describe, replies
-from mlagents_mcp.tools.arguments import InspectAgents
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import Reply
+from mlagents_mcp.tools.tool import MostN, tool
+from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.fit import judge
-from mlagents_mcp.unity.project import Agent, Model, find_unity_root, scan
+from mlagents_mcp.unity.project import Model, find_unity_root, scan
 
 _NO_AGENTS = "No saved scene or prefab has an agent. Save the scene; for agents made by code, use check_setup's probe."
 _WORST_FIRST = ("mismatch", "unknown", "no_model", "match")
 
 
-def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> replies.Agents:
+class InspectAgents(Arguments):
+    """The arguments of inspect_agents."""
+
+    behavior_name: str | None = Field(default=None, description="Only agents of this behavior.")
+    limit: MostN = None
+
+
+class InspectedAgent(TypedDict, total=False):
+    """A saved agent, and whether its model fits."""
+
+    asset: str
+    object_name: str
+    count: int
+    behavior_name: str
+    behavior_type: str
+    observations: list[dict[str, Any]]
+    actions: dict[str, Any]
+    decision_period: int | None
+    model: str | None
+    memory_size: int
+    verdict: str
+    reason: str
+    trained_by: dict[str, Any]
+
+
+class Agents(Reply, total=False):
+    """The reply of inspect_agents."""
+
+    agents: list[InspectedAgent]
+    total_agents: int
+    other_models: list[dict[str, Any]]
+    unreadable: list[str]
+
+
+@tool("reads")
+def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents:
+    """Read the Unity project's saved scenes and prefabs: each agent's behavior name, sensors and actions, whether its
+    model fits, and which run that came from.
+    """
     root = find_unity_root(project.root)
     if root is None:
         fix = "Set MLAGENTS_PROJECT_ROOT to the Unity project, the folder that holds Assets."
@@ -30,9 +74,9 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> replie
     described = [_agent(project, root, agent, models.get(agent.model or ""), findings) for agent in chosen]
     described.sort(key=lambda one: _WORST_FIRST.index(one["verdict"]))
     assigned = {agent.model for agent in found.agents}
-    others = describe.first([model for model in found.models if model.path not in assigned], args.limit)
-    reply: replies.Agents = {
-        "agents": describe.first(described, args.limit),
+    others = replies.first([model for model in found.models if model.path not in assigned], args.limit)
+    reply: Agents = {
+        "agents": replies.first(described, args.limit),
         "total_agents": len(described),
         "other_models": [_model(project, root, model) for model in others],
         "unreadable": found.unreadable,
@@ -49,10 +93,8 @@ def _origin(made: Deployment) -> dict[str, Any]:
     return made.model_dump(include={"run_id", "behavior_name", "step", "decision_period"})
 
 
-def _agent(
-    project: Project, root: Path, agent: Agent, model: Model | None, findings: list[Finding]
-) -> replies.InspectedAgent:
-    described: replies.InspectedAgent = {
+def _agent(project: Project, root: Path, agent: Agent, model: Model | None, findings: list[Finding]) -> InspectedAgent:
+    described: InspectedAgent = {
         "asset": agent.asset,
         "object_name": agent.object_name,
         "count": agent.count,

@@ -1,6 +1,5 @@
 """The one way into a tool, for the server and the command line alike."""
 
-import importlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,12 +8,13 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.errors import Failure, as_failure, did_you_mean
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.launch.request import Arguments
-from mlagents_mcp.tools.catalog import TOOLS, Tool
+from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.shortening import fit
+from mlagents_mcp.tools.tool import Tool
 
 _MOST_MISTAKES = 5
 _UNKNOWN = "extra_forbidden"
@@ -52,7 +52,7 @@ def _level_of(tool: Tool, place: tuple[int | str, ...]) -> tuple[str, list[str]]
 
 
 def _decoded(tool: Tool, name: str, value: Any) -> Any:
-    """Some clients send an object or a list as JSON text. A run may well be named "[1]", though."""
+    """Some clients send an object or a list as JSON text. Text arguments are left alone: a run may be named [1]."""
     field = tool.arguments.model_fields.get(name)
     if field and isinstance(value, str):
         takes_text = _mentions(field.annotation, str)
@@ -93,16 +93,15 @@ def failure_reply(failure: Failure) -> dict[str, Any]:
 
 
 def strict_json(reply: Mapping[str, Any]) -> dict[str, Any]:
-    """NaN becomes null, and findings and paths become plain values."""
+    """Turns NaN into null, and findings and paths into plain values."""
     plain: dict[str, Any] = json.loads(to_json(reply, inf_nan_mode="null", fallback=str))
     return plain
 
 
 def call(tool: Tool, project: Project, args: Arguments, progress: Progress, *, shorten: bool = True) -> dict[str, Any]:
-    """A failure that a user can expect is a reply like any other, with `error`."""
-    work = getattr(importlib.import_module(f"mlagents_mcp.tools.{tool.module}"), tool.name)
+    """Calls a tool. A failure that a user can expect comes back as a reply with `error`, and is not raised."""
     try:
-        reply = work(project, args, progress)
+        reply = tool.handler(project, args, progress)
     except (Failure, OSError) as problem:
         reply = failure_reply(as_failure(problem))
     if not shorten:

@@ -1,43 +1,142 @@
-"""Starting, following and stopping campaigns."""
+"""The tools that start, follow and stop campaigns."""
 
+from typing import Any
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.campaigns import control, planning
-from mlagents_mcp.campaigns.leaderboard import Standing, leaderboard
-from mlagents_mcp.campaigns.queued_runs import is_unfinished, score_of
-from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, names
-from mlagents_mcp.campaigns.request import StartCampaign, Sweep
-from mlagents_mcp.metrics.comparison import probability_better
+from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, caveats_of, leaderboard
+from mlagents_mcp.campaigns.records import Campaign, JobResult, campaign_names
+from mlagents_mcp.campaigns.request import StartCampaign
+from mlagents_mcp.campaigns.status import campaign_status, job_status
+from mlagents_mcp.codes import EndReason, Phase, Status
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
-from mlagents_mcp.runs.status import Status, status_of
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.tools import describe, replies
-from mlagents_mcp.tools.arguments import GetCampaign, StopCampaign
-from mlagents_mcp.tools.control import ENDS_WITH_CLIENT
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.launch import ENDS_WITH_CLIENT
+from mlagents_mcp.tools.replies import Reply
+from mlagents_mcp.tools.tool import MostN, tool
 
 _LEADERS = 10
 
 
-def start_campaign(project: Project, args: StartCampaign, progress: Progress) -> replies.CampaignState:
-    reply: replies.CampaignState = {}
+class GetCampaign(Arguments):
+    """The arguments of get_campaign."""
+
+    name: str | None = Field(default=None, description="Omit to list the campaigns.")
+    wait_timeout: float = Field(default=0, ge=0, description="Wait up to this many seconds for its end.")
+    limit: MostN = None
+
+
+class StopCampaign(Arguments):
+    """The arguments of stop_campaign."""
+
+    name: str = Field(description="The campaign.")
+
+
+class CampaignRun(TypedDict, total=False):
+    """One run of a campaign."""
+
+    run_id: str
+    status: Status
+    phase: Phase
+    end_reason: EndReason | None
+    score: float | None
+    step: int
+    after: list[str]
+    detail: str
+
+
+class Standing(TypedDict, total=False):
+    """One setting on a sweep's leaderboard."""
+
+    run_id: str
+    params: dict[str, Any]
+    score: float
+    interval: list[float] | None
+    seeds: int
+    confirmed: bool
+    config_path: str
+
+
+class CampaignState(Reply, total=False):
+    """The reply of start_campaign, get_campaign and stop_campaign."""
+
+    name: str
+    status: Status | None
+    detail: str
+    dry_run: bool
+    runs: list[CampaignRun]
+    total_runs: int
+    planned_runs: int
+    total_steps: int
+    space: dict[str, Any]
+    best: Standing
+    leaderboard: list[Standing]
+    caveats: list[str]
+    campaigns: list[dict[str, Any]]
+    timed_out: bool
+    available_configs: list[str]
+
+
+@tool("adds", idempotent=False)
+def start_campaign(project: Project, args: StartCampaign, progress: Progress) -> CampaignState:
+    """Run many trainings unattended, here or on Slurm: a queue or chain of jobs, or a hyperparameter sweep. Needs
+    builds. The whole plan is checked first, and goes on without this chat.
+    """
+    reply: CampaignState = {}
     if args.jobs is None and args.sweep is None:
         campaign = Campaign.existing(project, args.name)
-        outlives = args.dry_run or control.carry_on(campaign, args)
+        outlives = args.dry_run or control.resume(campaign, args)
     else:
         reply["findings"], sweep_config = control.check(project, args, progress)
         if args.sweep and args.sweep.space:
             reply["space"] = {key: one.model_dump(exclude_defaults=True) for key, one in args.sweep.space.items()}
         if args.dry_run:
             return {**reply, **_planned(args)}
-        campaign, outlives = Campaign(project, args.name), control.begin(project, args, sweep_config)
+        campaign, outlives = Campaign(project, args.name), control.start(project, args, sweep_config)
     if not outlives:
         reply["note"] = ENDS_WITH_CLIENT
     return {**_state(campaign, None), **reply}
 
 
-def _planned(args: StartCampaign) -> replies.CampaignState:
+@tool("reads")
+def get_campaign(project: Project, args: GetCampaign, progress: Progress) -> CampaignState:
+    """A campaign's runs and, for a sweep, its leaderboard and best config. Can wait for its end."""
+    if not args.name:
+        every = [Campaign(project, name) for name in campaign_names(project)]
+        return {
+            "campaigns": [
+                {"name": one.name, "status": campaign_status(one)[0]} for one in replies.first(every, args.limit)
+            ]
+        }
+    campaign = Campaign.existing(project, args.name)
+    for _ in progress.polling(args.wait_timeout):
+        record = campaign.read()
+        if not campaign.is_driven(record):
+            break
+        progress.report(f"{campaign.name}: {len(record.results)} runs have ended")
+    reply = _state(campaign, args.limit)
+    if args.wait_timeout and reply["status"] == "running":
+        reply["timed_out"] = True
+    return reply
+
+
+@tool("destroys")
+def stop_campaign(project: Project, args: StopCampaign, progress: Progress) -> CampaignState:
+    """Stop a campaign, saving every live run. start_campaign with its name continues it."""
+    campaign = Campaign.existing(project, args.name)
+    control.stop(campaign, progress)
+    return _state(campaign, None)
+
+
+def _planned(args: StartCampaign) -> CampaignState:
     ids = {job.run_id for job in args.jobs or []}
-    runs: list[replies.CampaignRun] = [
+    runs: list[CampaignRun] = [
         {"run_id": job.run_id, "after": planning.parents_of(job, ids)} for job in planning.ordered(args.jobs or [])
     ]
     if args.sweep:
@@ -52,29 +151,23 @@ def _planned(args: StartCampaign) -> replies.CampaignState:
     }
 
 
-def _status(campaign: Campaign, ledger: CampaignRecord) -> tuple[Status, str]:
-    if campaign.is_driven(ledger):
-        return "running", f"Its next run waits for {ledger.waiting_for}." if ledger.waiting_for else ""
-    if ledger.ending:
-        return ledger.ending.status, ledger.ending.detail
-    again = campaign.ledger()  # its driver may have finished just after we read
-    if again.ending:
-        return again.ending.status, again.ending.detail
-    return "failed", "Its driver has gone, so no further run starts. start_campaign with its name alone continues it."
-
-
-def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
-    status, detail = _status(campaign, campaign.ledger())
-    ledger, request, process_table = campaign.ledger(), campaign.plan().request, ProcessTable()
+def _state(campaign: Campaign, limit: int | None) -> CampaignState:
+    status, detail = campaign_status(campaign)
+    record, request, process_table = campaign.read(), campaign.plan().request, ProcessTable()
     metric = request.sweep.metric if request.sweep else None
     runs = [
-        _run(Run(campaign.project, campaign.project.results / one, process_table), ledger, metric, status == "running")
-        for one in control.run_ids(request, ledger)
+        _run(
+            Run(campaign.project, campaign.project.results / one, process_table),
+            record.results.get(one),
+            metric,
+            status == "running",
+        )
+        for one in record.run_ids(request)
     ]
-    reply: replies.CampaignState = {
+    reply: CampaignState = {
         "name": campaign.name,
         "status": status,
-        "runs": describe.first(runs, limit),
+        "runs": replies.first(runs, limit),
         "total_runs": len(runs),
         "total_steps": sum(run["step"] for run in runs),
     }
@@ -82,89 +175,30 @@ def _state(campaign: Campaign, limit: int | None) -> replies.CampaignState:
         reply["detail"] = detail
     if request.sweep:
         reply["planned_runs"] = planning.run_count(request.sweep)
-    if request.sweep and (standings := leaderboard(request.sweep, ledger)):
+    if request.sweep and (standings := leaderboard(request.sweep, record)):
         reply["best"] = {**_standing(standings[0]), "config_path": str(campaign.best_config)}
-        reply["leaderboard"] = list(map(_standing, describe.first(standings, _LEADERS if limit is None else limit)))
-        reply["caveats"] = _caveats(request.sweep, standings)
+        reply["leaderboard"] = list(map(_standing, replies.first(standings, _LEADERS if limit is None else limit)))
+        reply["caveats"] = caveats_of(request.sweep, standings)
     return reply
 
 
-def _run(run: Run, ledger: CampaignRecord, metric: str | None, driven: bool) -> replies.CampaignRun:
-    result = ledger.results.get(run.id)
-    if result and (status_of(result.end_reason) == "completed" or not run.files.path.is_dir()):
-        score = None if result.score is None else round(result.score, 4)
-        return {
-            "run_id": run.id,
-            "status": status_of(result.end_reason),
-            "end_reason": result.end_reason,
-            "score": score,
-            "step": result.steps,
-        }
-    to_start = result is None and (not run.files.path.is_dir() or (not run.state.live and is_unfinished(run)))
-    if to_start and (driven or not run.files.path.is_dir()):
-        waiting: replies.CampaignRun = {"run_id": run.id, "score": None, "step": run.step(run.behavior(None))}
-        if driven:
-            return {**waiting, "status": "running", "phase": "queued", "end_reason": None}
-        return {**waiting, "status": "stopped", "end_reason": "interrupted"}
-    state, score = run.state, result.score if result and not run.state.live else score_of(run, metric)
-    entry: replies.CampaignRun = {
-        "run_id": run.id,
-        "status": state.status,
-        "end_reason": state.end_reason,
-        "score": None if score is None else round(score, 4),
-        "step": result.steps if result and not state.live else run.step(run.behavior(None)),
-    }
-    if state.live:
-        entry["phase"] = state.phase
-    if state.detail and (state.end_reason in ("skipped", "error", "unhealthy") or (state.live and run.attempt)):
-        entry["detail"] = state.detail
+def _run(run: Run, result: JobResult | None, metric: str | None, driven: bool) -> CampaignRun:
+    job = job_status(run, result, metric, driven)
+    entry: CampaignRun = {"run_id": run.id, "status": job.state.status, "end_reason": job.state.end_reason}
+    entry["score"], entry["step"] = replies.rounded(job.score), job.step
+    if job.state.live:
+        entry["phase"] = job.state.phase
+    if job.state.detail:
+        entry["detail"] = job.state.detail
     return entry
 
 
-def _standing(one: Standing) -> replies.Standing:
+def _standing(one: LeaderboardEntry) -> Standing:
     return {
         "run_id": max(one.scores, key=one.scores.__getitem__),
         "params": one.params,
         "score": round(one.score, 4),
-        "interval": describe.interval(one.interval),
+        "interval": replies.interval(one.interval),
         "seeds": len(one.scores),
         "confirmed": one.confirmed,
     }
-
-
-def _caveats(sweep: Sweep, standings: list[Standing]) -> list[str]:
-    caveats = []
-    if not standings[0].confirmed:
-        advice = "" if sweep.confirm_top else " confirm_top runs the leaders again on fresh seeds."
-        caveats.append(f"The best score is unconfirmed, and the best of many tries is partly luck.{advice}")
-    if len(standings) > 1:
-        chance = probability_better(*(list(one.scores.values()) for one in standings[:2]))
-        if chance is None or 0.025 < chance < 0.975:
-            caveats.append("The data cannot tell the first two settings apart.")
-    return caveats
-
-
-def get_campaign(project: Project, args: GetCampaign, progress: Progress) -> replies.CampaignState:
-    if not args.name:
-        every = [Campaign(project, name) for name in names(project)]
-        return {
-            "campaigns": [
-                {"name": one.name, "status": _status(one, one.ledger())[0]} for one in describe.first(every, args.limit)
-            ]
-        }
-    campaign = Campaign.existing(project, args.name)
-    for _ in progress.polling(args.wait_timeout):
-        ledger = campaign.ledger()
-        if not campaign.is_driven(ledger):
-            break
-        progress.report(f"{campaign.name}: {len(ledger.results)} runs have ended")
-    reply = _state(campaign, args.limit)
-    if args.wait_timeout and reply["status"] == "running":
-        reply["timed_out"] = True
-    return reply
-
-
-def stop_campaign(project: Project, args: StopCampaign, progress: Progress) -> replies.CampaignState:
-    campaign = Campaign.existing(project, args.name)
-    control.stop(campaign, progress)
-    return _state(campaign, None)

@@ -1,38 +1,52 @@
-"""The replies of the tools. A key is left out when there is nothing to report."""
+"""The parts that several replies share. A key may be left out when there is nothing to report."""
 
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from typing_extensions import NotRequired, TypedDict
+from typing_extensions import TypedDict
 
-from mlagents_mcp.findings import Finding, Health
-from mlagents_mcp.runs.status import EndReason, Phase, Status
+from mlagents_mcp.checks.console import how_to_go_on
+from mlagents_mcp.codes import EndReason, Phase, Status
+from mlagents_mcp.findings import Finding, Health, errors
+from mlagents_mcp.metrics.series import Series
+from mlagents_mcp.models import export
+from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.executors import executor_for
+from mlagents_mcp.runs.view.logs import last_logs
+from mlagents_mcp.runs.view.run import Run
+
+T = TypeVar("T")
+
+_FAILURE_LINES = 20
 
 
 class Point(TypedDict):
+    """One point of a curve."""
+
     step: int
     value: float | None
 
 
 class CheckpointFile(TypedDict):
+    """A checkpoint's model file, with its step and reward."""
+
     file_path: str
     steps: int
     reward: float | None
 
 
 class ModelFile(TypedDict):
+    """A model file, with its behavior and size."""
+
     path: str
     behavior: str
     size_mb: str
 
 
-class Process(TypedDict):
-    pid: int
-    type: str
-    cmd: str
-    reason: NotRequired[str]
-
-
 class Reply(TypedDict, total=False):
+    """The keys that any reply may have."""
+
     error: str
     code: str
     fix: str
@@ -42,12 +56,16 @@ class Reply(TypedDict, total=False):
 
 
 class OfRun(Reply, total=False):
+    """A reply about one run."""
+
     run_id: str
     behavior_name: str | None
     behaviors: list[str]
 
 
 class RunState(OfRun, total=False):
+    """A reply that says where a run stands."""
+
     status: Status
     phase: Phase
     end_reason: EndReason | None
@@ -61,322 +79,127 @@ class RunState(OfRun, total=False):
 
 
 class Waited(RunState, total=False):
+    """The reply of a call that waited for a run."""
+
     timed_out: bool
     last_logs: list[str]
 
 
-class Launched(Waited, total=False):
-    pid: int | None
-    base_port: int | None
-    config_path: str
-    results_dir: str
-    trainer: str
-    seed: int
-    ready: bool
-    waiting_for_unity: bool
-    connected: bool
-    message: str
-    archived: str
-    slurm_job: str
-    resumed_from: dict[str, int]
-    overrides: dict[str, Any]
-    config_differences: dict[str, dict[str, Any]]
-    available_configs: list[str]
-
-
-class Stopped(RunState, total=False):
-    stopped: bool
-    return_code: int | None
-    model_saved: bool
-    final_step: int
-    models: list[str]
-
-
-class Cleaned(Reply, total=False):
-    killed: list[Process]
-    failed: list[Process]
-    would_kill: list[Process]
-    left_alone: list[Process]
-    total_found: int
-    total_killed: int
-
-
-class BehaviorStatus(TypedDict, total=False):
-    step: int
-    max_steps: int | None
-    reward: float | None
-    group_reward: float | None
-    elo: float | None
-    lessons: dict[str, int]
-    episodes: int
-    reward_std: float | None
-
-
-class RunStatus(RunState, total=False):
-    pid: int | None
-    config_path: str
-    results_dir: str
-    env_path: str | None
-    return_code: int | None
-    latest_reward: float | None
-    latest_step: int
-    reward_trend: list[Point]
-    checkpoints: list[CheckpointFile]
-    total_checkpoints: int
-    by_behavior: dict[str, BehaviorStatus]
-    caveats: list[str]
-    seed: int
-    attempts: int
-    parents: dict[str, dict[str, Any]]
-    campaign: str
-    slurm_job: str
-
-
-class Metrics(OfRun, total=False):
-    metrics: dict[str, list[Point]]
-    total_points: dict[str, int]
-    available_keys: list[str]
-    caveats: list[str]
-
-
-class Logs(OfRun, total=False):
-    status: Status
-    log_lines: list[str]
-    total_buffered: int
-
-
-class ListedRun(RunState, total=False):
-    pid: int | None
-    config_path: str
-    env_path: str | None
-
-
-class Runs(Reply, total=False):
-    runs: list[ListedRun]
-    total: int
-
-
-class Compared(Reply, total=False):
-    behavior_name: str | None
-    final_value: float | None
-    max_value: float | None
-    min_value: float | None
-    num_points: int
-    final_step: int
-    trend: list[Point]
-
-
-class Ranked(TypedDict, total=False):
-    rank: int
-    run_id: str
-    score: float
-    points: int
-
-
-class RankedGroup(TypedDict):
-    mean: float
-    interval: list[float] | None
-    run_ids: list[str]
-    probability_better: dict[str, float | None]
-
-
-class Comparison(Reply, total=False):
-    metric_key: str
-    comparison: dict[str, Compared]
-    ranking: list[Ranked]
-    ranked_over_steps: list[int]
-    groups: dict[str, RankedGroup]
-    settings_differences: dict[str, dict[str, Any]]
-    caveats: list[str]
-
-
-class Plot(Reply, total=False):
-    path: str
-    metric_keys: list[str]
-    behavior_names: dict[str, str | None]
-    available_keys: list[str]
+def newest(items: Sequence[T], count: int) -> list[T]:
+    """The last `count` items, or all of them for -1."""
+    return list(items if count < 0 else items[max(0, len(items) - count) :])
+
+
+def first(items: Sequence[T], count: int | None) -> list[T]:
+    """The first `count` items, or all of them for -1 or None."""
+    return list(items if count is None or count < 0 else items[:count])
+
+
+def points(series: Series | None, count: int, digits: int = 4) -> list[Point]:
+    if series is None:
+        return []
+    part = slice(0 if count < 0 else max(0, len(series) - count), None)
+    return [
+        {"step": step, "value": round(value, digits)}
+        for step, value in zip(series.steps[part], series.values[part], strict=True)
+    ]
+
+
+def current_reward(run: Run, behavior: str | None) -> float:
+    series = run.rewards(behavior)
+    return round(series.values[-1], 4) if series else 0.0
+
+
+def of_run(run: Run, behavior: str | None) -> OfRun:
+    reply: OfRun = {"run_id": run.id, "behavior_name": behavior}
+    if run.behaviors:
+        reply["behaviors"] = run.behaviors
+    return reply
+
+
+def state_without_health(run: Run, behavior: str | None) -> RunState:
+    state = run.state
+    reply: RunState = {
+        "status": state.status,
+        "phase": state.phase,
+        "end_reason": state.end_reason,
+        "current_step": run.step(behavior),
+        "max_steps": run.max_steps(behavior),
+        "steps_per_second": rounded(run.steps_per_second(behavior), 1),
+        "eta_seconds": run.seconds_left(behavior),
+    }
+    if state.detail:
+        reply["detail"] = state.detail
+    if state.inferred:
+        reply["inferred"] = True
+    return reply
+
+
+def run_state(run: Run, behavior: str | None, *, thorough: bool = False, only: str | None = None) -> RunState:
+    health, findings = check_health(run, thorough=thorough, only=only)
+    reply: RunState = {**of_run(run, behavior), **state_without_health(run, behavior), "health": health}
+    if findings:
+        reply["findings"] = findings
+    if any(finding.code == "stalled" for finding in findings):
+        reply["steps_per_second"], reply["eta_seconds"] = 0.0, None
+    return reply
+
+
+def ended_badly(run: Run, behavior: str | None) -> Waited:
+    """The reply for a run that failed or was stopped, with the cause in front."""
+    state = run_state(run, behavior)
+    reply: Waited = {**state}
+    del reply["run_id"]
+    if run.state.status == "stopped":
+        fix = how_to_go_on(run.has_checkpoint)
+        return {
+            "error": f"Run {run.id!r} was stopped. {run.state.detail}".strip(),
+            "code": "run_stopped",
+            "fix": fix,
+            **reply,
+        }
+    reply["last_logs"] = last_logs(run, _FAILURE_LINES)
+    for cause in errors(state.get("findings", [])) or state.get("findings", []):
+        return {"error": f"Run {run.id!r} failed. {cause.message}", "code": cause.code, "fix": cause.fix, **reply}
+    return {
+        "error": f"Run {run.id!r} failed. {run.state.detail}",
+        "code": "trainer_crashed",
+        "fix": "Run diagnose_run.",
+        **reply,
+    }
+
+
+def curve_caveats(run: Run, behavior: str | None) -> list[str]:
+    curves = run.curves(behavior)
+    replaced = [
+        f"A later launch began again at step {launch.first_step or 0:,}; "
+        f"its points replace {launch.replaced} earlier summaries."
+        for launch in curves.launches
+        if launch.replaced
+    ]
+    return [*curves.problems[:3], *replaced[-3:]]
+
+
+def interval(bounds: tuple[float, float] | None) -> list[float] | None:
+    return [round(bound, 4) for bound in bounds] if bounds else None
+
+
+def rounded(value: float | None, digits: int = 4) -> float | None:
+    return None if value is None else round(value, digits)
 
 
-class Evaluated(OfRun, total=False):
-    step: int
-    episodes: int
-    mean_reward: float
-    std_reward: float
-    interval: list[float] | None
-    mean_episode_length: float
-    mean_group_reward: float
-    group_interval: list[float] | None
-    opponent: str
-    lessons: dict[str, int]
-    seed: int
-    deterministic: bool
-
-
-class Exported(OfRun, total=False):
-    models: list[ModelFile]
-    total_models: int
-    checkpoints: list[CheckpointFile]
-    total_checkpoints: int
-    final_model: str | None
-    final_step: int | None
-    latest_model: str | None
-    best_model: str | None
-    best_step: int | None
-    best_score: float | None
-    init_path: str | None
-    evaluations: list[Evaluated]
-
-
-class Config(Reply, total=False):
-    config_path: str
-    config: dict[str, Any]
-    available_configs: list[str]
-
-
-class UpdatedConfig(Reply, total=False):
-    config_path: str
-    updated_config: dict[str, Any]
-    diff: str
-    written: bool
-    available_configs: list[str]
-
-
-class FirstMetrics(Waited, total=False):
-    ready: bool
-    first_step: int
-    first_reward: float | None
-
-
-class Completion(Waited, total=False):
-    completed: bool
-    succeeded: bool
-    return_code: int | None
-    final_reward: float | None
-    final_step: int
-    current_reward: float | None
-    reward_trend: list[Point]
-
-
-class Reached(Waited, total=False):
-    reached: bool
-    target_step: int
-    target_reward: float
-    current_reward: float | None
-    reward_trend: list[Point]
-
-
-class NewCheckpoints(RunState, total=False):
-    new_checkpoint: bool
-    new_files: list[ModelFile]
-    total_checkpoints: int
-    all_checkpoints: list[str]
-
-
-class Setup(Reply, total=False):
-    ok: bool
-    trainer: str | None
-    versions: dict[str, str | None]
-    skipped: list[str]
-    behaviors: list[dict[str, Any]]
-
-
-class Diagnosis(RunState, total=False):
-    judged_on: str
-    verdict: str
-    time_split: dict[str, Any] | None
-
-
-class Telemetry(OfRun, total=False):
-    players: list[dict[str, Any]]
-
-
-class Board(Reply, total=False):
-    running: bool
-    url: str | None
-
-
-class InspectedAgent(TypedDict, total=False):
-    asset: str
-    object_name: str
-    count: int
-    behavior_name: str
-    behavior_type: str
-    observations: list[dict[str, Any]]
-    actions: dict[str, Any]
-    decision_period: int | None
-    model: str | None
-    memory_size: int
-    verdict: str
-    reason: str
-    trained_by: dict[str, Any]
-
-
-class Agents(Reply, total=False):
-    agents: list[InspectedAgent]
-    total_agents: int
-    other_models: list[dict[str, Any]]
-    unreadable: list[str]
-
-
-class Deployed(OfRun, total=False):
-    destination: str
-    step: int
-    guid: str | None
-    archived: str | None
-    dry_run: bool
-
-
-class Pruned(Reply, total=False):
-    files: list[str]
-    total_files: int
-    bytes: int
-    dry_run: bool
-    parked: dict[str, dict[str, Any]]
-
-
-class Archive(Reply, total=False):
-    entries: list[dict[str, Any]]
-    total: int
-    restored: str
-    run_id: str
-    path: str
-    archived: str
-
-
-class CampaignRun(TypedDict, total=False):
-    run_id: str
-    status: Status
-    phase: Phase
-    end_reason: EndReason | None
-    score: float | None
-    step: int
-    after: list[str]
-    detail: str
-
-
-class Standing(TypedDict, total=False):
-    run_id: str
-    params: dict[str, Any]
-    score: float
-    interval: list[float] | None
-    seeds: int
-    confirmed: bool
-    config_path: str
-
-
-class CampaignState(Reply, total=False):
-    name: str
-    status: Status | None
-    detail: str
-    dry_run: bool
-    runs: list[CampaignRun]
-    total_runs: int
-    planned_runs: int
-    total_steps: int
-    space: dict[str, Any]
-    best: Standing
-    leaderboard: list[Standing]
-    caveats: list[str]
-    campaigns: list[dict[str, Any]]
-    timed_out: bool
-    available_configs: list[str]
+def checkpoint_files(run: Run, behaviors: Sequence[str]) -> list[CheckpointFile]:
+    found = export.written_checkpoints(run, behaviors)
+    return [{"file_path": str(one.model), "steps": one.step, "reward": rounded(one.reward)} for one in found]
+
+
+def model_files(run: Run, behaviors: Sequence[str]) -> list[ModelFile]:
+    found: list[ModelFile] = []
+    for path, name in export.model_files(run, behaviors).items():
+        with suppress(OSError):  # keep_checkpoints has just deleted it
+            found.append({"path": str(path), "behavior": name, "size_mb": f"{path.stat().st_size / 2**20:.2f}"})
+    return found
+
+
+def executor_keys(run: Run) -> Any:
+    return executor_for(run.attempt.settings).describe(run.store, run.attempt) if run.attempt else {}

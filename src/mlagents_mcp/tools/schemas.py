@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from mlagents_mcp.tools.catalog import Tool
+from mlagents_mcp.tools.tool import Tool
 
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:

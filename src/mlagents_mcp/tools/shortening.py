@@ -37,7 +37,7 @@ def _cuttable(holder: Any, path: tuple[str, ...], whole: Sequence[str]) -> Itera
 
 
 def fit(reply: dict[str, Any], whole: Sequence[str], size_arguments: Sequence[str], *, sized: bool) -> dict[str, Any]:
-    """A caller who has `sized` the reply gets what was asked for, up to the hard limit."""
+    """Shortens a reply's lists and texts. A caller who has `sized` it gets what was asked for, up to a hard limit."""
     limit = MAX_CHARS if sized else DEFAULT_CHARS
     promised = sum(len(as_text(reply[key])) for key in whole if key in reply and key != "comparison")
     if (size := len(as_text(reply)) - promised) < limit:

@@ -1,6 +1,6 @@
 """Asking Optuna what to try next and what to drop.
 
-The study is built afresh from our ledger each time, so there is one record to keep safe, and no lock on NFS.
+The study is built afresh from the campaign's record each time, so there is one record to keep safe, and no lock on NFS.
 """
 
 import itertools
@@ -27,7 +27,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 @dataclass(frozen=True)
 class TrialResult:
-    """Values are signed so that more is better."""
+    """What a trial has scored so far, with the sign chosen so that more is better."""
 
     params: dict[str, Any]
     state: TrialState
@@ -49,6 +49,8 @@ def _distribution(key: str, one: Dimension, config: dict[Any, Any]) -> BaseDistr
 
 
 class Search:
+    """Asks Optuna for the next values to try, and whether a trial is worth finishing."""
+
     def __init__(self, space: Space, config: dict[Any, Any], sampler: str, seed: int) -> None:
         self._space, self._sampler, self._seed = space, sampler, seed
         self._distributions = {key: _distribution(key, one, config) for key, one in space.items()}
@@ -91,7 +93,7 @@ class Search:
         return float(min(max(float(f"{value:.3g}"), one.low), one.high)) if isinstance(value, float) else value
 
     def is_hopeless(self, trial: TrialResult, history: Sequence[TrialResult]) -> bool:
-        """Behind the median of the trials that finished, at the same step."""
+        """Whether a trial is behind the median of the finished trials at the same step."""
         pruner = optuna.pruners.MedianPruner(
             n_startup_trials=_FINISHED_BEFORE_DROPPING, n_warmup_steps=_FIRST_JUDGED_RUNG
         )

@@ -11,9 +11,7 @@ from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.processes import Marker
 from mlagents_mcp.project import Project
-from mlagents_mcp.records import load
-from mlagents_mcp.runs.processes import ProcessTable, players_among, remembered, same_folder
-from mlagents_mcp.runs.store.records import Heartbeat
+from mlagents_mcp.runs.processes import ProcessTable, players_among, recorded_processes, same_folder
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import PLAYER_FLAG, trainer_arguments
 from mlagents_mcp.trainer.run_script import is_abandoned
@@ -22,20 +20,22 @@ Kind = Literal["mlagents-learn", "unity-build"]
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundProcess:
+    """A trainer or a player that is running on this machine."""
+
     process: psutil.Process
     kind: Kind
     command: str
     reason: str = ""
 
 
-def _describe(process: psutil.Process, reason: str = "") -> Found:
+def _describe(process: psutil.Process, reason: str = "") -> FoundProcess:
     kind: Kind = "unity-build" if players_among([process]) else "mlagents-learn"
-    return Found(process, kind, " ".join(processes.command_line(process))[:200], reason)
+    return FoundProcess(process, kind, " ".join(processes.command_line(process))[:200], reason)
 
 
 def _is_leftover(project: Project, mark: Marker, process_table: ProcessTable) -> bool | None:
-    """None when the process is not this project's."""
+    """Returns None when the process does not belong to this project."""
     if mark.role == "errand":
         return is_abandoned(mark) if same_folder(mark.folder, project.results) else None
     folder = Path(mark.folder)
@@ -50,8 +50,8 @@ def _is_leftover(project: Project, mark: Marker, process_table: ProcessTable) ->
         return False
 
 
-def survey(project: Project) -> tuple[list[Found], list[Found]]:
-    """The leftovers; and the trainers and players that are neither leftovers nor part of a live run of ours."""
+def find_leftovers(project: Project) -> tuple[list[FoundProcess], list[FoundProcess]]:
+    """Returns what ended runs left running, and the trainers and players that belong to no run of ours."""
     process_table = ProcessTable()
     verdicts = {mark: _is_leftover(project, mark, process_table) for mark in {mark for _, mark in process_table.marked}}
     leftovers = {process for process, mark in process_table.marked if verdicts[mark]}
@@ -65,8 +65,8 @@ def survey(project: Project) -> tuple[list[Found], list[Found]]:
     for run_id in project.run_ids() if strangers else []:
         with suppress(Failure):
             run = Run(project, project.results / run_id, process_table)
-            if run.attempt and run.attempt_files and same_folder(run.attempt.folder, run.files.path):
-                family = remembered(load(Heartbeat, run.attempt_files.pulse))
+            if run.attempt and same_folder(run.attempt.folder, run.files.path):
+                family = recorded_processes(run.store.heartbeat(run.attempt))
                 (ours if run.state.live else leftovers).update(family)
     reason = "It was not started by a run of this project. If it is yours, stop it where you started it."
     left_alone = [_describe(process, reason) for process in strangers if process not in ours | leftovers]

@@ -1,4 +1,4 @@
-"""Findings about what launches by hand have left in a run's folder. Ours begin in an empty one, and are checked."""
+"""Findings about what earlier launches left in a run's folder."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,13 +12,14 @@ _SAME_LAUNCH_SECONDS = 60  # the behaviors of one launch open their event files 
 
 
 def check_earlier_launches(run: Run) -> Iterator[Finding]:
+    """Runs that we launch start in an empty folder, so only runs started by hand can hold stale files."""
     if not (run.attempt and run.record and not run.record.attempts[0].resumed):
         yield from _stale_files(run)
         yield from _changed_trainer(run)
 
 
 def _is_abandoned(run: Run, behavior: str) -> bool:
-    """No scalars, and nothing written since the first launch of the behavior that is trained now."""
+    """Whether a behavior has no curves, and was last started before the behavior that is trained now."""
     curves, current = run.curves(behavior), run.curves(run.behavior(None)).launches
     started = max((launch.started for launch in curves.launches), default=0)
     return bool(current) and not curves.scalars and started < current[0].started - _SAME_LAUNCH_SECONDS

@@ -1,31 +1,38 @@
-"""Gathering a run's facts and putting them before the rules."""
+"""Gathering a run's facts, and running the checks on them."""
 
-import os
 import time
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from mlagents_mcp.checks.console import check_console
-from mlagents_mcp.checks.episodes import check_episodes, check_metric_exists
+from mlagents_mcp.checks.episodes import check_awaited_metric, check_episodes
 from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
-from mlagents_mcp.checks.learning import check_learning
+from mlagents_mcp.checks.learning import check_curves
 from mlagents_mcp.checks.pace import check_pace
-from mlagents_mcp.checks.player_logs import check_player_logs
+from mlagents_mcp.checks.player_logs import check_script_exceptions
 from mlagents_mcp.checks.resources import check_running_out
 from mlagents_mcp.findings import Finding, Health, errors, health_of, worst_first
 from mlagents_mcp.host import machine
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.host.text import last_lines
-from mlagents_mcp.records import load
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
 from mlagents_mcp.runs.store.records import Heartbeat
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
 
-_GLANCE_BYTES = 128 * 1024  # of each Player log, for a status call
-_THOROUGH_BYTES = 32 * 2**20  # of all of them together, for a diagnosis
-_GLANCED_LOGS = 4
+T = TypeVar("T")
+
+# Every check of a run. Each takes the run's facts and returns findings.
+CHECKS: list[Callable[[RunFacts], Iterable[Finding]]] = [
+    check_console,
+    check_pace,
+    check_episodes,
+    check_curves,
+    check_script_exceptions,
+    check_awaited_metric,
+    check_running_out,
+]
 
 
 def behavior_facts(run: Run, name: str) -> BehaviorFacts:
@@ -44,26 +51,27 @@ def _liveness(run: Run) -> LiveFacts | None:
         return LiveFacts(time.time(), launches[-1].started, supervised=False) if by_hand else None
     if attempt.started_at is None:
         return None
-    pulse = load(Heartbeat, own.pulse) or Heartbeat(at=attempt.started_at)
+    heartbeat = run.store.heartbeat(attempt) or Heartbeat(at=attempt.started_at)
     supervised = attempt.supervisor is None or not attempt.supervisor.is_local or run.process_table.supervised(attempt)
     return LiveFacts(
-        # The pulse stops while the machine sleeps, and the first one after it tells of the sleep.
-        now=pulse.at if supervised else time.time(),
+        # No heartbeat is written while the machine sleeps, and the first one afterwards records the sleep.
+        now=heartbeat.at if supervised else time.time(),
         started_at=attempt.started_at,
         connected_at=attempt.connected_at,
-        sleeps=pulse.sleeps,
+        sleeps=heartbeat.sleeps,
         editor=attempt.settings.game.env_path is None,
         supervised=supervised,
-        workers_lost=pulse.workers_lost,
-        players_busy_at=pulse.players_busy_at,
+        workers_lost=heartbeat.workers_lost,
+        players_busy_at=heartbeat.players_busy_at,
         patience=60 * run.project.stall_minutes,
-        memory_free_share=pulse.memory_free_share,
-        disk_free=pulse.disk_free,
+        editor_open=machine.unity_editor_runs,
+        memory_free_share=heartbeat.memory_free_share,
+        disk_free=heartbeat.disk_free,
     )
 
 
 def _player_logs(run: Run) -> list[Path]:
-    """A resume with fewer players, or in the Editor, leaves older logs behind."""
+    """The Player logs of the latest launch. A resume with fewer players, or in the Editor, leaves older ones."""
     since = modified(run.attempt_files.config) if run.attempt_files and run.attempt and run.attempt.resumed else 0.0
     return [path for path in run.files.player_logs() if modified(path) >= since]
 
@@ -72,55 +80,42 @@ def _newest_lines(logs: list[Path]) -> list[str]:
     return [line for line in last_lines(max(logs, key=modified), 4096)[0] if line] if logs else []
 
 
-@lru_cache(maxsize=32)
-def _in_player_logs(logs: tuple[tuple[Path, int, int], ...], max_bytes: int) -> tuple[Finding, ...]:
-    whole = all(size <= max_bytes for _, size, _ in logs)
-    return tuple(check_player_logs((last_lines(path, max_bytes)[0] for path, *_ in logs), whole))
-
-
-def _script_findings(paths: list[Path], thorough: bool) -> tuple[Finding, ...]:
-    paths = paths if thorough else paths[:_GLANCED_LOGS]
-    try:
-        logs = tuple((path, (stat := os.stat(path)).st_size, stat.st_mtime_ns) for path in paths)
-    except OSError:
-        return ()
-    return _in_player_logs(logs, _THOROUGH_BYTES // max(len(paths), 1) if thorough else _GLANCE_BYTES)
-
-
-def examine(run: Run, *, thorough: bool = False, only: str | None = None) -> tuple[Health, list[Finding]]:
-    state, console = run.state, run.console
-    logs = _player_logs(run)
-    troubled = state.status == "failed" or console.restarts
-    undone = run.attempt is not run.effective_attempt
-    facts = RunFacts(
+def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
+    state, console, logs = run.state, run.console, _player_logs(run)
+    failed, goal = state.status == "failed", run.attempt.settings.stop_when if run.attempt else None
+    return RunFacts(
         console=console,
         behaviors=[behavior_facts(run, name) for name in ([only] if only else run.behaviors)],
         liveness=_liveness(run),
-        failed=state.status == "failed" and run.attempt is not None and not errors(state.findings),
+        failed=failed and run.attempt is not None and not errors(state.findings),
         editor=run.attempt is not None and run.env_path is None,
-        has_checkpoint=(state.status == "failed" or console.thread_died) and run.has_checkpoint,
+        has_checkpoint=(failed or console.thread_died) and run.has_checkpoint,
         return_code=state.return_code,
-        player_tail=_newest_lines(logs) if troubled else (),
+        player_tail=_newest_lines(logs) if failed or console.restarts else (),
+        player_logs=logs,
+        thorough=thorough,
+        resume_undone=run.attempt is not run.effective_attempt,
+        awaited_metric=goal.metric if goal and not only else None,
+        failure_by_hand=state.detail if failed and state.inferred else None,
     )
-    found = [*state.findings, *check_console(facts), *_pace(facts), *check_episodes(facts)]
-    found += [finding for behavior in facts.behaviors if not undone for finding in check_learning(behavior)]
-    found += [*_script_findings(logs, thorough), *check_earlier_launches(run)]
-    if run.attempt and (goal := run.attempt.settings.stop_when) and goal.metric and not only:
-        found += check_metric_exists(goal.metric, facts.behaviors)
-    if facts.liveness:
-        found += check_running_out(facts.liveness)
-    if state.inferred and state.status == "failed":
-        fix = "Launch it through force_training or resume_training, which keep the console and name the cause."
-        found.append(Finding("trainer_crashed", "warning", "The trainer ended badly.", state.detail, fix))
-    # What the supervisor saw at the end stands for the same finding made again from the files.
-    stored = {finding.code for finding in state.findings}
-    found = worst_first(finding for finding in found if finding in state.findings or finding.code not in stored)
-    judged = found or any(behavior.curves.scalars for behavior in facts.behaviors) or console.summaries
-    return (health_of(found) if judged or state.status == "completed" else "unknown"), found
 
 
-def _pace(facts: RunFacts) -> list[Finding]:
-    found = list(check_pace(facts))
-    if found and facts.liveness and machine.unity_editor_runs():  # looked for only when it would be mentioned
-        return list(check_pace(replace(facts, liveness=replace(facts.liveness, editor_open=True))))
-    return found
+def _findings_of(check: Callable[[T], Iterable[Finding]], subject: T) -> list[Finding]:
+    """A fault in one check must not hide what the others find, and must not pass for good health."""
+    try:
+        return list(check(subject))
+    except Exception as fault:
+        message = f"Our own {check.__name__} failed, so a problem that it looks for would be missed."
+        fix = "The run is not affected, and the other checks still work. Please report this."
+        return [Finding("internal_error", "warning", message, repr(fault)[:300], fix)]
+
+
+def check_health(run: Run, *, thorough: bool = False, only: str | None = None) -> tuple[Health, list[Finding]]:
+    """Runs every check, on all behaviors or `only` one. Returns the health, and the findings with the worst first."""
+    facts, stored = _facts(run, thorough, only), run.state.findings
+    found = [finding for check in CHECKS for finding in _findings_of(check, facts)]
+    found += _findings_of(check_earlier_launches, run)
+    # What the supervisor saw at the end replaces the same finding made again from the files.
+    found = worst_first([*stored, *(one for one in found if all(one.code != old.code for old in stored))])
+    judged = found or any(behavior.curves.scalars for behavior in facts.behaviors) or facts.console.summaries
+    return (health_of(found) if judged or run.state.status == "completed" else "unknown"), found

@@ -1,4 +1,4 @@
-"""A launch with every choice made and nothing yet changed."""
+"""Deciding every setting of a launch, before anything is changed."""
 
 import secrets
 import time
@@ -10,11 +10,10 @@ from typing import Any
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host import processes
-from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.launch.request import Launch, SlurmOptions
-from mlagents_mcp.runs.store.records import Attempt, AttemptFiles, Settings
-from mlagents_mcp.trainer.arguments import EDITOR_PORT, GameSettings, launch_config
+from mlagents_mcp.runs.launch.request import LaunchRequest
+from mlagents_mcp.runs.store.records import Attempt, Settings
+from mlagents_mcp.trainer.arguments import EDITOR_PORT, GameSettings
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.config.edit import edit
@@ -25,11 +24,13 @@ _SEEDS = 1_000_000
 
 
 @dataclass
-class Plan:
+class LaunchPlan:
+    """A launch with every choice made and nothing changed yet."""
+
     folder: Path
     settings: Settings
     source: Document  # the user's file
-    config: Document  # with the overrides, and as far as can be on the same lines
+    config: Document  # that file with the overrides, on the same lines where that is possible
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -38,25 +39,14 @@ def with_overrides(source: Document, overrides: dict[str, Any]) -> Document:
         return source
     try:
         return edit(source, overrides)
-    except Failure:  # the file's layout only serves line numbers here
+    except Failure:  # the layout cannot be kept, which only costs exact line numbers in findings
         return document.parse(values.dump(values.merge(source.data, overrides)), source.path)
 
 
-def game_settings(config: dict[Any, Any]) -> dict[str, Any]:
-    """Those fields of a Game that the config gives."""
-    given = section(config, "env_settings") | section(config, "engine_settings")
-    given["torch_device"] = section(config, "torch_settings").get("device")
-    if given.get("env_args") is not None:
-        given["env_args"] = tuple(map(str, given["env_args"]))
-    return {name: value for name, value in given.items() if name in GameSettings.__annotations__ and value is not None}
-
-
-def game_in(config: dict[Any, Any]) -> GameSettings:
-    return GameSettings(**game_settings(config))
-
-
-def resolve(project: Project, request: Launch, config: Document, game: GameSettings, last: Settings | None) -> Settings:
-    """`game` and `last` hold what applies where the request is silent."""
+def resolve(
+    project: Project, request: LaunchRequest, config: Document, game: GameSettings, last: Settings | None
+) -> Settings:
+    """Fills in the settings. Where the request is silent, `game` and the `last` launch's settings apply."""
     names = ("env_path", "num_envs", "num_areas", "no_graphics", "time_scale", "env_args", "torch_device")
     game = replace(game, **{name: request.given(name, getattr(game, name)) for name in names})
     game = replace(game, env_path=game.env_path or None, env_args=tuple(game.env_args))
@@ -64,8 +54,6 @@ def resolve(project: Project, request: Launch, config: Document, game: GameSetti
         game = replace(game, seed=secrets.randbelow(_SEEDS))
     if game.env_path is None and "num_envs" not in request.model_fields_set:
         game = replace(game, num_envs=1)
-    slurm = request.given("slurm", last and last.slurm)
-    executor = request.given("executor", "slurm" if slurm else "local")
     preferred = last.base_port if last else section(config.data, "env_settings").get("base_port")
     port = request.given("base_port", None if preferred == EDITOR_PORT else preferred)
     return Settings(
@@ -78,7 +66,8 @@ def resolve(project: Project, request: Launch, config: Document, game: GameSetti
         stop_when=request.given("stop_when", last and last.stop_when),
         max_resumes=request.given("max_resumes", last.max_resumes if last else 0),
         ignore=request.given("ignore", last.ignore if last else []),
-        slurm=(slurm or SlurmOptions()) if executor == "slurm" else None,
+        executor=request.given("executor", last.executor if last and not request.slurm else ""),
+        slurm=request.given("slurm", last and last.slurm),
     )
 
 
@@ -93,9 +82,3 @@ def new_attempt(folder: Path, number: int, settings: Settings, *, resumed: bool)
         loads_weights=resumed,
         launcher=processes.own_id(),
     )
-
-
-def write_configs(own: AttemptFiles, config: dict[Any, Any], game: GameSettings, source_text: str) -> None:
-    own.path.mkdir(parents=True, exist_ok=True)
-    write_atomically(own.source_config, source_text.encode())
-    write_atomically(own.config, values.dump(launch_config(config, game)).encode())

@@ -1,4 +1,4 @@
-"""The checks before a launch. They change nothing, and once the trainer has been examined they are quick."""
+"""The checks before a launch. They change nothing, and are quick once the trainer has been examined."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -11,7 +11,7 @@ from mlagents_mcp.checks.environment import check_environment, check_package, ch
 from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, spaces_of
 from mlagents_mcp.checks.resources import check_machine
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding, errors
+from mlagents_mcp.findings import Finding, UnknownOption, errors
 from mlagents_mcp.host import machine, ports
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.progress import Progress
@@ -21,12 +21,15 @@ from mlagents_mcp.trainer.arguments import GameSettings, launch_config
 from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 from mlagents_mcp.trainer.locate import Trainer
+from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.package import find_package
-from mlagents_mcp.unity.project import Agent, find_unity_root, scan
+from mlagents_mcp.unity.project import find_unity_root, scan
 
 
 @dataclass
 class Preflight:
+    """Collects findings about the trainer, the config, the build and the Unity project."""
+
     project: Project
     game: GameSettings
     progress: Progress
@@ -39,7 +42,7 @@ class Preflight:
 
     @property
     def has_display(self) -> bool:
-        """A wrapper such as xvfb-run may bring its own."""
+        """Whether the game will have a display. A wrapper such as xvfb-run may bring its own."""
         return self.usable_trainer is None or (self.on_this_machine and machine.has_display())
 
     def trainer(self, trainer: Trainer, config: Document | None) -> None:
@@ -59,7 +62,7 @@ class Preflight:
         self.findings += check_threads_on_gpu(answer, self.game.torch_device, threaded)
 
     def config(self, config: Document, *, ask_trainer: bool = False) -> None:
-        """The trainer's parser takes seconds, so a launch asks it only before refusing: forks add options."""
+        """The trainer's own parser is slow, so a launch asks it only before refusing: a fork may have more options."""
         found = check_config(config, has_build=True)  # `build` says so when there is none
         if self.usable_trainer and (ask_trainer or errors(found)):
             rejected = probe.parser_error(
@@ -69,7 +72,7 @@ class Preflight:
                 fix = "Correct the option that the evidence names."
                 found.append(Finding("config_invalid", "error", "The trainer rejects the config.", rejected[:500], fix))
             elif not rejected:
-                found = [finding for finding in found if not _is_about_a_name(finding)]
+                found = [one for one in found if not isinstance(one, UnknownOption) or one.severity != "error"]
         elif ask_trainer:
             self.skipped.append("The config by the trainer's own parser; our own checks did run.")
         self.findings += found
@@ -106,11 +109,8 @@ class Preflight:
             self.findings += check_cameras(cameras, self.game, self.has_display)
 
 
-def _is_about_a_name(finding: Finding) -> bool:
-    return finding.severity == "error" and "not an option" in finding.message
-
-
 def choosing_ports() -> AbstractContextManager[None]:
+    """The lock that keeps two launches on this machine from choosing the same ports."""
     return locked(machine_locks(), "a choice of ports")
 
 

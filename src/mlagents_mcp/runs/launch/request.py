@@ -1,46 +1,26 @@
 """What a caller may ask of a launch. Tools, commands and campaign jobs all use these."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-Executor = Literal["local", "slurm"]
-Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
-OneLine = Annotated[str, Field(pattern=r"^[^\x00\r\n]*$")]
-CheckpointChoice = Literal["final", "latest", "best"] | int
+from mlagents_mcp.arguments import Arguments, Text
+from mlagents_mcp.runs.executors import ExecutorName
+from mlagents_mcp.runs.options import CheckpointChoice, SlurmOptions, StopWhen
 
 MAX_ENVS = 1024
 
 
-class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
-
-
-class StopWhen(Arguments):
-    metric: str | None = Field(default=None, description="Default: the score (ELO, else group reward, else reward).")
-    at_least: float | None = Field(default=None, description="Stop when the mean of the last 5 summaries reaches this.")
-    plateau_steps: int | None = Field(default=None, gt=0, description="Stop after this many steps with no improvement.")
-    broken: bool = Field(default=False, description="Stop when health stays broken or reward stays pinned.")
-
-
 class InitFrom(Arguments):
+    """The checkpoint of another run that a new run starts from."""
+
     run_id: str = Field(description="The run, or archive id, that holds the weights.")
     behavior_name: str | None = Field(default=None, description="Its behavior; the name may differ from the new one.")
     checkpoint: CheckpointChoice | None = Field(default=None, description="final, latest, best or a step.")
 
 
-class SlurmOptions(Arguments):
-    partition: OneLine | None = Field(default=None, description="Partition.")
-    account: OneLine | None = Field(default=None, description="Account.")
-    cpus: int | None = Field(default=None, gt=0, description="Default: num_envs + 1.")
-    memory: OneLine | None = Field(default=None, description="Such as 16G.")
-    gpus: OneLine | None = Field(default=None, description="Such as 1 or a100:1.")
-    time: OneLine | None = Field(default=None, description="Minutes, or [D-]HH:MM:SS.")
-    setup: list[Text] = Field(default=[], description="Shell lines run first, such as module load.")
-
-
-class Launch(Arguments):
-    """An argument that is left out is as the config says, or on resume as last time; the defaults apply last."""
+class LaunchRequest(Arguments):
+    """What a new run and a resume both take. An omitted argument is as the config says, or as it was last time."""
 
     env_path: Text | None = Field(
         default=None, description="The built game, relative to the project root. Omit for the Editor."
@@ -64,22 +44,27 @@ class Launch(Arguments):
     num_areas: int | None = Field(default=None, ge=1, description="Training areas, for a TrainingAreaReplicator.")
     note: str | None = Field(default=None, max_length=2000, description="Why this run exists; kept with it.")
     ignore: list[str] | None = Field(default=None, description="Finding codes to launch despite.")
-    executor: Executor | None = Field(default=None, description="Where to run; local by default.")
+    executor: ExecutorName | None = Field(default=None, description="Where to run; local by default.")
     slurm: SlurmOptions | None = Field(default=None, description="Resources of the Slurm job.")
 
     def given(self, name: str, otherwise: Any) -> Any:
+        """Returns an argument if the caller passed it. A default does not count as passed."""
         value = getattr(self, name)
         return value if name in self.model_fields_set and value is not None else otherwise
 
 
-class ForceRequest(Launch):
+class ForceRequest(LaunchRequest):
+    """A request to start a new run."""
+
     config_path: str = Field(description="Trainer YAML: absolute, or under the config folder or project root.")
     run_id: str = Field(description="Name of the run's folder.")
     seed: int = Field(default=-1, ge=-1, lt=2**31 - MAX_ENVS, description="-1 picks one at random and records it.")
     init_from: str | InitFrom | None = Field(default=None, description="Warm start: a run id, a .pt path or an object.")
 
 
-class ResumeRequest(Launch):
+class ResumeRequest(LaunchRequest):
+    """A request to continue a run from its last checkpoint."""
+
     run_id: str = Field(description="The run to continue.")
     config_path: str | None = Field(default=None, description="Default: the config that the run last trained with.")
     env_path: Text | None = Field(default=None, description="Default: the build of last time. Empty for the Editor.")

@@ -10,21 +10,15 @@ from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import modified
+from mlagents_mcp.runs.game import game_in, game_settings
 from mlagents_mcp.runs.launch import resume_backup
-from mlagents_mcp.runs.launch.plan import (
-    Plan,
-    game_in,
-    game_settings,
-    new_attempt,
-    resolve,
-    with_overrides,
-    write_configs,
-)
+from mlagents_mcp.runs.launch.plan import LaunchPlan, new_attempt, resolve, with_overrides
 from mlagents_mcp.runs.launch.request import ResumeRequest
 from mlagents_mcp.runs.launch.warm_start import with_init_paths
 from mlagents_mcp.runs.store.records import Attempt, RunRecord, Settings
-from mlagents_mcp.runs.view.outcome import stored_config
+from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.arguments import launch_config
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, covers
 from mlagents_mcp.trainer.results import read_status
@@ -34,7 +28,9 @@ Points = dict[str, tuple[Path, int]]  # for each behavior, the weights to go on 
 
 
 @dataclass
-class ResumePlan(Plan):
+class ResumePlan(LaunchPlan):
+    """A resume with every choice made, and the checkpoint that each behavior goes on from."""
+
     points: Points = field(default_factory=dict)
     unused_config: Path | None = None  # the user's file, when it has changed and is not the one in use
     differences: dict[str, tuple[Any, Any]] | None = None
@@ -44,7 +40,7 @@ def resume_points(run: Run) -> Points:
     # Folders of behaviors that only an earlier run with this id had are no part of it.
     current = {*behavior_names(run.config), *read_status(run.files)}
     names = [name for name in run.behaviors if name in current or run.curves(name).scalars] or run.behaviors
-    points = {name: point for name in names if (point := resume_backup.resume_point(run.files, run.checkpoints(name)))}
+    points = {name: point for name in names if (point := run.checkpoints(name).resume_point)}
     if not points:
         raise Failure(
             "no_checkpoint",
@@ -70,7 +66,7 @@ def _config_file(run: Run, request: ResumeRequest) -> Path:
 
 
 def _untouched(overrides: dict[str, Any], then: Any, now: Any) -> dict[str, Any]:
-    """Last time's overrides, less those for values that the user has since edited in the file."""
+    """Returns last time's overrides, without those for values that the user has since edited in the file."""
     kept = {}
     for key, value in overrides.items():
         old, new = (data.get(key) if isinstance(data, dict) else None for data in (then, now))
@@ -164,7 +160,7 @@ def _findings(run: Run, config: dict[Any, Any], points: Points) -> list[Finding]
 def stage(
     run: Run, record: RunRecord, settings: Settings, config: dict[Any, Any], source: str, points: Points
 ) -> Attempt:
-    """Readies the run's folder for one more attempt. The caller adds it to the record."""
+    """Prepares the run's folder for one more attempt. The caller adds that attempt to the record."""
     number = len(record.attempts) + 1
     own = run.files.attempt(number)
     if own.path.exists():  # of a launch that was killed before it was recorded, or of a record that was deleted
@@ -173,12 +169,14 @@ def stage(
         else:
             own.path.rename(own.path.with_name(f"{own.path.name}-{modified(own.console):.0f}"))
     resume_backup.prepare(run, number, points, config)
-    write_configs(own, with_init_paths(config, {}), settings.game, source)
-    return new_attempt(run.files.path, number, settings, resumed=True)
+    run.store.write_configs(number, values.dump(launch_config(with_init_paths(config, {}), settings.game)), source)
+    attempt = new_attempt(run.files.path, number, settings, resumed=True)
+    attempt.from_steps = {behavior: step for behavior, (_, step) in points.items()}
+    return attempt
 
 
 def automatic(run: Run, minutes_used: float) -> Attempt:
-    """The same launch once more, from its last checkpoint."""
+    """Prepares the supervisor's own resume, which repeats the launch from its last checkpoint."""
     assert run.record and run.attempt and run.attempt_files
     earlier, own = run.attempt, run.attempt_files
     config, source = stored_config(own.config), own.source_config.read_bytes().decode()

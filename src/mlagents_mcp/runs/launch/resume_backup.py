@@ -16,27 +16,14 @@ from mlagents_mcp.host.files import (
 )
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, LESSON_PREFIX, Curves
-from mlagents_mcp.runs.store.checkpoints import Checkpoints
-from mlagents_mcp.runs.store.records import Attempt, RunFiles
+from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.store.records import Attempt
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import curricula
 from mlagents_mcp.trainer.console import Console
 from mlagents_mcp.trainer.results import read_json, read_status
-from mlagents_mcp.trainer.weights import read_weights
 
 _LISTING = "listing.json"
-
-
-def resume_point(files: RunFiles, checkpoints: Checkpoints) -> tuple[Path, int] | None:
-    """The newest whole, trained weights. checkpoint.pt is usually those, but a kill or a bad resume can spoil it."""
-    own = files.resume_weights(checkpoints.behavior)
-    trained = ((one.weights, one.step) for one in reversed(checkpoints.listed) if one.weights and one.step)
-    numbered = next((point for point in trained if read_weights(point[0])), None)
-    weights = read_weights(own)
-    stale = any(path.stem.endswith(f"-{weights and weights.step}") for path in checkpoints.stale)
-    if weights and weights.step and not stale and weights.step >= (numbered[1] if numbered else 0):
-        return own, weights.step
-    return numbered
 
 
 def _renumber_pruned_final(run: Run, behavior: str, step: int) -> None:
@@ -60,13 +47,13 @@ def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: 
                 copy_atomically(target, own.set_aside / behavior / target.name)
             copy_atomically(weights, target)
         at_risk += [target, files.final_model(behavior), *files.numbered(behavior).get(step, {}).values()]
-    staging = temporary_sibling(own.kept)
+    staging = temporary_sibling(own.backup)
     staging.mkdir(parents=True)
     for path in filter(Path.exists, at_risk):
         copy_atomically(path, staging / path.relative_to(files.path))
     listing = [path.relative_to(files.path).as_posix() for path in files.trainer_files()]
     write_atomically(staging / _LISTING, json.dumps(listing).encode())
-    retry_while_locked(lambda: staging.rename(own.kept))
+    retry_while_locked(lambda: staging.rename(own.backup))
     files.logs.mkdir(exist_ok=True)
     write_atomically(files.status_file, json.dumps(_status(run, points, config), indent=4).encode())
 
@@ -114,7 +101,7 @@ def has_loaded(console: Console) -> bool:
 
 
 def release(files: RunFiles, attempt: Attempt) -> None:
-    kept = files.attempt(attempt.number).kept
+    kept = files.attempt(attempt.number).backup
     if kept.exists():
         # Renamed first: half of what was kept must never be taken for the whole.
         doomed = temporary_sibling(kept)
@@ -125,22 +112,22 @@ def release(files: RunFiles, attempt: Attempt) -> None:
 def settle(files: RunFiles, attempt: Attempt, console: Console) -> bool:
     """After a resume has ended: puts everything back unless it loaded its weights, and says whether it did so."""
     own = files.attempt(attempt.number)
-    if not own.kept.exists():
+    if not own.backup.exists():
         return False
     undo = "shape_mismatch" not in attempt.settings.ignore or not console.summaries
     undo &= not has_loaded(console)
     if undo:
-        listing = set(json.loads((own.kept / _LISTING).read_bytes()))
+        listing = set(json.loads((own.backup / _LISTING).read_bytes()))
         for path in files.trainer_files():
             name = path.relative_to(files.path)
-            overwritten = (own.kept / name).exists() and modified(path) != modified(own.kept / name)
+            overwritten = (own.backup / name).exists() and modified(path) != modified(own.backup / name)
             if overwritten or name.as_posix() not in listing:
                 copy_atomically(path, own.set_aside / _out_of_tensorboards_sight(name))
                 if not overwritten:
                     os.unlink(path)
-        for path in files_under(own.kept):
+        for path in files_under(own.backup):
             if path.name != _LISTING:
-                copy_atomically(path, files.path / path.relative_to(own.kept))
+                copy_atomically(path, files.path / path.relative_to(own.backup))
     release(files, attempt)
     return undo
 

@@ -1,4 +1,4 @@
-"""Every check there is, without launching: the launch's own, the trainer's parser, and a look at the running build."""
+"""The checks of check_setup: those of a launch, the trainer's own parser, and a look at the running build."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,8 +12,8 @@ from mlagents_mcp.findings import Finding, errors
 from mlagents_mcp.host import ports
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
+from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import warm_start
-from mlagents_mcp.runs.launch.plan import game_in
 from mlagents_mcp.runs.launch.preflight import Preflight, check_ports, choosing_ports
 from mlagents_mcp.trainer import probe
 from mlagents_mcp.trainer.arguments import EDITOR_PORT, FIRST_BUILD_PORT, GameSettings
@@ -58,7 +58,7 @@ def check_everything(
 def probe_build(checks: Preflight, config: Document | None) -> list[dict[str, Any]] | None:
     """Starts the build for a moment, and gives its real behaviors."""
     trainer, game = checks.usable_trainer, checks.game
-    unrunnable = any(one.code.startswith("build_") for one in errors(checks.findings))
+    unrunnable = any(one.code in ("build_missing", "build_unrunnable") for one in errors(checks.findings))
     if trainer is None or game.env_path is None or unrunnable:
         checks.skipped.append("The probe: it needs a build that can run, and the trainer's Python.")
         return None
@@ -72,12 +72,12 @@ def probe_build(checks: Preflight, config: Document | None) -> list[dict[str, An
     if answer["error"] and not wrong_api:
         checks.findings.append(_failure(answer))
     if behaviors:
-        _hold_against(checks, config, behaviors)
+        _compare_with_build(checks, config, behaviors)
     return behaviors
 
 
-def _hold_against(checks: Preflight, config: Document | None, behaviors: list[dict[str, Any]]) -> None:
-    """What the build itself says replaces the guesses from saved assets."""
+def _compare_with_build(checks: Preflight, config: Document | None, behaviors: list[dict[str, Any]]) -> None:
+    """Replaces the guesses from saved assets with what the build itself has reported."""
     checks.findings = [finding for finding in checks.findings if finding.code not in _SETTLED_BY_A_PROBE]
     spaces = {one["name"]: _spaces(one) for one in behaviors}
     # A grid sensor has three dimensions too, but needs no graphics.

@@ -10,7 +10,6 @@ from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.project import Project, is_folder_name
 from mlagents_mcp.runs.launch.request import InitFrom
-from mlagents_mcp.runs.launch.resume_backup import resume_point
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.records import Parent
 from mlagents_mcp.runs.view.run import Run
@@ -23,6 +22,8 @@ EVERY_BEHAVIOR = "default_settings"  # stands for behaviors that the config does
 
 @dataclass(frozen=True)
 class Source:
+    """A file of weights that a behavior starts from."""
+
     path: Path
     weights: Weights
     parent: Parent
@@ -56,13 +57,13 @@ def _advice(project: Project, path: Path) -> str:
 
 
 def _archive_id(project: Project, name: str) -> str:
-    """The name itself, unless it is that of a run whose weights were parked."""
+    """Returns the archive id of a run whose weights were parked, or else the name itself."""
     parked = [key for key, entry in archive.entries(project).items() if (entry.kind, entry.origin) == ("weights", name)]
     return parked[-1] if parked else name
 
 
 def source_run(project: Project, name: str) -> Run | None:
-    """A run, the weights that a prune parked of it, or a run in the archive."""
+    """Finds a run by name, among the runs, the parked weights and the archive."""
     if not is_folder_name(name):
         return None
     folder = project.results / name
@@ -71,7 +72,7 @@ def source_run(project: Project, name: str) -> Run | None:
 
 
 def _from_run(project: Project, wanted: InitFrom, config: dict[Any, Any]) -> dict[str, Source]:
-    """By the behavior's name in the source."""
+    """Returns the weights in a run, by the name that each behavior has there."""
     run = source_run(project, wanted.run_id)
     if run is None:
         fix = f"{did_you_mean(wanted.run_id, project.run_ids())}list_runs shows the runs; or give a .pt path."
@@ -84,7 +85,8 @@ def _from_run(project: Project, wanted: InitFrom, config: dict[Any, Any]) -> dic
 
 
 def _donors(run: Run, config: dict[Any, Any]) -> list[str]:
-    trained = [name for name in run.behaviors if resume_point(run.files, run.checkpoints(name))]
+    """The behaviors of a run that the new run takes weights from."""
+    trained = [name for name in run.behaviors if run.checkpoints(name).resume_point]
     if len(trained) < 2:
         return trained or [run.trained_behavior(None)]
     if namesakes := [name for name in trained if covers(config, name)]:
@@ -100,7 +102,7 @@ def _weights_in(run: Run, behavior: str, wanted: InitFrom) -> Path:
     )
     if entry and entry.kind == "weights":  # only its record still knows which is which
         which = entry.best_steps.get(behavior, "best") if which == "best" else None if which == "final" else which
-    if which in (None, "latest") and not run.state.live and (point := resume_point(run.files, checkpoints)):
+    if which in (None, "latest") and not run.state.live and (point := checkpoints.resume_point):
         return point[0]  # also when checkpoint.pt is all that is left
     weights = checkpoints.choose(which, weights=True).weights
     assert weights
@@ -147,7 +149,7 @@ def _in_config(project: Project, config: dict[Any, Any]) -> dict[str, Source]:
 def choose(
     project: Project, init_from: str | InitFrom | None, config: dict[Any, Any]
 ) -> tuple[dict[str, Source], list[Finding]]:
-    """The weights for each behavior of the new run."""
+    """Returns the weights for each behavior of the new run, and findings about how they fit."""
     try:
         sources = _asked_for(project, init_from, config) if init_from else _in_config(project, config)
     except Failure as failure:
@@ -166,7 +168,7 @@ def choose(
 
 
 def with_init_paths(config: dict[Any, Any], paths: dict[str, Path]) -> dict[Any, Any]:
-    """The config with exactly these `init_path`s. On resume one would win over the run's own checkpoint."""
+    """Returns the config with exactly these `init_path`s. In a resume, one would win over the run's checkpoint."""
     config = copy.deepcopy(config)
     behaviors = config.get("behaviors")
     sections = {str(name): one for name, one in behaviors.items()} if isinstance(behaviors, dict) else {}

@@ -1,4 +1,4 @@
-"""Where replaced runs and models go, in place of being deleted."""
+"""The archive, where replaced runs and models go in place of being deleted."""
 
 import errno
 import os
@@ -10,16 +10,20 @@ from pathlib import Path
 from typing import Literal
 
 from mlagents_mcp import tensorboard
+from mlagents_mcp.codes import Event
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.host.files import copy_atomically, retry_while_locked, temporary_sibling
 from mlagents_mcp.project import Project, is_folder_name
 from mlagents_mcp.records import Record, load
+from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.trainer.results import names_in
 
 Kind = Literal["run", "model", "weights"]
 
 
 class Entry(Record):
+    """What an archive entry holds, where that came from, and why it was archived."""
+
     kind: Kind
     origin: str  # a run id, or a model's path
     archived_at: float
@@ -49,7 +53,7 @@ def require(project: Project, archive_id: str) -> Entry:
 
 
 def entries(project: Project) -> dict[str, Entry]:
-    """Oldest first."""
+    """Returns the entries that can be read, oldest first."""
     found = {}
     for name in names_in(project.store / "archive"):
         with suppress(Failure):  # asking for it by name says what is wrong with it
@@ -59,7 +63,7 @@ def entries(project: Project) -> dict[str, Entry]:
 
 
 def open_entry(project: Project, kind: Kind, origin: str, reason: str, best_steps: dict[str, int] | None = None) -> str:
-    """An entry counts once its content has arrived, which is always by a rename."""
+    """Makes an empty entry and returns its id. It is listed only once its content has arrived."""
     archive_id = f"{Path(origin).name[:40]}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     entry = Entry(kind=kind, origin=origin, archived_at=time.time(), reason=reason, best_steps=best_steps or {})
     entry.save(project.stored("archive") / archive_id / "entry.json")
@@ -73,7 +77,14 @@ def put_run(project: Project, folder: Path, reason: str) -> str:
     finally:
         if not os.path.lexists(content_of(project, archive_id)):
             shutil.rmtree(folder_of(project, archive_id), ignore_errors=True)
+    note(project, content_of(project, archive_id), "archived", reason, archive_id)
     return archive_id
+
+
+def note(project: Project, folder: Path, event: Event, reason: str, archive_id: str) -> None:
+    """Adds to a run's journal. A run that was started by hand has none, and stays exactly as it was."""
+    if (store := RunStore(project, folder)).files.journal.exists():
+        store.journal.add(event, reason, archive_id=archive_id)
 
 
 def put_model(project: Project, model: Path, reason: str) -> str:
@@ -83,7 +94,7 @@ def put_model(project: Project, model: Path, reason: str) -> str:
 
 
 def move(project: Project, source: Path, target: Path) -> None:
-    """At every moment one of the two places holds the whole folder."""
+    """Moves a folder so that at every moment one of the two places holds all of it."""
     try:
         _rename(project, source, target)
     except OSError as problem:
@@ -103,7 +114,7 @@ def move(project: Project, source: Path, target: Path) -> None:
 
 
 def discard(project: Project, folder: Path) -> None:
-    """Renamed first, so that a kill leaves no half of a run in sight. A link is removed and not followed."""
+    """Deletes a folder. It is renamed first, so that a kill cannot leave half of a run in sight."""
     doomed = temporary_sibling(folder)
     _rename(project, folder, doomed)
     if doomed.is_symlink():

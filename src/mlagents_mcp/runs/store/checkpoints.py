@@ -7,13 +7,12 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from mlagents_mcp.checks.learning import last_lesson_change
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import copy_atomically, modified
-from mlagents_mcp.metrics.score import mean_around, score_key
+from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
-from mlagents_mcp.runs.launch.request import CheckpointChoice
-from mlagents_mcp.runs.store.records import RunFiles
+from mlagents_mcp.runs.options import CheckpointChoice
+from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.trainer.results import SavedBehavior, numbered_files, read_status
 from mlagents_mcp.trainer.weights import is_intact, read_weights
 
@@ -22,6 +21,8 @@ _HALF_WINDOW = 2  # summaries after a checkpoint that still count towards its sc
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The model and the weights that the trainer saved at one step."""
+
     behavior: str
     step: int
     model: Path | None
@@ -56,10 +57,13 @@ def _began(curves: Curves, found: dict[int, dict[str, Path]]) -> float:
 
 
 class Checkpoints:
+    """One behavior's checkpoints in a run's folder."""
+
     def __init__(self, files: RunFiles, behavior: str, curves: Curves) -> None:
         self.behavior = behavior
         self._files = files
         self._curves = curves
+        self.score = Score(curves)
         found = numbered_files(files.best(behavior)) | files.numbered(behavior)
         self._began = _began(curves, found)
         saved = read_status(files).get(behavior, SavedBehavior())
@@ -128,17 +132,25 @@ class Checkpoints:
     def latest(self) -> Checkpoint | None:
         return next((one for one in reversed(self.listed) if one.model and one.usable), None)
 
-    def score(self, checkpoint: Checkpoint) -> float | None:
-        series = self._curves.scalars.get(score_key(self._curves))
-        return mean_around(series, checkpoint.step) if series else None
+    @cached_property
+    def resume_point(self) -> tuple[Path, int] | None:
+        """The weights that a resume goes on from, and their step. A kill can spoil checkpoint.pt."""
+        own = self._files.resume_weights(self.behavior)
+        trained = ((one.weights, one.step) for one in reversed(self.listed) if one.weights and one.step)
+        numbered = next((point for point in trained if read_weights(point[0])), None)
+        weights = read_weights(own)
+        stale = any(path.stem.endswith(f"-{weights and weights.step}") for path in self.stale)
+        if weights and weights.step and not stale and weights.step >= (numbered[1] if numbered else 0):
+            return own, weights.step
+        return numbered
 
     @cached_property
     def _ranked(self) -> list[Checkpoint]:
         candidates = [one for one in self.listed if one.model and one.step]
         # An easier lesson pays better, without its model being better.
-        since = last_lesson_change(self._curves)
+        since = self.score.comparable_since
         candidates = [one for one in candidates if one.step >= since] or candidates[-1:]
-        scored = [(score, one.step, one) for one in candidates if (score := self.score(one)) is not None]
+        scored = [(score, one.step, one) for one in candidates if (score := self.score.around(one.step)) is not None]
         return [one for *_, one in sorted(scored, key=lambda entry: entry[:2], reverse=True)]
 
     @cached_property

@@ -1,37 +1,57 @@
-"""What we store about a run, inside the run's folder.
+"""The records that we keep inside a run's folder. Only `RunStore` writes them."""
 
-`run.json` belongs to the supervisor while one lives, and otherwise to whoever holds the run's lock.
-"""
-
-from dataclasses import dataclass
+import hashlib
+import time
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import model_validator
+
+from mlagents_mcp.codes import EndReason, StoppedBy
+from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding, Health
 from mlagents_mcp.host.processes import Marker, ProcessId
 from mlagents_mcp.project import OWN_FOLDER
 from mlagents_mcp.records import Record, Stored, load
-from mlagents_mcp.runs.launch.request import SlurmOptions, StopWhen
-from mlagents_mcp.runs.status import EndReason
+from mlagents_mcp.runs.options import SlurmOptions, StopWhen
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.locate import Trainer
-from mlagents_mcp.trainer.results import ResultFolder
 
 
-class Outcome(Stored):
+class _NamesWhoStopped(Stored):
+    stopped_by: StoppedBy | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, data: Any) -> Any:
+        """Release 1.0.0 had no such key, and marked a campaign's stop with this exact text."""
+        if isinstance(data, dict) and str(data.get("detail")).startswith("Its campaign was stopped."):
+            return {"stopped_by": "campaign"} | data
+        return data
+
+
+class Outcome(_NamesWhoStopped):
+    """How an attempt ended."""
+
     end_reason: EndReason
     ended_at: float
     detail: str = ""
     return_code: int | None = None
     saved: dict[str, int] = {}  # the step of each final model that this attempt wrote
-    findings: list[Finding] = []  # those that the files alone would not show again
+    findings: list[Finding] = []  # only those that cannot be found again from the files
     health: Health = "unknown"
-    undone: bool = False  # a resume that never loaded its weights
+    undone: bool = False  # it was a resume that never loaded its weights, so the files were put back
     peak_memory: int = 0
+
+    @classmethod
+    def of_failure(cls, failure: Failure) -> "Outcome":
+        return cls(
+            end_reason="error", ended_at=time.time(), detail=failure.message, findings=failure.findings, health="broken"
+        )
 
 
 class Settings(Stored):
-    """All that a launch was asked for, with every default filled in."""
+    """Everything that a launch was asked for, with the defaults filled in."""
 
     trainer: Trainer
     game: GameSettings
@@ -43,18 +63,25 @@ class Settings(Stored):
     stop_when: StopWhen | None = None
     max_resumes: int = 0
     ignore: list[str] = []
+    executor: str = ""
     slurm: SlurmOptions | None = None
     decision_periods: dict[str, int] = {}
 
+    def model_post_init(self, _: Any) -> None:
+        self.executor = self.executor or ("slurm" if self.slurm else "local")
+
 
 class Attempt(Stored):
+    """One start of the trainer. A run has one for its launch and one for each resume."""
+
     number: int
-    token: str  # of the launch; its automatic resumes share it
-    folder: str  # where the run was then: a copy of the folder does not own the original's processes
+    token: str  # marks the launch's processes, and is shared by its automatic resumes
+    folder: str  # where the run was, so that a copy of the folder does not claim the original's processes
     created_at: float
     settings: Settings
     resumed: bool = False
     loads_weights: bool = False
+    from_steps: dict[str, int] = {}  # the step that each behavior resumed from
     resumes_used: int = 0
     minutes_used: float = 0.0
     launcher: ProcessId | None = None
@@ -63,7 +90,7 @@ class Attempt(Stored):
     port: int | None = None
     started_at: float | None = None
     connected_at: float | None = None
-    ready: str | None = None  # the trainer's own line
+    ready: str | None = None  # the console line that showed the trainer to be ready
     outcome: Outcome | None = None
 
     def marker(self, role: Literal["supervisor", "trainer"]) -> Marker:
@@ -71,6 +98,8 @@ class Attempt(Stored):
 
 
 class Parent(Stored):
+    """The weights that a behavior started from."""
+
     path: str
     run_id: str | None = None
     behavior_name: str | None = None
@@ -78,7 +107,7 @@ class Parent(Stored):
 
 
 class Waiting(Stored):
-    """A campaign's job that has not been launched."""
+    """A campaign's job that has not been launched yet."""
 
     driver: ProcessId
     config_path: str
@@ -87,26 +116,35 @@ class Waiting(Stored):
 
 
 class RunRecord(Record):
+    """The content of run.json."""
+
     created_at: float
     note: str | None = None
     campaign: str | None = None
     waiting: Waiting | None = None
     parents: dict[str, Parent] = {}
     attempts: list[Attempt] = []
+    uid: str = ""
+
+    def model_post_init(self, _: Any) -> None:
+        # Release 1.0.0 gave runs no uid. Every reader derives the same one, so reading needs no write.
+        self.uid = self.uid or uid_from(repr(self.created_at))
 
 
-class StopRequest(Record):
+class StopRequest(Record, _NamesWhoStopped):
+    """A request to the supervisor to save and end the run."""
+
     reason: EndReason
     timeout: float = 120.0
     detail: str = ""
 
 
 class Heartbeat(Record):
-    """What only the trainer's machine can know, written by the supervisor every few seconds."""
+    """Measurements from the trainer's machine, which the supervisor writes every few seconds."""
 
     at: float = 0.0
     sleeps: list[tuple[float, float]] = []
-    family: list[ProcessId] = []
+    family: list[ProcessId] = []  # the trainer's process tree
     workers_lost: int = 0
     players_busy_at: float | None = None
     peak_memory: int = 0
@@ -114,93 +152,39 @@ class Heartbeat(Record):
     disk_free: int | None = None
 
 
-class SlurmJob(Record):
+class SchedulerJob(Record):
+    """The job that a scheduler made for an attempt."""
+
     job_id: str
     submitted_at: float
 
 
-@dataclass(frozen=True)
-class AttemptFiles:
-    path: Path
+class Evaluation(Record):
+    """The result of playing one checkpoint for a number of episodes."""
 
-    @property
-    def config(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def source_config(self) -> Path:
-        """The user's file as it was."""
-        return self.path / "source.yaml"
-
-    @property
-    def console(self) -> Path:
-        return self.path / "console.log"
-
-    @property
-    def supervisor_log(self) -> Path:
-        return self.path / "supervisor.log"
-
-    @property
-    def stop_request(self) -> Path:
-        return self.path / "stop.json"
-
-    @property
-    def interrupt_sent(self) -> Path:
-        return self.path / "interrupted"
-
-    @property
-    def pulse(self) -> Path:
-        return self.path / "pulse.json"
-
-    @property
-    def job(self) -> Path:
-        return self.path / "job.json"
-
-    @property
-    def job_script(self) -> Path:
-        return self.path / "job.sh"
-
-    @property
-    def cancelled(self) -> Path:
-        return self.path / "cancelled"
-
-    @property
-    def ballast(self) -> Path:
-        """Deleted to make room for the outcome on a full disk."""
-        return self.path / "ballast"
-
-    @property
-    def kept(self) -> Path:
-        return self.path / "kept"
-
-    @property
-    def set_aside(self) -> Path:
-        return self.path / "set-aside"
-
-    def starting_weights(self, number: int) -> Path:
-        return self.path / "init" / f"{number}.pt"
+    behavior_name: str
+    step: int
+    weights_sha256: str
+    evaluated_at: float
+    env_path: str
+    seed: int
+    deterministic: bool
+    episodes: int
+    mean_reward: float
+    std_reward: float
+    interval: tuple[float, float] | None
+    mean_episode_length: float
+    mean_group_reward: float | None = None
+    group_interval: tuple[float, float] | None = None
+    lessons: dict[str, int] = {}
+    opponent: str | None = None
+    against_itself: bool = False
 
 
-class RunFiles(ResultFolder):
-    @property
-    def own(self) -> Path:
-        return self.path / OWN_FOLDER
-
-    @property
-    def record(self) -> Path:
-        return self.own / "run.json"
-
-    @property
-    def evaluations(self) -> Path:
-        return self.own / "evaluations"
-
-    def best(self, behavior: str) -> Path:
-        return self.own / "best" / behavior
-
-    def attempt(self, number: int) -> AttemptFiles:
-        return AttemptFiles(self.own / f"attempt-{number}")
+def uid_from(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
 def read_record(folder: Path | str) -> RunRecord | None:
-    # Text, not Path objects: listing a thousand runs would spend most of its time making those.
+    # The path is text, because listing a thousand runs would spend most of its time making Path objects.
     return load(RunRecord, f"{folder}/{OWN_FOLDER}/run.json")

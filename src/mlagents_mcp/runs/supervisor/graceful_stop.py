@@ -1,4 +1,4 @@
-"""Ending a trainer without losing its model: one interrupt, then patience for as long as it is saving."""
+"""Ending a trainer without losing its model."""
 
 import time
 from contextlib import suppress
@@ -12,8 +12,8 @@ from mlagents_mcp.runs.processes import players_among
 from mlagents_mcp.trainer.console import Console
 from mlagents_mcp.trainer.results import EVENT_FILE, ResultFolder, names_in
 
-_REACTION_SECONDS = 3.0  # granted however short the timeout
-_AFTER_SAVE_SECONDS = 15.0  # the trainer waits ten for its workers before it writes the lesson and ELO
+_REACTION_SECONDS = 3.0  # the trainer gets this long to react, however short the timeout
+_AFTER_SAVE_SECONDS = 15.0  # the trainer waits 10 s for its workers before it writes the lesson and ELO
 _MID_SAVE_SECONDS = 120.0  # an ONNX export of a large network writes nothing for a long time
 _PLAYER_EXIT_SECONDS = 3.0
 _REPEAT_SECONDS = 10.0
@@ -33,6 +33,8 @@ def _saving(folder: ResultFolder) -> tuple[float, bool]:
 
 
 class GracefulStop:
+    """Interrupts a trainer once, and then waits for as long as it is saving."""
+
     def __init__(self, folder: ResultFolder, timeout: float, sent_marker: Path | None = None) -> None:
         self._folder = folder
         self._timeout = timeout
@@ -46,7 +48,7 @@ class GracefulStop:
         self._not_before = self._began + (_REPEAT_SECONDS if sent_marker and sent_marker.exists() else 0)
 
     def is_overdue(self, trainer: psutil.Process, console: Console) -> bool:
-        """Takes the next step, and says when nothing but a kill is left."""
+        """Takes the stop one step further. Returns True when only a kill is left."""
         now = time.monotonic()
         written, unfinished = _saving(self._folder)
         if written != self._written:
@@ -68,7 +70,7 @@ class GracefulStop:
         return now > max(self._sent_at + self._timeout, self._active_at + grace)
 
     def _trains_on(self) -> bool:
-        """One started by hand in the background ignores interrupts, and its checkpoints would look like a long save."""
+        """Whether the trainer ignored the interrupt. Its further checkpoints would otherwise look like a long save."""
         for behavior in self._folder.behaviors():
             self._steps_since.setdefault(behavior, set()).add(max(self._folder.numbered(behavior), default=0))
         return any(len(steps) > 1 + _LAST_CHECKPOINTS for steps in self._steps_since.values())
@@ -84,7 +86,7 @@ class GracefulStop:
 
 
 def end_players(trainer: psutil.Process) -> None:
-    """A player that ignores the request to quit holds the trainer up before it has written its last files."""
+    """Kills the players, because one that does not quit keeps the trainer from writing its last files."""
     processes.kill(
         {
             member

@@ -1,4 +1,4 @@
-"""When the supervisor ends a run of its own accord."""
+"""When the supervisor ends a run without being asked to."""
 
 import math
 import time
@@ -6,14 +6,15 @@ from bisect import bisect_left
 from statistics import fmean
 
 from mlagents_mcp.checks.episodes import reward_pinned
-from mlagents_mcp.checks.learning import last_lesson_change
+from mlagents_mcp.checks.resources import disk_full
 from mlagents_mcp.findings import Finding, errors
-from mlagents_mcp.metrics.comparison import lower_is_better
-from mlagents_mcp.metrics.score import lessons, score_key
+from mlagents_mcp.metrics.score import Score, direction
 from mlagents_mcp.metrics.series import Curves
-from mlagents_mcp.runs.diagnosis.health import behavior_facts, examine
-from mlagents_mcp.runs.launch.request import StopWhen
+from mlagents_mcp.runs.diagnosis.health import behavior_facts, check_health
+from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.runs.store.records import Attempt, StopRequest
+from mlagents_mcp.runs.store.run_store import RunStore
+from mlagents_mcp.runs.supervisor.heartbeat import HeartbeatWriter
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import curricula
 
@@ -21,29 +22,30 @@ WINDOW = 5
 BROKEN_SECONDS = 5.0  # how long an error must hold before anything acts on it
 
 _PINNED_SUMMARIES = 6
+_SAVE_ROOM = 4  # checkpoints' worth of disk: the numbered pair, checkpoint.pt, the final model and the best pair
 _WORTHWHILE_GAIN = 0.01  # of the range that the curve has covered
 
 
 def goal_met(goal: StopWhen, curves: Curves, since: float, lesson_counts: dict[str, int]) -> str | None:
-    """Judged on this launch's summaries in the current lesson, and on a window of them: one point is often luck."""
-    key = goal.metric or score_key(curves)
-    series = curves.scalars.get(key)
+    """Says how the goal was met, if it was. It takes several summaries in one lesson, as one is often luck."""
+    score = Score(curves, goal.metric)
+    key, series = score.key, score.series
     if series is None:
         return None
-    first = max(bisect_left(series.times, since), bisect_left(series.steps, last_lesson_change(curves)))
+    first = max(bisect_left(series.times, since), bisect_left(series.steps, score.comparable_since))
     points = [
         point for point in zip(series.steps[first:], series.values[first:], strict=True) if math.isfinite(point[1])
     ]
     if len(points) < WINDOW:
         return None
     # The target is meant for the real task, and an early lesson is an easier one.
-    if any(lesson < lesson_counts.get(name, 0) - 1 for name, lesson in lessons(curves).items()):
+    if not score.is_in_last_lesson(lesson_counts):
         goal = goal.model_copy(update={"at_least": None})
     now = fmean(value for _, value in points[-WINDOW:])
     if goal.at_least is not None and now >= goal.at_least:
         return f"{key} averaged {now:.4g} over {WINDOW} summaries, reaching {goal.at_least:g}."
     if goal.plateau_steps and len(points) > WINDOW:
-        sign = -1 if lower_is_better(key) else 1
+        sign = direction(key)
         means = [
             sign * fmean(value for _, value in points[end - WINDOW : end]) for end in range(WINDOW, len(points) + 1)
         ]
@@ -57,17 +59,43 @@ def goal_met(goal: StopWhen, curves: Curves, since: float, lesson_counts: dict[s
 
 
 class StopConditions:
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+    """The reasons for which a supervisor ends a run by itself. Each is a method that returns a request to stop."""
+
+    def __init__(self, store: RunStore, attempt: Attempt, heartbeat: HeartbeatWriter) -> None:
+        self._store, self._attempt, self._heartbeat = store, attempt, heartbeat
         self._goal = attempt.settings.stop_when or StopWhen()
         self._broken_since: float | None = None
         self._judged_steps: list[int] = []
+        self.checkpoint_bytes = 0
         self.findings: list[Finding] = []
+        self.all = (self.folder_gone, self.disk_full, self.goal_reached, self.unhealthy)
 
-    def reached(self, run: Run) -> StopRequest | None:
-        return self._goal_reached(run) or self._unhealthy(run)
+    @property
+    def minutes(self) -> float:
+        """The minutes of training in this attempt and in those that it resumed automatically."""
+        since, slept = self._attempt.connected_at, self._heartbeat.slept
+        return self._attempt.minutes_used + (max(0.0, time.time() - since - slept) / 60 if since else 0.0)
 
-    def _goal_reached(self, run: Run) -> StopRequest | None:
+    def out_of_time(self) -> StopRequest | None:
+        if (limit := self._attempt.settings.max_minutes) and self.minutes >= limit:
+            return StopRequest(reason="time_limit", detail=f"It has trained for max_minutes, {limit:g}.")
+        return None
+
+    def folder_gone(self, _: Run) -> StopRequest | None:
+        if self._store.files.record.exists():
+            return None
+        self._store.files.logs.mkdir(parents=True, exist_ok=True)  # the trainer needs it to save
+        return StopRequest(reason="interrupted", detail="Its folder was deleted or moved while it ran.")
+
+    def disk_full(self, _: Run) -> StopRequest | None:
+        free = self._heartbeat.latest.disk_free
+        needed = self._store.project.min_disk_mb * 2**20 + _SAVE_ROOM * self.checkpoint_bytes
+        if free is None or free >= needed:
+            return None
+        self.findings.append(disk_full(free, needed))
+        return StopRequest(reason="disk_full", detail="It was stopped while there was still room to save.")
+
+    def goal_reached(self, run: Run) -> StopRequest | None:
         if self._goal.at_least is None and not self._goal.plateau_steps:
             return None
         curves = [run.curves(behavior) for behavior in run.console.behaviors or run.behaviors]
@@ -79,11 +107,11 @@ class StopConditions:
         met = [goal_met(self._goal, one, self._attempt.started_at or 0, counts) for one in measured]
         return StopRequest(reason="stop_when", detail=met[0] or "") if met and all(met) else None
 
-    def _unhealthy(self, run: Run) -> StopRequest | None:
+    def unhealthy(self, run: Run) -> StopRequest | None:
         may_resume = self._attempt.resumes_used < self._attempt.settings.max_resumes
         if not (self._goal.broken or self._attempt.settings.max_resumes):
             return None
-        found = errors(examine(run)[1])
+        found = errors(check_health(run)[1])
         if self._goal.broken:
             facts = (behavior_facts(run, behavior) for behavior in run.behaviors)
             found += [finding for behavior in facts for finding in reward_pinned(behavior, _PINNED_SUMMARIES)]

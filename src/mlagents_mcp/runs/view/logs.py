@@ -1,4 +1,4 @@
-"""A run's console and Player logs, as bounded lines."""
+"""Reading a run's console and Player logs, up to a limit."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ def console_files(run: Run) -> list[Path]:
 
 
 def trainer_lines(run: Run) -> tuple[list[str], bool]:
-    """The console of every attempt in turn, and whether that is all of it."""
+    """Returns the console of every attempt in turn, and whether that is all of it."""
     lines: list[str] = []
     room = WINDOW_BYTES
     for path in reversed(console_files(run)):
@@ -33,14 +33,14 @@ def trainer_lines(run: Run) -> tuple[list[str], bool]:
 
 
 def last_logs(run: Run, count: int) -> list[str]:
-    """Of the latest attempt. Before a trainer has started, only its supervisor has had anything to say."""
+    """The last lines of the latest attempt. Before its trainer has started, they are the supervisor's."""
     own = run.attempt_files
     lines = (last_lines(own.console, 64 * 1024)[0] or last_lines(own.supervisor_log, 4096)[0]) if own else []
     return [line[:300] for line in lines if line.strip()][-count:]
 
 
 def _entries(lines: list[str]) -> Iterator[tuple[str, ...]]:
-    """A message with its stack frames."""
+    """Groups the lines into messages, each with its stack frames."""
     entry: list[str] = []
     for line in filter(str.strip, lines):
         if entry and not _FRAME.match(line):
@@ -53,7 +53,7 @@ def _entries(lines: list[str]) -> Iterator[tuple[str, ...]]:
 
 
 def player_lines(run: Run, contains: str) -> tuple[list[str], bool]:
-    """Each different message once, where it last stood, with its count."""
+    """Returns each different message once, with its count, and whether the logs were read whole."""
     logs = run.files.player_logs()
     counts: Counter[tuple[str, ...]] = Counter()
     all_whole = True

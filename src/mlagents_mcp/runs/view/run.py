@@ -1,24 +1,34 @@
-"""One look at a run. Everything is read when first asked for, and nothing is ever written."""
+"""Reading a run."""
 
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.codes import StoppedBy
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.metrics.reader import read_curves
-from mlagents_mcp.metrics.series import EMPTY, Curves
+from mlagents_mcp.metrics.series import EMPTY, REWARD, Curves, Series
+from mlagents_mcp.metrics.summaries import steps_per_second
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.processes import ProcessTable
-from mlagents_mcp.runs.status import State
+from mlagents_mcp.runs.game import game_in
+from mlagents_mcp.runs.processes import ProcessTable, same_folder
+from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
-from mlagents_mcp.runs.store.records import Attempt, AttemptFiles, RunFiles, RunRecord, read_record
-from mlagents_mcp.runs.view.outcome import settings_by_hand, stored_config
+from mlagents_mcp.runs.store.files import AttemptFiles
+from mlagents_mcp.runs.store.records import Attempt, RunRecord, read_record, uid_from
+from mlagents_mcp.runs.store.run_store import RunStore
+from mlagents_mcp.runs.view.by_hand import settings_by_hand
+from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.runs.view.state import console_of, current_state
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, section
 from mlagents_mcp.trainer.console import Console
+from mlagents_mcp.trainer.results import EVENT_FILE, names_in
 
 
 class Run:
+    """One look at a run. Each part is read when it is first asked for, and nothing is written."""
+
     def __init__(
         self,
         project: Project,
@@ -31,7 +41,8 @@ class Run:
             self._observed, self._stored = observed, observed[1]
         self.project = project
         self.id = run_id or folder.name
-        self.files = RunFiles(folder)
+        self.store = RunStore(project, folder)
+        self.files = self.store.files
         self.process_table = process_table or ProcessTable()
         self._curves: dict[str, Curves] = {}
         self._checkpoints: dict[str, Checkpoints] = {}
@@ -46,7 +57,7 @@ class Run:
 
     @cached_property
     def _observed(self) -> tuple[State, RunRecord | None]:
-        return current_state(self.files.path, self._stored, self.process_table)
+        return current_state(self.project, self.files.path, self._stored, self.process_table)
 
     @property
     def state(self) -> State:
@@ -54,12 +65,28 @@ class Run:
 
     @property
     def record(self) -> RunRecord | None:
-        # With none there is no need for the state, which takes a look at every process.
+        # Without a record the state is not needed here, and working it out looks at every process.
         return self._stored and self._observed[1]
 
     @property
+    def uid(self) -> str | None:
+        """An id that stays the same when the run is renamed, archived or copied."""
+        if self.record:
+            return self.record.uid
+        # The name of the first event file has a time, a host and a pid in it, and `--force` deletes that file.
+        names = (name for one in self.files.behaviors() for name in names_in(self.files.path / one))
+        first = min(filter(EVENT_FILE.match, names), default=None)
+        return first and uid_from(first)
+
+    @property
+    def stopped_by(self) -> StoppedBy | None:
+        queued = self.record.waiting.outcome if self.record and self.record.waiting else None
+        stop = self.store.stop_request(self.attempt) if self.attempt else queued
+        return stop.stopped_by if stop else None
+
+    @property
     def attempt(self) -> Attempt | None:
-        """Our latest launch, unless someone has trained here by hand since."""
+        """Our latest attempt, unless someone has trained in this folder by hand since."""
         return self.record.attempts[-1] if self.record and self.record.attempts and not self.state.inferred else None
 
     @property
@@ -72,7 +99,7 @@ class Run:
 
     @property
     def effective_attempt(self) -> Attempt | None:
-        """The latest launch that was not undone."""
+        """The latest attempt whose changes were kept, which leaves out resumes that were undone."""
         attempts = self.record.attempts if self.record and self.attempt else []
         return next((one for one in reversed(attempts) if not (one.outcome and one.outcome.undone)), None)
 
@@ -80,6 +107,11 @@ class Run:
     def config(self) -> dict[Any, Any]:
         attempt = self.effective_attempt
         return stored_config(self.files.attempt(attempt.number).config if attempt else self.files.saved_config)
+
+    @property
+    def game(self) -> GameSettings:
+        """What the run was last played in, and how."""
+        return self.effective_attempt.settings.game if self.effective_attempt else game_in(self.config)
 
     @property
     def config_path(self) -> str:
@@ -99,7 +131,7 @@ class Run:
 
     @cached_property
     def behaviors(self) -> list[str]:
-        """The one trained most recently first, and folders that an earlier run left last."""
+        """The behaviors' names. The one trained most recently is first, and those left by an earlier run are last."""
         names = sorted({*self.files.behaviors(), *self.console.behaviors})
         if len(names) < 2:
             return names
@@ -115,7 +147,7 @@ class Run:
         return sorted(names, key=recency, reverse=True)
 
     def behavior(self, name: str | None) -> str | None:
-        """The one asked for, or the default; None while there is none."""
+        """Returns the behavior that was asked for, or the default one, or None while the run has none."""
         if not name:
             return next(iter(self.behaviors), None)
         if name in self.behaviors or (self.state.live and name in behavior_names(self.config)):
@@ -128,6 +160,7 @@ class Run:
         )
 
     def trained_behavior(self, name: str | None) -> str:
+        """Like `behavior`, but refuses a run that has none."""
         if behavior := self.behavior(name):
             return behavior
         fix = "Wait for its first checkpoint." if self.state.live else "diagnose_run says why."
@@ -156,7 +189,7 @@ class Run:
         return settings["max_steps"] if settings else None
 
     def step(self, behavior: str | None) -> int:
-        """From any metric or console line: a run whose episodes never end has no reward."""
+        """The current step, from any metric or console line, because a run may have steps and no reward."""
         if behavior is None:
             return 0
         curves, attempt = self.curves(behavior), self.attempt
@@ -165,10 +198,41 @@ class Run:
             return said  # after a kill, the earlier launch's summaries reach beyond the checkpoint
         return max(said, curves.last_step) or (0 if self.state.live else self.saved_step(behavior))
 
+    def steps_per_second(self, behavior: str | None) -> float | None:
+        """The pace of the launch that is training now, or None if there is none or it is too early to say."""
+        this_launch = self.attempt is None or self.curves(behavior).last_time >= self.attempt.created_at
+        return steps_per_second(self.curves(behavior)) if self.state.phase == "training" and this_launch else None
+
+    def seconds_left(self, behavior: str | None) -> int | None:
+        rate, goal = self.steps_per_second(behavior), self.max_steps(behavior)
+        return round(max(0, goal - self.step(behavior)) / rate) if rate and goal else None
+
+    def rewards(self, behavior: str | None) -> Series | None:
+        return self.curves(behavior).scalars.get(REWARD)
+
     @property
     def has_checkpoint(self) -> bool:
         return any(one.weights and one.step for name in self.behaviors for one in self.checkpoints(name).listed)
 
     def saved_step(self, behavior: str) -> int:
+        """The step of the newest whole model, or 0."""
         checkpoints = self.checkpoints(behavior)
         return newest.step if (newest := checkpoints.final or checkpoints.latest) else 0
+
+
+def refuse_if_live(project: Project, folder: Path, queued_in: str | None = None) -> None:
+    """Refuses to go on while a run is live. A job that only waits in the campaign `queued_in` does not count."""
+    process_table = ProcessTable()
+    if folder.is_dir():
+        run = Run(project, folder, process_table)
+        own_place = queued_in and run.record and run.record.campaign == queued_in and run.state.phase == "queued"
+        live = run.state.live and not (own_place and run.attempt is None)
+        recorded = run.record is not None
+    else:
+        live, recorded = process_table.trainer_by_hand(folder) is not None, False
+    if not recorded:  # deleted by hand; its supervisor is about to notice, and to save the model there
+        live |= any(mark.role == "supervisor" and same_folder(mark.folder, folder) for _, mark in process_table.marked)
+    if live:
+        raise Failure(
+            "run_is_live", f"Run {folder.name!r} is running.", "Let it end, or stop and save it with stop_training."
+        )

@@ -1,4 +1,4 @@
-"""What a run's players say of themselves. Only loopback ports that those very players listen on are asked."""
+"""What a run's players use and report. Only loopback ports that those players listen on are asked."""
 
 import http.client
 import json
@@ -32,6 +32,8 @@ _LOOPBACK = {
 
 @dataclass(frozen=True)
 class Player:
+    """One running copy of the game, with its use of the machine and the JSON that it serves."""
+
     pid: int
     cpu_percent: float
     memory_mb: float
@@ -41,7 +43,7 @@ class Player:
 
 
 def _fetch(host: str, port: int) -> Any:
-    """http.client follows no redirect and knows no proxy."""
+    """Uses http.client, because that follows no redirect and uses no proxy."""
     connection = http.client.HTTPConnection(host, port, timeout=SECONDS)
     connection.connect()
     sock = connection.sock

@@ -1,29 +1,70 @@
-"""Launching, stopping and cleaning up."""
+"""The tools that start and resume a run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import worst_first
-from mlagents_mcp.host import processes
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.control import cleanup
-from mlagents_mcp.runs.control import stop as ending
-from mlagents_mcp.runs.launch import start as launch
+from mlagents_mcp.runs.launch import start
+from mlagents_mcp.runs.launch.request import ForceRequest, ResumeRequest
 from mlagents_mcp.runs.launch.resume import ResumePlan
 from mlagents_mcp.runs.view.logs import last_logs
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.tools import describe, replies
-from mlagents_mcp.tools.arguments import CleanupProcesses, ForceTraining, ResumeTraining, StopTraining
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import Waited
+from mlagents_mcp.tools.tool import Seconds, tool
+
+Wait = Annotated[bool, Field(description="Wait until it is ready, or has failed.")]
+
 
 ENDS_WITH_CLIENT = (
     "This client ends all processes that its server starts, so the training will end with the client. To outlast it, "
     "start from a terminal with `mlagents-mcp train` or `mlagents-mcp campaign start`."
 )
 
-# What the earlier server found out only from a trainer that died, and its clients expect in that shape.
+
+# The earlier server learned of these only from a trainer that died, and its clients expect the reply of a failed start.
 _FAILED_STARTS = ("trainer_missing", "config_invalid")
+
+
+class ForceTraining(ForceRequest):
+    """The arguments of force_training."""
+
+    wait: Wait = True
+    wait_timeout: Seconds = 120
+
+
+class ResumeTraining(ResumeRequest):
+    """The arguments of resume_training."""
+
+    wait: Wait = True
+    wait_timeout: Seconds = 120
+
+
+class LaunchReply(Waited, total=False):
+    """The reply of force_training and resume_training."""
+
+    pid: int | None
+    base_port: int | None
+    config_path: str
+    results_dir: str
+    trainer: str
+    seed: int
+    ready: bool
+    waiting_for_unity: bool
+    connected: bool
+    message: str
+    archived: str
+    slurm_job: str
+    resumed_from: dict[str, int]
+    overrides: dict[str, Any]
+    config_differences: dict[str, dict[str, Any]]
+    available_configs: list[str]
 
 
 @contextmanager
@@ -38,29 +79,36 @@ def _refusals_as_failed_starts(run_id: str) -> Iterator[None]:
         raise
 
 
-def force_training(project: Project, args: ForceTraining, progress: Progress) -> replies.Launched:
+@tool("destroys", idempotent=False, legacy=True)
+def force_training(project: Project, args: ForceTraining, progress: Progress) -> LaunchReply:
+    """Start a new ML-Agents training run, in a build (env_path) or in the Unity Editor (then press Play). Checks
+    config, build and trainer first, and refuses with findings if it cannot train. An earlier run with this id is
+    archived, not deleted. The run outlives this chat. To continue a run, use resume_training.
+    """
     with _refusals_as_failed_starts(args.run_id):
-        launched = launch.force(project, args, progress)
+        launched = start.force(project, args, progress)
     return _await_ready(project, launched, args.wait_timeout if args.wait else None, progress)
 
 
-def resume_training(project: Project, args: ResumeTraining, progress: Progress) -> replies.Launched:
+@tool("destroys", idempotent=False, legacy=True)
+def resume_training(project: Project, args: ResumeTraining, progress: Progress) -> LaunchReply:
+    """Continue a stopped, failed or finished run from its last checkpoint, with last time's build and settings. Pass
+    extra_steps to go past max_steps. For another network or behavior name, use force_training with init_from.
+    """
     with _refusals_as_failed_starts(args.run_id):
-        launched = launch.resume(project, args, progress)
+        launched = start.resume(project, args, progress)
     return _await_ready(project, launched, args.wait_timeout if args.wait else None, progress)
 
 
-def _await_ready(
-    project: Project, launched: launch.Launched, timeout: int | None, progress: Progress
-) -> replies.Launched:
+def _await_ready(project: Project, launched: start.Launched, timeout: int | None, progress: Progress) -> LaunchReply:
     for _ in progress.polling(timeout or 0):
         run = Run(project, launched.plan.folder)
         if not run.state.live or (run.attempt and run.attempt.ready):
             break
         progress.report(f"{run.id}: {run.state.phase}. {run.state.detail}".strip())
-    reply: replies.Launched = {**describe.run_state(run, run.behavior(None))}
+    reply: LaunchReply = {**replies.run_state(run, run.behavior(None))}
     if run.state.status in ("failed", "stopped"):
-        reply = {**describe.ended_badly(run, run.behavior(None))}
+        reply = {**replies.ended_badly(run, run.behavior(None))}
     elif timeout is None:
         pass
     elif run.attempt and (run.attempt.ready or not run.state.live):
@@ -82,9 +130,9 @@ def _await_ready(
     return {**reply, **_launch_keys(run, launched), "findings": findings}
 
 
-def _launch_keys(run: Run, launched: launch.Launched) -> replies.Launched:
+def _launch_keys(run: Run, launched: start.Launched) -> LaunchReply:
     plan, attempt = launched.plan, run.attempt or launched.attempt
-    reply: replies.Launched = {
+    reply: LaunchReply = {
         "run_id": run.id,
         "pid": attempt.process.pid if attempt.process else None,
         "base_port": attempt.port,
@@ -97,8 +145,7 @@ def _launch_keys(run: Run, launched: launch.Launched) -> replies.Launched:
     if launched.archived:
         reply["archived"] = launched.archived
         notes.append("The earlier run with this id is in the archive, and restore_archived brings it back.")
-    if job := describe.slurm_job(run):
-        reply["slurm_job"] = job
+    reply.update(replies.executor_keys(run))
     if isinstance(plan, ResumePlan):
         reply["resumed_from"] = {behavior: step for behavior, (_, step) in plan.points.items()}
         if plan.settings.overrides:
@@ -116,48 +163,3 @@ def _launch_keys(run: Run, launched: launch.Launched) -> replies.Launched:
     if notes:
         reply["note"] = " ".join(notes)
     return reply
-
-
-def stop_training(project: Project, args: StopTraining, progress: Progress) -> replies.Stopped:
-    run, saved = ending.stop(project, args.run_id, args.timeout, progress)
-    behavior = run.behavior(None)
-    kept = run.saved_step(behavior) if behavior else 0
-    reply: replies.Stopped = {
-        **describe.run_state(run, behavior),
-        "stopped": True,
-        "return_code": run.state.return_code,
-        "model_saved": bool(saved),
-        "final_step": saved.get(behavior or "", kept),
-        "models": [str(run.files.final_model(name)) for name in saved],
-    }
-    if not saved:
-        reply["note"] = (
-            f"This stop saved no model. The checkpoint at step {kept:,} is intact, "
-            "and resume_training continues from it."
-            if kept
-            else "No model was saved, and the run has no trained checkpoint. force_training starts it again."
-        )
-    return reply
-
-
-def cleanup_processes(project: Project, args: CleanupProcesses, _: Progress) -> replies.Cleaned:
-    leftovers, left_alone = cleanup.survey(project)
-    failures = {} if args.dry_run else processes.kill(found.process for found in leftovers)
-    ended = [] if args.dry_run else [_process(found) for found in leftovers if found.process.pid not in failures]
-    reply: replies.Cleaned = {
-        "killed": ended,
-        "failed": [
-            _process(found, failures[found.process.pid]) for found in leftovers if found.process.pid in failures
-        ],
-        "total_found": len(leftovers),
-        "total_killed": len(ended),
-        "left_alone": [_process(found, found.reason) for found in left_alone],
-    }
-    if args.dry_run:
-        reply["would_kill"] = list(map(_process, leftovers))
-    return reply
-
-
-def _process(found: cleanup.Found, reason: str = "") -> replies.Process:
-    process: replies.Process = {"pid": found.process.pid, "type": found.kind, "cmd": found.command}
-    return {**process, "reason": reason} if reason else process

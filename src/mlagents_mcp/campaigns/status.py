@@ -1,0 +1,56 @@
+"""Where a campaign and each of its runs stand."""
+
+from dataclasses import dataclass, replace
+
+from mlagents_mcp.campaigns.records import Campaign, JobResult
+from mlagents_mcp.codes import Status, status_of
+from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.runs.state import State
+from mlagents_mcp.runs.store.records import StopRequest
+from mlagents_mcp.runs.view.run import Run
+
+CAMPAIGN_STOP = StopRequest(reason="requested", detail="Its campaign was stopped.", stopped_by="campaign")
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """Where one run of a campaign stands."""
+
+    state: State
+    step: int
+    score: float | None = None
+
+
+def campaign_status(campaign: Campaign) -> tuple[Status, str]:
+    """Returns the campaign's status, and a sentence about it if there is something to say."""
+    if campaign.is_driven(record := campaign.read()):
+        return "running", f"Its next run waits for {record.waiting_for}." if record.waiting_for else ""
+    if ending := record.ending or campaign.read().ending:  # the driver may have finished just after the first read
+        return ending.status, ending.detail
+    return "failed", "Its driver has gone, so no further run starts. start_campaign with its name alone continues it."
+
+
+def is_unfinished(run: Run) -> bool:
+    """Whether a continued campaign takes the run up. It leaves one that failed by itself, or that a user stopped."""
+    state = run.state
+    if state.inferred:
+        return run.record is None and not run.behaviors  # a driver was killed while it made the folder
+    if state.end_reason == "requested":
+        return run.stopped_by == "campaign"
+    return (
+        state.end_reason in ("lost", "interrupted", "disk_full") if run.attempt else state.end_reason != "stopped_early"
+    )
+
+
+def job_status(run: Run, result: JobResult | None, metric: str | None, driven: bool) -> JobStatus:
+    exists = run.files.path.is_dir()
+    if result and (status_of(result.end_reason) == "completed" or not exists):
+        return JobStatus(State(end_reason=result.end_reason), result.steps, result.score)
+    state, behavior = run.state, run.behavior(None)
+    if result is None and (not exists or (driven and not state.live and is_unfinished(run))):
+        return JobStatus(State("queued") if driven else State(end_reason="interrupted"), run.step(behavior))
+    if not (state.end_reason in ("skipped", "error", "unhealthy") or (state.live and run.attempt)):
+        state = replace(state, detail="")  # it would say the same for every queued or stopped run
+    if result and not state.live:
+        return JobStatus(state, result.steps, result.score)
+    return JobStatus(state, run.step(behavior), Score(run.curves(behavior), metric).final)

@@ -1,0 +1,45 @@
+"""Running a supervisor on this machine."""
+
+import time
+from dataclasses import replace
+
+from mlagents_mcp.codes import Phase
+from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.runs.executors.base import Executor, supervisor_command
+from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.state import State
+from mlagents_mcp.runs.store.records import Attempt
+from mlagents_mcp.runs.store.run_store import RunStore
+
+_REMOTE_HEARTBEAT_SECONDS = 180.0  # a network file system may show another machine's writes a minute late
+_UNSUPERVISED = (
+    "Its supervisor has gone, so max_minutes, stop_when and max_resumes no longer apply. stop_training still saves."
+)
+
+
+class LocalExecutor(Executor):
+    """Runs the supervisor as a detached process on the machine that launches it."""
+
+    def submit(self, store: RunStore, attempt: Attempt) -> bool:
+        env = spawn.inherited_environment() | attempt.marker("supervisor").variables()
+        log = store.files.attempt(attempt.number).supervisor_log
+        return spawn.detach(supervisor_command(store, attempt), store.project.root, env, log)
+
+    def poll(self, store: RunStore, attempt: Attempt, running: State, process_table: ProcessTable) -> State | None:
+        owner = attempt.supervisor or attempt.launcher
+        if owner and not owner.is_local:
+            heartbeat = store.heartbeat(attempt)
+            fresh = time.time() - (heartbeat.at if heartbeat else attempt.created_at) < _REMOTE_HEARTBEAT_SECONDS
+            return replace(running, detail=f"It runs on {owner.host}.") if fresh else None
+        if process_table.supervised(attempt):
+            return running
+        trainer = process_table.trainer(attempt, store.files.attempt(attempt.number).config)
+        return replace(running, pid=trainer.pid, detail=_UNSUPERVISED) if trainer else None
+
+    def signal(self, store: RunStore, attempt: Attempt, phase: Phase) -> None:
+        """A living supervisor finds the request by itself. One that has died is replaced, to carry the stop out."""
+        if attempt.supervisor and attempt.supervisor.is_local and not attempt.supervisor.find():
+            with store.lock():
+                if not processes.with_marker(attempt.marker("supervisor")):
+                    self.submit(store, attempt)
+                    time.sleep(0.1)  # gives the new process time to show its marker

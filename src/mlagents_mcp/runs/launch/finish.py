@@ -1,0 +1,64 @@
+"""The last work on an attempt, whether its supervisor does it or a later call finds it left undone."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host import processes
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.launch import resume_backup
+from mlagents_mcp.runs.processes import same_folder
+from mlagents_mcp.runs.store.records import Outcome, RunRecord
+from mlagents_mcp.runs.store.run_store import RunStore
+from mlagents_mcp.runs.view.outcome import outcome_of
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.runs.view.state import console_of, ended_state
+
+
+def conclude(store: RunStore, record: RunRecord, outcome: Outcome) -> None:
+    """Gives the last attempt its outcome, undoes a resume that failed, and protects the best checkpoint."""
+    attempt = record.attempts[-1]
+    attempt.outcome = outcome
+    try:
+        if resume_backup.settle(store.files, attempt, console_of(store.files, attempt)):
+            outcome.undone, outcome.saved = True, {}
+            unchanged = "This resume changed nothing: the earlier weights and models are as they were."
+            outcome.detail = f"{outcome.detail} {unchanged}".strip()
+    finally:
+        run = as_ended(store, record)
+        with suppress(OSError):
+            for behavior in run.behaviors:
+                run.checkpoints(behavior).protect_best(ended=True)
+        outcome.health = check_health(run)[0]
+
+
+def as_ended(store: RunStore, record: RunRecord) -> Run:
+    """The run as it will look once the outcome in `record` has been saved."""
+    outcome = record.attempts[-1].outcome
+    assert outcome
+    return Run(store.project, store.files.path, observed=(ended_state(outcome), record))
+
+
+def record_failure(store: RunStore, record: RunRecord, failure: Failure) -> None:
+    """Ends an attempt whose supervisor could not be started."""
+    conclude(store, record, Outcome.of_failure(failure))
+    store.end_attempt(record)
+
+
+def finish_if_vanished(project: Project, folder: Path) -> None:
+    """Does the last work of a supervisor that was killed. Above all, it puts back the weights of a failed resume."""
+    attempt = (run := Run(project, folder)).attempt
+    if attempt is None or (attempt.outcome and not run.files.attempt(attempt.number).backup.exists()):
+        return
+    with run.store.lock():
+        run = Run(project, folder)
+        attempt, state = run.attempt, run.state
+        if attempt is None or run.record is None or state.end_reason is None:
+            return
+        if same_folder(attempt.folder, folder):
+            processes.kill_with_marker(attempt.marker("trainer"))
+        outcome = attempt.outcome or outcome_of(run.files, attempt, run.console, None, None)
+        outcome.end_reason, outcome.detail, outcome.findings = state.end_reason, state.detail, list(state.findings)
+        conclude(run.store, run.record, outcome)
+        run.store.end_attempt(run.record)

@@ -1,0 +1,141 @@
+"""The one place that writes a run's records."""
+
+import os
+import time
+import uuid
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.journal import Journal
+from mlagents_mcp.project import Project
+from mlagents_mcp.records import load
+from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.store.records import (
+    Attempt,
+    Evaluation,
+    Heartbeat,
+    Outcome,
+    RunRecord,
+    SchedulerJob,
+    StopRequest,
+    Waiting,
+    read_record,
+)
+
+_RESERVED_BYTES = 256 * 1024
+
+
+class RunStore:
+    """Writes one run's records, and notes each change in the run's journal.
+
+    While a supervisor lives, only it changes run.json. At other times the writer must hold `lock()`.
+    """
+
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self.files = project, RunFiles(folder)
+        self.journal = Journal(self.files.journal)
+
+    def lock(self) -> AbstractContextManager[None]:
+        return self.project.lock(f"run {self.files.path.name}")
+
+    def read(self) -> RunRecord | None:
+        return read_record(self.files.path)
+
+    def save(self, record: RunRecord) -> None:
+        record.save(self.files.record)
+
+    @staticmethod
+    def new_record(uid: str | None = None, **fields: Any) -> RunRecord:
+        return RunRecord(created_at=time.time(), uid=uid or uuid.uuid4().hex, **fields)
+
+    def enqueue(self, campaign: str, waiting: Waiting, note: str | None) -> None:
+        """Gives a campaign's job a folder that holds only a record, so that every tool knows of it from the start."""
+        with self.lock():
+            record = self.read() or self.new_record(campaign=campaign, note=note)
+            if not record.attempts:
+                record.waiting = waiting
+                self.save(record)
+                self.journal.add("queued", f"It is a job of campaign {campaign!r}.")
+
+    def end_in_queue(self, outcome: Outcome) -> None:
+        """Ends a job that was never launched. For a run that was, this does nothing."""
+        with self.lock():
+            record = self.read()
+            if record and record.waiting and not record.attempts and not record.waiting.outcome:
+                record.waiting.outcome = outcome
+                self.save(record)
+                self.journal.add("ended", outcome.detail, end_reason=outcome.end_reason)
+
+    def write_configs(self, number: int, config: str, source: str) -> None:
+        own = self.files.attempt(number)
+        own.path.mkdir(parents=True, exist_ok=True)
+        write_atomically(own.source_config, source.encode())
+        write_atomically(own.config, config.encode())
+
+    def begin_attempt(self, record: RunRecord, attempt: Attempt, reason: str, note: str | None = None) -> None:
+        record.attempts.append(attempt)
+        record.waiting, record.note = None, note or record.note
+        self.save(record)
+        details = {"attempt": attempt.number, "uid": record.uid, "seed": attempt.settings.game.seed}
+        self.journal.add("resumed" if attempt.resumed else "launched", reason, **details)
+        if note:
+            self.journal.add("noted", note)
+
+    def end_attempt(self, record: RunRecord, following: Attempt | None = None, why_following: str = "") -> None:
+        """Saves the last attempt's outcome. An automatic resume is saved with it, so the run never seems ended."""
+        attempt = record.attempts[-1]
+        assert attempt.outcome
+        details = attempt.outcome.model_dump(include={"end_reason", "return_code", "saved", "undone", "health"})
+        self.journal.add("ended", attempt.outcome.detail, attempt=attempt.number, **details)
+        if following is None:
+            return self.save(record)
+        if job := self.job(attempt):  # the resume is part of the same job, until it has one of its own
+            self.save_job(following, job.job_id, job.submitted_at)
+        return self.begin_attempt(record, following, why_following)
+
+    def reserve_space(self, attempt: Attempt) -> None:
+        with suppress(OSError):
+            self.files.attempt(attempt.number).reserved_space.write_bytes(os.urandom(_RESERVED_BYTES))
+
+    def release_space(self, attempt: Attempt) -> None:
+        self.files.attempt(attempt.number).reserved_space.unlink(missing_ok=True)
+
+    def stop_request(self, attempt: Attempt) -> StopRequest | None:
+        return load(StopRequest, self.files.attempt(attempt.number).stop_request)
+
+    def request_stop(self, attempt: Attempt, request: StopRequest) -> None:
+        """The first request stands, and later ones change nothing."""
+        if not (path := self.files.attempt(attempt.number).stop_request).exists():
+            try:
+                request.save(path)
+            except OSError:
+                self.release_space(attempt)
+                request.save(path)
+            self.journal.add("stop_requested", request.detail, by=request.stopped_by, end_reason=request.reason)
+
+    def heartbeat(self, attempt: Attempt) -> Heartbeat | None:
+        return load(Heartbeat, self.files.attempt(attempt.number).heartbeat)
+
+    def save_heartbeat(self, attempt: Attempt, heartbeat: Heartbeat) -> None:
+        heartbeat.save(self.files.attempt(attempt.number).heartbeat, durable=False)
+
+    def job(self, attempt: Attempt) -> SchedulerJob | None:
+        return load(SchedulerJob, self.files.attempt(attempt.number).job)
+
+    def save_job(self, attempt: Attempt, job_id: str, submitted_at: float) -> None:
+        SchedulerJob(job_id=job_id, submitted_at=submitted_at).save(self.files.attempt(attempt.number).job)
+
+    def add_evaluation(self, evaluation: Evaluation) -> None:
+        evaluation.save(self.files.evaluations / f"{uuid.uuid4().hex[:12]}.json")
+        self.journal.add("evaluated", **evaluation.model_dump(include={"behavior_name", "step", "mean_reward"}))
+
+    def evaluations(self) -> list[Evaluation]:
+        """Returns the stored evaluations that can be read, oldest first."""
+        found = []
+        for path in self.files.evaluations.glob("*.json"):
+            with suppress(Failure):
+                found.append(load(Evaluation, path))
+        return sorted(filter(None, found), key=lambda evaluation: evaluation.evaluated_at)

@@ -1,0 +1,59 @@
+"""What differs between runs, and what makes their curves unfit to compare. Each run comes with one of its behaviors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mlagents_mcp.metrics.score import Score, lessons
+from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.config import values
+
+_GAME_SETTINGS = ("env_path", "num_envs", "num_areas", "time_scale", "env_args", "seed")
+
+
+def _settings(run: Run, behavior: str) -> dict[str, Any]:
+    """Empty when nothing says what the run was trained with."""
+    settings = run.settings(behavior)
+    if settings is None:
+        return {}
+    parent = run.record.parents.get(behavior) if run.record else None
+    settings = settings | {"init_path": parent.path if parent else settings["init_path"]}
+    known = {name: getattr(run.game, name) for name in _GAME_SETTINGS} if run.config else {}
+    return values.flatten(
+        values.for_json(settings | known | {"environment_parameters": run.config.get("environment_parameters")})
+    )
+
+
+def settings_differences(runs: Mapping[Run, str]) -> dict[str, dict[str, Any]]:
+    """Returns each setting that is not the same in all runs, with its value in each."""
+    known = {run.id: found for run, behavior in runs.items() if (found := _settings(run, behavior))}
+    table = {
+        key: {run_id: found.get(key) for run_id, found in known.items()}
+        for key in sorted({k for f in known.values() for k in f})
+    }
+    return {key: row for key, row in table.items() if any(value != next(iter(row.values())) for value in row.values())}
+
+
+def comparison_caveats(key: str, runs: Mapping[Run, str], differences: Mapping[str, Any]) -> list[str]:
+    curves = [run.curves(behavior) for run, behavior in runs.items()]
+    self_play = any(ELO in one.scalars for one in curves) or any(
+        (run.settings(b) or {}).get("self_play") for run, b in runs.items()
+    )
+    caveats = []
+    if "num_envs" in differences:
+        caveats.append("num_envs differs, which by itself changes how much is learned in a given number of steps.")
+    if self_play and key in (REWARD, GROUP_REWARD):
+        caveats.append(
+            "Under self-play, reward is not comparable: each run plays its own opponent, which improves with it."
+        )
+    if key == ELO:
+        caveats.append(
+            "Each ELO is measured against that run's own past selves, so it shows progress and not strength."
+        )
+    if key == REWARD and any(Score(one).key == GROUP_REWARD for one in curves):
+        caveats.append(f"These are team runs, whose signal is in {GROUP_REWARD}.")
+    if len({tuple(sorted(lessons(one).items())) for one in curves if lessons(one)}) > 1:
+        caveats.append("The runs are in different curriculum lessons, and a harder lesson pays less.")
+    if len(set(runs.values())) > 1:
+        caveats.append("The runs' behaviors have different names; see behavior_name in each entry.")
+    return caveats

@@ -1,0 +1,55 @@
+"""The tool that checks everything before a launch."""
+
+from typing import Any
+
+from pydantic import Field
+
+from mlagents_mcp.arguments import Arguments, Text
+from mlagents_mcp.findings import errors, worst_first
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.launch import setup_check
+from mlagents_mcp.runs.launch.request import MAX_ENVS
+from mlagents_mcp.tools.replies import Reply
+from mlagents_mcp.tools.tool import tool
+
+
+class CheckSetup(Arguments):
+    """The arguments of check_setup."""
+
+    config_path: str | None = Field(default=None, description="A trainer config to check.")
+    env_path: Text | None = Field(default=None, description="A build to check.")
+    num_envs: int | None = Field(default=None, ge=1, le=MAX_ENVS, description="Players planned.")
+    probe: bool = Field(default=False, description="Start the build briefly, and report its real behaviors.")
+    no_graphics: bool | None = Field(default=None, description="As planned for the launch.")
+    torch_device: Text | None = Field(default=None, description="As planned for the launch.")
+
+
+class Setup(Reply, total=False):
+    """The reply of check_setup."""
+
+    ok: bool
+    trainer: str | None
+    versions: dict[str, str | None]
+    skipped: list[str]
+    behaviors: list[dict[str, Any]]
+
+
+@tool("adds")
+def check_setup(project: Project, args: CheckSetup, progress: Progress) -> Setup:
+    """Before training: check the trainer's Python environment, Unity package, config, build, ports and machine, with a
+    fix for each problem. Starts no run.
+    """
+    planned = args.model_dump(exclude={"config_path", "probe"}, exclude_none=True)
+    checks, trainer, config = setup_check.check_everything(project, args.config_path, planned, progress)
+    behaviors = setup_check.probe_build(checks, config) if args.probe else None
+    reply: Setup = {
+        "ok": not errors(checks.findings),
+        "findings": worst_first(checks.findings),
+        "trainer": str(trainer) if trainer else None,
+        "versions": checks.versions,
+        "skipped": checks.skipped,
+    }
+    if behaviors is not None:
+        reply["behaviors"] = behaviors
+    return reply

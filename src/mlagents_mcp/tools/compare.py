@@ -1,0 +1,194 @@
+"""The tools that put runs side by side, in numbers and as a picture."""
+
+import math
+from typing import Any
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.metrics.comparison import rank
+from mlagents_mcp.metrics.plot_files import save_plot
+from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.metrics.series import ENTROPY, EPISODE_LENGTH, Series
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.view.comparison import comparison_caveats, settings_differences
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import Point, Reply
+from mlagents_mcp.tools.tool import MAX_COMPARED, BehaviorName, Groups, LastN, tool
+
+
+class CompareRuns(Arguments):
+    """The arguments of compare_runs."""
+
+    run_ids: list[str] = Field(max_length=MAX_COMPARED, description="The runs.")
+    metric_key: str = Field(description="Such as Environment/Cumulative Reward.")
+    last_n: LastN = 20
+    groups: Groups = None
+    behavior_name: BehaviorName = None
+
+
+class Compared(Reply, total=False):
+    """One run's values of the metric, or why it has none."""
+
+    behavior_name: str | None
+    final_value: float | None
+    max_value: float | None
+    min_value: float | None
+    num_points: int
+    final_step: int
+    trend: list[Point]
+
+
+class Ranked(TypedDict, total=False):
+    """A run's place in the ranking."""
+
+    rank: int
+    run_id: str
+    score: float
+    points: int
+
+
+class GroupResult(TypedDict):
+    """The mean of a group of seeds, and how sure its lead is."""
+
+    mean: float
+    interval: list[float] | None
+    run_ids: list[str]
+    probability_better: dict[str, float | None]
+
+
+class Comparison(Reply, total=False):
+    """The reply of compare_runs."""
+
+    metric_key: str
+    comparison: dict[str, Compared]
+    ranking: list[Ranked]
+    ranked_over_steps: list[int]
+    groups: dict[str, GroupResult]
+    settings_differences: dict[str, dict[str, Any]]
+    caveats: list[str]
+
+
+@tool("reads", legacy=True, whole=("comparison",))
+def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Comparison:
+    """Which run or group of seeds is better on a metric. Ranks at a common step, lists the settings that differ, and
+    says when the data cannot tell.
+    """
+    process_table, key = ProcessTable(), args.metric_key
+    entries: dict[str, Compared] = {}
+    measured: dict[Run, str] = {}
+    for run_id in _every_id(args):
+        progress.report(f"Reading {run_id}")
+        try:
+            run = Run(project, project.existing_run(run_id), process_table)
+            behavior = run.behavior(args.behavior_name)
+            scalars = run.curves(behavior).scalars
+            if behavior is None or key not in scalars:
+                fix = f"{did_you_mean(key, scalars)}get_metrics lists its available_keys."
+                raise Failure("no_metrics", f"Run {run_id!r} has no {key!r}.", fix)
+            measured[run] = behavior
+            entries[run_id] = _entry(behavior, scalars[key], args.last_n)
+        except Failure as failure:
+            entries[run_id] = {"error": failure.message, "code": failure.code, "fix": failure.fix}
+    curves = {run.id: run.curves(behavior).scalars[key] for run, behavior in measured.items()}
+    groups = {name: [one for one in ids if one in curves] for name, ids in (args.groups or {}).items()}
+    ranking = rank(curves, groups or None, key)
+    differences = settings_differences(measured)
+    reply: Comparison = {
+        "metric_key": key,
+        "comparison": entries,
+        "ranking": [
+            {"rank": place, "run_id": one.run_id, "score": round(one.score, 4), "points": one.points}
+            for place, one in enumerate(ranking.runs, 1)
+        ],
+        "ranked_over_steps": list(ranking.window),
+        "settings_differences": differences,
+        "caveats": [*ranking.caveats, *comparison_caveats(key, measured, differences)],
+    }
+    if groups:
+        reply["groups"] = {
+            group.name: {
+                "mean": round(group.mean, 4),
+                "interval": replies.interval(group.interval),
+                "run_ids": group.runs,
+                "probability_better": {other: replies.rounded(p) for other, p in group.beats.items()},
+            }
+            for group in ranking.groups
+        }
+    return reply
+
+
+def _entry(behavior: str, series: Series, last_n: int) -> Compared:
+    finite = list(filter(math.isfinite, series.values[:])) or [math.nan]
+    return {
+        "behavior_name": behavior,
+        "final_value": round(series.values[-1], 4),
+        "max_value": round(max(finite), 4),
+        "min_value": round(min(finite), 4),
+        "num_points": len(series),
+        "final_step": series.steps[-1],
+        "trend": replies.points(series, last_n),
+    }
+
+
+class PlotMetrics(Arguments):
+    """The arguments of plot_metrics."""
+
+    run_ids: list[str] = Field(max_length=MAX_COMPARED, description="The runs.")
+    metric_keys: list[str] | None = Field(
+        default=None, description="One panel each. Default: score, length, entropy, loss."
+    )
+    behavior_name: BehaviorName = None
+    groups: Groups = None
+    smoothing: float = Field(default=0.6, ge=0, le=1, description="As in TensorBoard; 0 for none.")
+
+
+class Plot(Reply, total=False):
+    """The reply of plot_metrics."""
+
+    path: str
+    metric_keys: list[str]
+    behavior_names: dict[str, str | None]
+    available_keys: list[str]
+
+
+@tool("reads")
+def plot_metrics(project: Project, args: PlotMetrics, _: Progress) -> Plot:
+    """Draw the learning curves of one or more runs as a PNG, with resumes and lesson changes marked."""
+    from mlagents_mcp.metrics.plot import render  # matplotlib takes half a second
+
+    runs = [Run.named(project, run_id) for run_id in _every_id(args)]
+    behaviors = {run.id: run.behavior(args.behavior_name) for run in runs}
+    curves = {run.id: run.curves(behaviors[run.id]) for run in runs}
+    available = sorted({key for one in curves.values() for key in one.scalars})
+    usual = [*(Score(one).key for one in curves.values()), EPISODE_LENGTH, ENTROPY, "Losses/Value Loss"]
+    wanted = list(dict.fromkeys(args.metric_keys or usual))
+    keys = [key for key in wanted if key in available]
+    if not keys:
+        fix = (
+            f"{did_you_mean(wanted[0], available)}Choose from available_keys."
+            if available
+            else "Wait for the first summary."
+        )
+        raise Failure("no_metrics", "There is nothing to plot.", fix, available_keys=available)
+    image = render(
+        curves, keys, args.groups, args.smoothing, ", ".join(dict.fromkeys(filter(None, behaviors.values())))
+    )
+    reply: Plot = {"path": str(save_plot(image)), "metric_keys": keys, "behavior_names": behaviors}
+    absent = [key for key in args.metric_keys or () if key not in available]
+    absent += [run_id for run_id, found in curves.items() if not found.scalars]
+    if absent:
+        reply["note"] = f"Left out for lack of data: {', '.join(absent)}."
+    return reply
+
+
+def _every_id(args: CompareRuns | PlotMetrics) -> list[str]:
+    ids = list(dict.fromkeys([*args.run_ids, *(one for group in (args.groups or {}).values() for one in group)]))
+    if len(ids) > MAX_COMPARED:
+        raise Failure("limit_exceeded", f"That is {len(ids)} runs, and the limit is {MAX_COMPARED}.", "Name fewer.")
+    return ids

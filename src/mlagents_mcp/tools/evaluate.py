@@ -1,0 +1,138 @@
+"""The tools that find a run's models and measure them."""
+
+from pydantic import Field
+
+from mlagents_mcp.models import evaluate, export
+from mlagents_mcp.models.request import Evaluate
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.store.records import Evaluation
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import CheckpointFile, ModelFile, OfRun
+from mlagents_mcp.tools.tool import LastN, RunArguments, tool
+
+
+class Evaluated(OfRun, total=False):
+    """The reply of evaluate_model."""
+
+    step: int
+    episodes: int
+    mean_reward: float
+    std_reward: float
+    interval: list[float] | None
+    mean_episode_length: float
+    mean_group_reward: float
+    group_interval: list[float] | None
+    opponent: str
+    lessons: dict[str, int]
+    seed: int
+    deterministic: bool
+
+
+@tool("adds", idempotent=False)
+def evaluate_model(project: Project, args: Evaluate, progress: Progress) -> Evaluated:
+    """Measure a checkpoint by playing episodes in the build, without training: mean reward with a 95% interval."""
+    run = Run.named(project, args.run_id)
+    found = evaluate.evaluate(run, args, progress)
+    reply: Evaluated = {**replies.of_run(run, found.behavior_name), **_evaluated(found)}
+    notes = []
+    try:
+        run.store.add_evaluation(found)
+    except OSError:
+        notes.append("The run's folder cannot be written, so this result is not remembered.")
+    if found.against_itself:
+        notes.append("Against itself, a model scores near a draw however strong it is. Judge self-play by ELO.")
+    if notes:
+        reply["note"] = " ".join(notes)
+    return reply
+
+
+def _evaluated(found: Evaluation) -> Evaluated:
+    reply: Evaluated = {
+        "step": found.step,
+        "episodes": found.episodes,
+        "mean_reward": round(found.mean_reward, 4),
+        "std_reward": round(found.std_reward, 4),
+        "interval": replies.interval(found.interval),
+        "mean_episode_length": round(found.mean_episode_length, 2),
+        "seed": found.seed,
+        "deterministic": found.deterministic,
+    }
+    if found.mean_group_reward is not None:
+        reply["mean_group_reward"] = round(found.mean_group_reward, 4)
+        reply["group_interval"] = replies.interval(found.group_interval)
+    if found.opponent:
+        reply["opponent"] = found.opponent
+    if found.lessons:
+        reply["lessons"] = found.lessons
+    return reply
+
+
+class ExportModel(RunArguments):
+    """The arguments of export_model."""
+
+    behavior_name: str | None = Field(default=None, description="List only this behavior's files.")
+    last_n: LastN = 5
+
+
+class Exported(OfRun, total=False):
+    """The reply of export_model."""
+
+    models: list[ModelFile]
+    total_models: int
+    checkpoints: list[CheckpointFile]
+    total_checkpoints: int
+    final_model: str | None
+    final_step: int | None
+    latest_model: str | None
+    best_model: str | None
+    best_step: int | None
+    best_score: float | None
+    init_path: str | None
+    evaluations: list[Evaluated]
+
+
+@tool("reads", legacy=True)
+def export_model(project: Project, args: ExportModel, _: Progress) -> Exported:
+    """Find a run's model files: the final and the best .onnx, the .pt to warm-start from, and past evaluations. Copies
+    nothing; deploy_model puts one in the game.
+    """
+    run = Run.named(project, args.run_id)
+    behavior = run.behavior(args.behavior_name)
+    listed = [behavior] if behavior and args.behavior_name else run.behaviors[::-1]
+    models, checkpoints = replies.model_files(run, listed), replies.checkpoint_files(run, listed)
+    reply: Exported = {
+        **replies.of_run(run, behavior),
+        "models": replies.newest(models, args.last_n),
+        "total_models": len(models),
+        "checkpoints": replies.newest(checkpoints, args.last_n),
+        "total_checkpoints": len(checkpoints),
+        "final_model": None,
+        "best_model": None,
+        "init_path": None,
+    }
+    if behavior:
+        reply.update(_choices(run, behavior))
+    if measured := [_evaluated(one) for one in run.store.evaluations() if one.behavior_name == behavior]:
+        reply["evaluations"] = replies.newest(measured, args.last_n)
+    return reply
+
+
+def _choices(run: Run, behavior: str) -> Exported:
+    found = run.checkpoints(behavior)
+    final, latest, best = found.final, found.latest, found.best
+    weights = export.starting_weights(run, behavior)
+    reply: Exported = {
+        "final_model": str(final.model) if final else None,
+        "final_step": final.step if final else None,
+        "latest_model": str(latest.model) if latest else None,
+        "best_model": str(best.model) if best else None,
+        "best_step": best.step if best else None,
+        "best_score": replies.rounded(found.score.around(best.step)) if best else None,
+        "init_path": str(weights) if weights else None,
+    }
+    if found.final_file and not final:
+        why = "is older than latest_model" if latest else "is untrained or cut short"
+        reply["note"] = f"{found.final_file.name} {why}, so it is not offered as final_model."
+    return reply

@@ -1,0 +1,72 @@
+"""The tool that lists the runs."""
+
+from typing import get_args
+
+from pydantic import Field
+
+from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.codes import Status
+from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.view.listing import find_runs
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import Reply, RunState
+from mlagents_mcp.tools.tool import LastN, tool
+
+
+class ListRuns(Arguments):
+    """The arguments of list_runs."""
+
+    status_filter: str | None = Field(default=None, description="running, completed, stopped or failed.")
+    last_n: LastN = 20
+
+
+class ListedRun(RunState, total=False):
+    """One run in the list."""
+
+    pid: int | None
+    config_path: str
+    env_path: str | None
+
+
+class Runs(Reply, total=False):
+    """The reply of list_runs."""
+
+    runs: list[ListedRun]
+    total: int
+
+
+@tool("reads", legacy=True)
+def list_runs(project: Project, args: ListRuns, _: Progress) -> Runs:
+    """All runs in the results folder, those started by hand too, newest last, with status and health."""
+    if args.status_filter and args.status_filter not in get_args(Status):
+        fix = f"{did_you_mean(args.status_filter, get_args(Status))}Use one of: {', '.join(get_args(Status))}."
+        raise Failure("invalid_argument", f"{args.status_filter!r} is not a status.", fix)
+    found = find_runs(project, args.status_filter, process_table := ProcessTable())
+    shown = (Run(project, project.results / run_id, process_table) for run_id in replies.newest(found, args.last_n))
+    return {"runs": list(map(_listed, shown)), "total": len(found)}
+
+
+def _listed(run: Run) -> ListedRun:
+    try:
+        outcome = run.attempt.outcome if run.attempt else None
+        listed: ListedRun = {
+            "run_id": run.id,
+            **replies.state_without_health(run, run.behavior(None)),
+            "pid": run.state.pid,
+            "config_path": run.config_path,
+            "env_path": run.env_path,
+        }
+        # The supervisor judged an ended run once, and its files have not changed since.
+        listed["health"] = outcome.health if outcome else check_health(run)[0]
+    except (Failure, OSError) as problem:
+        unread: ListedRun = {"status": "failed", "phase": "ended", "end_reason": "error", "health": "unknown"}
+        return {"run_id": run.id, **unread, "pid": None, "config_path": "", "env_path": None, "detail": str(problem)}
+    if not run.state.live:
+        listed.pop("detail", None)
+        del listed["steps_per_second"], listed["eta_seconds"]
+    return listed

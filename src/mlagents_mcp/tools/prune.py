@@ -1,0 +1,115 @@
+"""The tools that free disk space and bring back what was archived."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.campaigns.control import needed_weights
+from mlagents_mcp.host.files import files_under, is_link
+from mlagents_mcp.models import prune
+from mlagents_mcp.models.restore import restore
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.store import archive
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import Reply
+from mlagents_mcp.tools.tool import MostN, tool
+
+
+class PruneRuns(Arguments):
+    """The arguments of prune_runs."""
+
+    run_ids: list[str] = Field(max_length=1000, description="Run ids or archive ids.")
+    keep: Literal["final", "weights", "nothing"] = Field(
+        default="final",
+        description="final: drop spare checkpoints. weights: park the .pt, remove the run. nothing: remove it.",
+    )
+    dry_run: bool = Field(default=True, description="Set false to really delete.")
+    limit: MostN = None
+
+
+class Pruned(Reply, total=False):
+    """The reply of prune_runs."""
+
+    files: list[str]
+    total_files: int
+    bytes: int
+    dry_run: bool
+    parked: dict[str, dict[str, Any]]
+
+
+@tool("destroys")
+def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
+    """Free disk space from ended runs or archive entries, for good. Only shows what would go until dry_run is false."""
+    plans = prune.prune(project, args.run_ids, args.keep, needed_weights(project), dry_run=args.dry_run)
+    sizes = {path: size for plan in plans for path, size in plan.sizes.items()}
+    reply: Pruned = {
+        "files": replies.first(list(map(str, sizes)), args.limit),
+        "total_files": len(sizes),
+        "bytes": sum(sizes.values()),
+        "dry_run": args.dry_run,
+    }
+    if parked := [plan for plan in plans if plan.archive_id]:
+        reply["parked"] = {plan.name: _parked(project, plan.archive_id or "") for plan in parked}
+        reply["note"] = "init_from takes a parked run's id, its archive_id, or one of these paths."
+    if args.dry_run:
+        reply["note"] = "Nothing was deleted. Repeat with dry_run=false to do it."
+    return reply
+
+
+def _parked(project: Project, archive_id: str) -> dict[str, Any]:
+    return {
+        "archive_id": archive_id,
+        "weights": [str(path) for path in sorted(archive.content_of(project, archive_id).glob("*/*.pt"))],
+    }
+
+
+class RestoreArchived(Arguments):
+    """The arguments of restore_archived."""
+
+    archive_id: str | None = Field(default=None, description="Omit to list the archive.")
+    limit: MostN = None
+
+
+class Archive(Reply, total=False):
+    """The reply of restore_archived."""
+
+    entries: list[dict[str, Any]]
+    total: int
+    restored: str
+    run_id: str
+    path: str
+    archived: str
+
+
+@tool("destroys")
+def restore_archived(project: Project, args: RestoreArchived, _: Progress) -> Archive:
+    """Undo a force_training or a deploy_model by putting the archived run or model back, or list the archive."""
+    if not args.archive_id:
+        entries = list(archive.entries(project).items())
+        listed = [
+            {
+                "archive_id": archive_id,
+                "kind": entry.kind,
+                "origin": entry.origin,
+                "archived_at": datetime.fromtimestamp(entry.archived_at).astimezone().isoformat(timespec="seconds"),
+                "reason": entry.reason,
+                "bytes": _size(archive.content_of(project, archive_id)),
+            }
+            for archive_id, entry in replies.newest(entries, -1 if args.limit is None else args.limit)
+        ]
+        return {"entries": listed, "total": len(entries)}
+    entry, target, displaced = restore(project, args.archive_id)
+    reply: Archive = {"restored": args.archive_id, "path": str(target)}
+    if entry.kind != "model":
+        reply["run_id"] = entry.origin
+    if displaced:
+        reply["archived"], reply["note"] = displaced, "What stood in its place is now in the archive."
+    return reply
+
+
+def _size(path: Path) -> int:
+    return sum(one.lstat().st_size for one in (files_under(path) if path.is_dir() and not is_link(path) else [path]))

@@ -1,0 +1,113 @@
+"""The tool that tells how one run is doing."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from mlagents_mcp.metrics.score import lessons
+from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tools import replies
+from mlagents_mcp.tools.replies import CheckpointFile, Point, RunState
+from mlagents_mcp.tools.tool import BehaviorArguments, LastN, tool
+
+
+class GetRunStatus(BehaviorArguments):
+    """The arguments of get_run_status."""
+
+    last_n_rewards: LastN = 10
+    last_n_checkpoints: LastN = 5
+
+
+class BehaviorStatus(TypedDict, total=False):
+    """The newest values of one behavior."""
+
+    step: int
+    max_steps: int | None
+    reward: float | None
+    group_reward: float | None
+    elo: float | None
+    lessons: dict[str, int]
+    episodes: int
+    reward_std: float | None
+
+
+class RunStatus(RunState, total=False):
+    """The reply of get_run_status."""
+
+    pid: int | None
+    config_path: str
+    results_dir: str
+    env_path: str | None
+    return_code: int | None
+    latest_reward: float | None
+    latest_step: int
+    reward_trend: list[Point]
+    checkpoints: list[CheckpointFile]
+    total_checkpoints: int
+    by_behavior: dict[str, BehaviorStatus]
+    caveats: list[str]
+    uid: str | None
+    seed: int
+    attempts: int
+    parents: dict[str, dict[str, Any]]
+    campaign: str
+    slurm_job: str
+
+
+@tool("reads", legacy=True)
+def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStatus:
+    """How one run is doing: status, health, step, time left, reward trend, ELO, lessons and checkpoints."""
+    run = Run.named(project, args.run_id)
+    behavior, record, attempt = run.behavior(args.behavior_name), run.record, run.attempt
+    reply: RunStatus = {
+        **replies.run_state(run, behavior),
+        **replies.executor_keys(run),
+        "uid": run.uid,
+        "pid": run.state.pid,
+        "config_path": run.config_path,
+        "results_dir": str(run.files.path),
+        "env_path": run.env_path,
+        "return_code": run.state.return_code,
+    }
+    if series := run.rewards(behavior):
+        reply["latest_reward"], reply["latest_step"] = series.values[-1], series.steps[-1]
+        reply["reward_trend"] = replies.points(series, args.last_n_rewards, 3)
+    checkpoints = replies.checkpoint_files(run, [behavior] if behavior else [])
+    if checkpoints or (behavior and run.checkpoints(behavior).final_file):
+        reply["checkpoints"] = replies.newest(checkpoints, args.last_n_checkpoints)
+        reply["total_checkpoints"] = len(checkpoints)
+    if trained := [name for name in run.behaviors if run.curves(name).scalars]:
+        reply["by_behavior"] = {name: _behavior_status(run, name) for name in trained}
+    if caveats := replies.curve_caveats(run, behavior):
+        reply["caveats"] = caveats
+    if record and attempt:
+        reply["seed"], reply["attempts"] = attempt.settings.game.seed, len(record.attempts)
+    if record and record.note:
+        reply["note"] = record.note
+    if record and record.parents:
+        reply["parents"] = {name: parent.model_dump() for name, parent in record.parents.items()}
+    if record and record.campaign:
+        reply["campaign"] = record.campaign
+    return reply
+
+
+def _behavior_status(run: Run, name: str) -> BehaviorStatus:
+    curves = run.curves(name)
+    status: BehaviorStatus = {"step": run.step(name), "max_steps": run.max_steps(name)}
+    latest = {
+        key: round(series.values[-1], 4) for key in (REWARD, GROUP_REWARD, ELO) if (series := curves.scalars.get(key))
+    }
+    if REWARD in latest:
+        status["reward"] = latest[REWARD]
+    if episodes := curves.episodes.get(REWARD):
+        status["episodes"], status["reward_std"] = episodes[-1].count, round(episodes[-1].std, 4)
+    if GROUP_REWARD in latest:
+        status["group_reward"] = latest[GROUP_REWARD]
+    if ELO in latest:
+        status["elo"] = latest[ELO]
+    if current := lessons(curves):
+        status["lessons"] = current
+    return status
