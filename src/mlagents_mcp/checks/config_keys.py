@@ -32,14 +32,10 @@ def _homes(section: Option, place: str, below: str = "") -> Iterator[tuple[str, 
 
 
 # Where an option exists in several places, the last entry names the usual one.
-_HOMES = dict(
-    [
-        *_homes(LESSON, "in a lesson"),
-        *reversed(list(_homes(BEHAVIOR, "directly under a behavior's name"))),
-        *(entry for section in HYPERPARAMETERS.values() for entry in _homes(section, "under hyperparameters")),
-        *_homes(RUN, "at the top level, with no indentation"),
-    ]
-)
+_HOMES = dict(_homes(LESSON, "in a lesson"))
+_HOMES |= reversed(list(_homes(BEHAVIOR, "directly under a behavior's name")))
+_HOMES |= (entry for section in HYPERPARAMETERS.values() for entry in _homes(section, "under hyperparameters"))
+_HOMES |= _homes(RUN, "at the top level, with no indentation")
 
 
 def is_behavior(value: Any) -> bool:

@@ -59,9 +59,8 @@ def check_section(
             check_option(report, (*keys, key), each, section.options[key], inherited.get(key))
         elif key not in skip and not report.is_full(severity):
             outcome = "rejects the file" if section.strict else "silently ignores it"
-            report.add(
-                severity, (*keys, key), f"is not an option there, so the trainer {outcome}", advice(key, section)
-            )
+            problem = f"is not an option there, so the trainer {outcome}"
+            report.add(severity, (*keys, key), problem, advice(key, section))
     for name, option in section.options.items():
         if option.required and name not in value and name not in inherited:
             report.invalid(keys, f"has no {name}, which it needs", f"Add '{name}:' and its value, indented below it.")

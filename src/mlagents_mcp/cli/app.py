@@ -1,7 +1,7 @@
 """The command line. Only the command that was asked for is loaded, so that --help is quick."""
 
-import importlib
 import io
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,15 +17,15 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 timed out, 130 interrupted."""
 
 # Commands that are more than one call of a tool: the module with a function of that name, a summary and a group.
 _OWN = {
-    "demo": ("demo.demo", "Train a small bundled game, with no Unity.", "Set up"),
-    "install-trainer": ("demo.install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
-    "watch": ("watch.watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
+    "demo": ("demo:demo", "Train a small bundled game, with no Unity.", "Set up"),
+    "install-trainer": ("demo:install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
+    "watch": ("watch:watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
     "campaign start": (
-        "document_commands.start_campaign",
+        "document_commands:start_campaign",
         "Start a campaign from a YAML file, or continue one by name.",
         "Runs",
     ),
-    "call": ("document_commands.call", "Call any tool with JSON arguments.", "Scripts"),
+    "call": ("document_commands:call", "Call any tool with JSON arguments.", "Scripts"),
 }
 COMMAND_NAMES = (*COMMANDS, *_OWN)
 _FAMILIES = {"config": ("Show or edit a trainer config.", "Set up"), "campaign": ("Queues, chains and sweeps.", "Runs")}
@@ -39,8 +39,7 @@ def _function(name: str) -> Callable[..., Any]:
         from mlagents_mcp.cli.flags import command_function
 
         return command_function(name)
-    module, function = _OWN[name][0].split(".")
-    found: Callable[..., Any] = getattr(importlib.import_module(f"mlagents_mcp.cli.{module}"), function)
+    found: Callable[..., Any] = pkgutil.resolve_name(f"mlagents_mcp.cli.{_OWN[name][0]}")
     return found
 
 
@@ -54,9 +53,8 @@ def build(argv: Sequence[str]) -> App:
     for name, (summary, group) in (listed | {name: own[1:] for name, own in _OWN.items()}).items():
         *family, word = name.split()
         function = _function(name) if list(argv[: len(family) + 1]) == name.split() else lambda: None
-        (app[family[0]] if family else app).command(
-            function, name=word, help=summary, group=None if family else _GROUPS[group]
-        )
+        parent = app[family[0]] if family else app
+        parent.command(function, name=word, help=summary, group=None if family else _GROUPS[group])
     return app
 
 

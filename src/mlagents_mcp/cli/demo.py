@@ -20,6 +20,7 @@ from mlagents_mcp.trainer import demo_project, install
 from mlagents_mcp.trainer.locate import LEARN, Trainer, find_trainer
 
 _RUN_ID = "demo"
+_FOLDER_SETTINGS = ("MLAGENTS_RESULTS_DIR", "MLAGENTS_CONFIG_DIR")
 _TRAINER_SETTINGS = (
     "MLAGENTS_LEARN",
     "MLAGENTS_VENV",
@@ -29,12 +30,14 @@ _TRAINER_SETTINGS = (
 )
 
 
+def _say(text: str) -> None:
+    render.out.print(text, soft_wrap=True)
+
+
 def install_trainer() -> int:
     with render.errors.status("This takes about a minute"):
         prefix = install.install(render.errors.print)
-    render.out.print(
-        f"The trainer is in {prefix}. It is used wherever no other {LEARN} is set or found.", soft_wrap=True
-    )
+    _say(f"The trainer is in {prefix}. It is used wherever no other {LEARN} is set or found.")
     return 0
 
 
@@ -59,26 +62,19 @@ def demo(folder: Annotated[Path, Parameter(help="Where to make the demo project.
     # A trainer found near the working folder would not be found from the demo's.
     if trainer.found_by in ("PATH", "project", "MLAGENTS_VENV"):
         settings["MLAGENTS_LEARN"] = trainer.command[0]
-    server = {
-        "command": sys.executable,
-        "args": ["-m", "mlagents_mcp"],
-        "env": settings | {"MLAGENTS_PROJECT_ROOT": str(folder)},
-    }
+    settings["MLAGENTS_PROJECT_ROOT"] = str(folder)
+    server = {"command": sys.executable, "args": ["-m", "mlagents_mcp"], "env": settings}
     if not (folder / ".mcp.json").exists():
         (folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"mlagents": server}}, indent=2) + "\n")
-    ours = {
-        name: value for name, value in os.environ.items() if name not in ("MLAGENTS_RESULTS_DIR", "MLAGENTS_CONFIG_DIR")
-    }
-    parameters = StdioServerParameters.model_validate(
-        server | {"env": ours | settings | {"MLAGENTS_PROJECT_ROOT": str(folder)}}
-    )
-    render.out.print(f"Sixteen agents learn to walk to a target, with {trainer}.", soft_wrap=True)
+    inherited = {name: value for name, value in os.environ.items() if name not in _FOLDER_SETTINGS}
+    parameters = StdioServerParameters.model_validate(server | {"env": inherited | settings})
+    _say(f"Sixteen agents learn to walk to a target, with {trainer}.")
     exported = anyio.run(_train, parameters, game)
     if "error" in exported:
         render.show("force_training", exported)
         return FAILED
-    render.out.print(f"\nModel: {exported['final_model']}", soft_wrap=True)
-    render.out.print(f"The project is {folder}. Start Claude Code there and ask about the run.", soft_wrap=True)
+    _say(f"\nModel: {exported['final_model']}")
+    _say(f"The project is {folder}. Start Claude Code there and ask about the run.")
     return 0
 
 
@@ -90,23 +86,16 @@ async def _train(server: StdioServerParameters, game: demo_project.DemoProject) 
             reply: dict[str, Any] = result.structured_content or json.loads(getattr(result.content[0], "text", "{}"))
             return reply
 
+        launch = {"config_path": game.config_path, "env_path": game.env_path, "no_graphics": True}
         with render.errors.status("Checking the trainer and starting it"):
-            reply = await call(
-                "force_training",
-                config_path=game.config_path,
-                env_path=game.env_path,
-                no_graphics=True,
-                wait_timeout=600,
-            )
+            reply = await call("force_training", **launch, wait_timeout=600)
         shown = 0
         with Live(console=render.out, auto_refresh=False) as live:
             while "error" not in reply:
                 reply = await call("get_run_status", last_n_rewards=-1)
                 for point in reply.get("reward_trend", [])[shown:]:
-                    render.out.print(
-                        f"step {point['step']:>6,}  reward {point['value']:+.2f}  "
-                        f"{'█' * max(1, round(15 * (point['value'] + 1.2)))}"
-                    )
+                    bar = "█" * max(1, round(15 * (point["value"] + 1.2)))
+                    render.out.print(f"step {point['step']:>6,}  reward {point['value']:+.2f}  {bar}")
                     shown += 1
                 live.update(board([reply | {"reward_trend": []}]), refresh=True)
                 if reply["status"] != "running":

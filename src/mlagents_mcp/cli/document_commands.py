@@ -29,23 +29,16 @@ def start_campaign(
         given = read_campaign(path) if is_file else {"name": file_or_name}
     except Failure as failure:
         return refuse(failure, json)
-    flags = {
-        "dry_run": dry_run or None,
-        "max_parallel": max_parallel,
-        "max_minutes": max_minutes,
-        "min_free_gb": min_free_gb,
-    }
-    return run_tool("start_campaign", given | {name: value for name, value in flags.items() if value is not None}, json)
+    limits = {"max_parallel": max_parallel, "max_minutes": max_minutes, "min_free_gb": min_free_gb}
+    given |= {name: value for name, value in limits.items() if value is not None}
+    return run_tool("start_campaign", given | ({"dry_run": True} if dry_run else {}), json)
 
 
 def read_campaign(path: Path) -> dict[str, Any]:
     given = {"name": path.stem} | arguments_in(document.read(path))
     if given.keys() == {"name"}:
-        raise Failure(
-            "campaign_invalid",
-            f"{path} has neither jobs nor a sweep.",
-            "Add one; or give a campaign's name to continue it.",
-        )
+        fix = "Add one; or give a campaign's name to continue it."
+        raise Failure("campaign_invalid", f"{path} has neither jobs nor a sweep.", fix)
     return given
 
 

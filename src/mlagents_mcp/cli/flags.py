@@ -74,26 +74,19 @@ def command_function(name: str) -> Callable[..., int]:
     order = [*command.positional, *(field for field in fields if field not in command.positional)]
     parameters = [_parameter(command.tool, field, fields[field], field in command.positional) for field in order]
     extra = {**_EXTRA.get(command.tool, {}), **({"set": _SET} if command.tool in _SET_INTO else {}), "json": Json}
-    parameters += [
-        inspect.Parameter(
-            flag,
-            inspect.Parameter.KEYWORD_ONLY,
-            annotation=annotation,
-            default=False if get_args(annotation)[0] is bool else None,
-        )
-        for flag, annotation in extra.items()
-    ]
+    for flag, annotation in extra.items():
+        default = False if get_args(annotation)[0] is bool else None
+        keyword = inspect.Parameter(flag, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+        parameters.append(keyword)
     signature = inspect.Signature(parameters)
 
     def function(*args: Any, **flags: Any) -> int:
         given = {key: value for key, value in signature.bind(*args, **flags).arguments.items() if value is not None}
         options = {flag: given.pop(flag, None) for flag in extra}
         try:
-            given |= {
-                key: flag_value(key, text)
-                for key, text in given.items()
-                if _kind(fields[key]) is dict or (key == "init_from" and text[:1] == "{")
-            }
+            for key, text in given.items():
+                if _kind(fields[key]) is dict or (key == "init_from" and text[:1] == "{"):
+                    given[key] = flag_value(key, text)
             for assignment in options.pop("set", None) or ():
                 key, equals, text = assignment.partition("=")
                 if not equals:

@@ -138,8 +138,7 @@ def _fields(reply: Reply, layout: Iterable[str]) -> None:
     ]
     width = max((len(_label(key)) for key, *_ in entries), default=0) + 2
     for key, columns, value in entries:
-        is_rows = isinstance(value, list) and isinstance(value[0], dict) and "value" not in value[0]
-        if is_rows:
+        if isinstance(value, list) and isinstance(value[0], dict) and "value" not in value[0]:
             every = dict.fromkeys(name for row in value for name in row)
             out.print(_table(key, value, columns.split(",") if columns else every))
         elif isinstance(value, dict) and all(isinstance(row, dict) for row in value.values()):

@@ -75,10 +75,8 @@ def run_tool(
         try:
             reply["path"] = str(Path(shutil.copy(reply["path"], output)).absolute())
         except OSError as problem:
-            return refuse(
-                Failure("file_error", f"{output} cannot be written: {problem.strerror}.", "Give another --output."),
-                json,
-            )
+            message = f"{output} cannot be written: {problem.strerror}."
+            return refuse(Failure("file_error", message, "Give another --output."), json)
     _show(name, reply, json)
     return exit_code(name, reply)
 

@@ -33,12 +33,12 @@ def board(statuses: Sequence[Mapping[str, Any]]) -> Group:
             Text(render.duration(eta) if eta else ""),
             Text(status["health"], render.STYLES.get(status["health"], "dim")),
         )
-        shown = (finding for finding in status.get("findings", []) if finding["severity"] != "info")
-        remarks += [
-            Text(f"{status['run_id']}: {one['code']}: {one['message']}", render.STYLES[one["severity"]])
-            for one in shown
-        ]
-        remarks += [Text(f"{status['run_id']}: {status['detail']}", "dim")] if "detail" in status else []
+        for finding in status.get("findings", []):
+            if finding["severity"] != "info":
+                remark = f"{status['run_id']}: {finding['code']}: {finding['message']}"
+                remarks.append(Text(remark, render.STYLES[finding["severity"]]))
+        if "detail" in status:
+            remarks.append(Text(f"{status['run_id']}: {status['detail']}", "dim"))
     return Group(table, *remarks)
 
 
@@ -55,10 +55,9 @@ def watch(
         render.errors.print("No run is live. `mlagents-mcp runs` lists those that have ended.")
         return 0
     animated = render.out.is_terminal and not json
+    console = render.out if animated else render.errors
     try:
-        with Live(
-            console=render.out if animated else render.errors, auto_refresh=False, transient=not animated
-        ) as live:
+        with Live(console=console, auto_refresh=False, transient=not animated) as live:
             while True:
                 statuses = [ask("get_run_status", {"run_id": run_id}) for run_id in watched]
                 for status in statuses:

@@ -31,10 +31,8 @@ def _as_typed(source: Document, node: yaml.Node, value: Any) -> Any:
     seen = set()
     for key, _ in node.value:
         if key.value in seen:
-            message = (
-                f"{source.path.name} has {key.value!r} twice, "
-                f"the second at line {line_at(source.text, nodes.start(key))}."
-            )
+            line = line_at(source.text, nodes.start(key))
+            message = f"{source.path.name} has {key.value!r} twice, the second at line {line}."
             raise Failure("invalid_argument", message, "Remove one. In a list of jobs, each job begins with a dash.")
         seen.add(key.value)
     return {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.conda_shell import CONDA_SECONDS, Step, variables_after
-from mlagents_mcp.host.windows import NO_WINDOW
+from mlagents_mcp.host.windows import run_hidden
 
 if sys.platform == "win32":
     _CONDA = "Scripts/conda.exe"
@@ -47,13 +47,7 @@ def _places(conda_root: Path, name: str) -> Iterator[Path]:
 
 def _listed_by_conda(conda_root: Path) -> list[Path]:
     try:
-        listing = subprocess.run(
-            [conda_root / _CONDA, "env", "list", "--json"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=CONDA_SECONDS,
-            creationflags=NO_WINDOW,
-        )
+        listing = run_hidden([conda_root / _CONDA, "env", "list", "--json"], CONDA_SECONDS, capture_output=True)
         return [Path(prefix) for prefix in json.loads(listing.stdout)["envs"]]
     except (OSError, subprocess.TimeoutExpired, ValueError, KeyError):
         return []

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mlagents_mcp.host.windows import NO_WINDOW
+from mlagents_mcp.host.windows import run_hidden
 
 # conda is a large Python program, and slow to start from a cluster's shared disk.
 CONDA_SECONDS = 120
@@ -32,15 +32,7 @@ def variables_after(steps: Sequence[Step], env: Mapping[str, str]) -> tuple[dict
         command, words = _cmd(steps, variables) if sys.platform == "win32" else (_bash(steps, variables), {})
         try:
             with log.open("wb") as output:
-                subprocess.run(
-                    command,
-                    env={**env, **words},
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                    timeout=CONDA_SECONDS,
-                    creationflags=NO_WINDOW,
-                )
+                run_hidden(command, CONDA_SECONDS, env={**env, **words}, stdout=output, stderr=subprocess.STDOUT)
         except subprocess.TimeoutExpired:
             return None, f"it had not finished after {CONDA_SECONDS} seconds."
         except OSError as error:

@@ -1,6 +1,7 @@
 """File operations that a kill at any moment leaves either done or not done."""
 
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -8,9 +9,9 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import platformdirs
 
@@ -23,6 +24,18 @@ _HELD_OPEN_SECONDS = 3.0 if sys.platform == "win32" else 0.0
 def cache_dir() -> Path:
     """Where everything disposable goes."""
     return Path(os.environ.get("MLAGENTS_CACHE_DIR") or platformdirs.user_cache_dir("mlagents-mcp", False)).expanduser()
+
+
+def cache_file(folder: str, key: str, suffix: str = ".json") -> Path:
+    """Returns the path of the cache entry for `key`, which may be any text."""
+    return cache_dir() / folder / (hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:24] + suffix)
+
+
+def save_cache(path: Path, value: Any) -> None:
+    """Writes a cache entry as JSON. A cache that cannot be written is not an error."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(value).encode(), durable=False)
 
 
 def retry_while_locked(action: Callable[[], T]) -> T:
@@ -42,7 +55,8 @@ def temporary_sibling(path: Path) -> Path:
 
 
 @contextmanager
-def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
+def open_atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Yields a temporary file that replaces `path` when the block ends. `durable` syncs it to disk first."""
     scratch = temporary_sibling(path)
     try:
         with scratch.open("xb") as file:
@@ -58,13 +72,13 @@ def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    with _replacing(path, durable) as file:
+    with open_atomically(path, durable=durable) as file:
         file.write(data)
 
 
 def copy_atomically(source: Path, target: Path, *, keep_time: bool = True) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with source.open("rb") as original, _replacing(target, durable=True) as file:
+    with source.open("rb") as original, open_atomically(target) as file:
         times = os.fstat(original.fileno())
         shutil.copyfileobj(original, file)
     if keep_time:
@@ -79,6 +93,15 @@ def is_link(path: Path) -> bool:
         return False
     junction = 0xA0000003
     return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == junction
+
+
+def subfolders(folder: Path | str) -> list[str]:
+    """Returns the paths of the folders in `folder`, except hidden ones, or none if it cannot be listed."""
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.path for entry in entries if entry.name[0] != "." and entry.is_dir()]
+    except OSError:
+        return []
 
 
 def files_under(folder: Path) -> Iterator[Path]:

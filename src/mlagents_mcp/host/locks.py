@@ -31,12 +31,9 @@ def lock_for(folder: Path, name: str) -> FileLock:
 
 @contextmanager
 def locked(folder: Path, name: str) -> Iterator[None]:
-    lock = lock_for(folder, name)
     try:
-        lock.acquire(timeout=_PATIENCE_SECONDS)
+        held = lock_for(folder, name).acquire(timeout=_PATIENCE_SECONDS)
     except Timeout:
         raise Failure("busy", f"Another process is still working on {name}.", "Try again in a moment.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()

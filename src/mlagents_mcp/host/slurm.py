@@ -1,6 +1,5 @@
 """Slurm, through sbatch, squeue and scancel. sacct is avoided, because a cluster may have no accounting database."""
 
-import hashlib
 import json
 import os
 import re
@@ -15,7 +14,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.files import cache_file, save_cache
+from mlagents_mcp.host.windows import run_hidden
 
 QUEUE_INTERVAL_SECONDS = 5.0
 # Slurm's commands give up on the controller by themselves, by default after about 10 s.
@@ -83,15 +83,13 @@ def was_preempted(job_id: str) -> bool:
 
 def queue() -> Queue:
     """This user's unfinished jobs. All threads and processes of a host share one recent answer."""
-    cluster = hashlib.sha256(os.fsencode(f"{socket.gethostname()}\n{os.environ.get('SLURM_CONF', '')}")).hexdigest()
-    file = cache_dir() / "slurm" / f"queue-{cluster[:16]}.json"
+    file = cache_file("slurm", f"{socket.gethostname()}\n{os.environ.get('SLURM_CONF', '')}")
     with _asking, _locked(file.with_suffix(".lock")):
         if recent := _recent(file):
             return recent
         answer = Queue(time.time(), _ask_for_jobs())
         # Age counts from the answer, or everyone who waited for a slow one would ask again.
-        with suppress(OSError):
-            write_atomically(file, json.dumps({**asdict(answer), "answered_at": time.time()}).encode(), durable=False)
+        save_cache(file, {**asdict(answer), "answered_at": time.time()})
         return answer
 
 
@@ -128,16 +126,7 @@ def _ask_for_jobs() -> dict[str, Job] | None:
 
 def _slurm(command: Sequence[str], seconds: float, cwd: Path | None = None) -> str:
     try:
-        done = subprocess.run(
-            command,
-            cwd=cwd,
-            env=_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=seconds,
-        )
+        done = run_hidden(command, seconds, cwd=cwd, env=_environment(), capture_output=True)
     except subprocess.TimeoutExpired:
         raise _unreachable(f"{command[0]} gave no answer in {seconds:.0f} seconds.") from None
     except OSError as error:
@@ -146,9 +135,10 @@ def _slurm(command: Sequence[str], seconds: float, cwd: Path | None = None) -> s
             f"{command[0]} could not be run: {error}",
             "Run this on the cluster's login node, with Slurm's commands on PATH, or use executor=\"local\".",
         ) from error
+    stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in (done.stdout, done.stderr))
     if done.returncode == 0:
-        return done.stdout
-    message = (done.stderr.strip() or done.stdout.strip())[-1000:] or f"{command[0]} exited with {done.returncode}."
+        return stdout
+    message = (stderr.strip() or stdout.strip())[-1000:] or f"{command[0]} exited with {done.returncode}."
     raise _unreachable(message) if _UNREACHABLE.search(message) else _rejected(message)
 
 

@@ -49,8 +49,7 @@ def detach(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) ->
     if sys.platform == "win32":
         return windows.spawn_detached(argv, cwd, env, log)
     # By way of a shell that exits at once: some clients end a server by killing every descendant that they can find.
-    shell = start(["/bin/sh", "-c", '"$@" &', "sh", *argv], cwd, env, log)
-    shell.wait()
+    start(["/bin/sh", "-c", '"$@" &', "sh", *argv], cwd, env, log).wait()
     return True
 
 

@@ -10,20 +10,23 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from mlagents_mcp.host import windows_ctrl_c, windows_starter, windows_wmi
 from mlagents_mcp.host.files import retry_while_locked
 
-if sys.platform == "win32":
-    NO_WINDOW: int = subprocess.CREATE_NO_WINDOW
-else:
-    NO_WINDOW: int = 0
+NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 # A bare Python starts in well under a second; a virus scanner on a busy machine can make that many times longer.
 _SIDE_PROCESS_SECONDS = 20.0
 
 _ES_CONTINUOUS = 0x80000000
 _ES_SYSTEM_REQUIRED = 0x1
+
+
+def run_hidden(command: Any, timeout: float | None, **options: Any) -> subprocess.CompletedProcess[bytes]:
+    """Calls `subprocess.run` with closed input and, on Windows, without opening a console window."""
+    return subprocess.run(command, timeout=timeout, stdin=subprocess.DEVNULL, creationflags=NO_WINDOW, **options)
 
 
 def spawn_detached(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) -> bool:
@@ -81,17 +84,9 @@ def allow_ctrl_c() -> None:
 
 def interrupt(pid: int) -> bool:
     """Sends one Ctrl-C to every process on the console of `pid`. Refuses when that console is also ours."""
-    if sys.platform != "win32":
-        raise OSError("This works only on Windows.")
+    command = [_base_python(), "-I", "-S", windows_ctrl_c.__file__, str(pid), str(os.getpid())]
     try:
-        sender = subprocess.run(
-            [_base_python(), "-I", "-S", windows_ctrl_c.__file__, str(pid), str(os.getpid())],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            creationflags=NO_WINDOW,
-            timeout=_SIDE_PROCESS_SECONDS,
-        )
+        sender = run_hidden(command, _SIDE_PROCESS_SECONDS, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     except (OSError, subprocess.TimeoutExpired):
         return False
     return sender.returncode == 0

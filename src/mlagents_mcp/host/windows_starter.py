@@ -16,6 +16,8 @@ REQUEST = "request.json"
 REPLY = "reply.json"
 
 _CREATE_SUSPENDED = 0x4
+_CREATE_BREAKAWAY_FROM_JOB = 0x1000000
+_CREATE_NO_WINDOW = 0x8000000
 _PROCESS_SUSPEND_RESUME = 0x800
 _PROCESS_QUERY_INFORMATION = 0x400
 
@@ -28,8 +30,6 @@ class Launch(NamedTuple):
 
 
 def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
-    if sys.platform != "win32":
-        raise OSError("This works only on Windows.")
     with open(launch.log, "ab") as log:
         process = subprocess.Popen(
             launch.argv,
@@ -39,7 +39,7 @@ def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
             stdout=log,
             stderr=subprocess.STDOUT,
             # A hidden console, not none at all: the child of a venv's python.exe would then open a visible one.
-            creationflags=subprocess.CREATE_NO_WINDOW | flags,
+            creationflags=_CREATE_NO_WINDOW | flags,
         )
     # Popen warns when it is dropped while its process runs.
     threading.Thread(target=process.wait, daemon=True).start()
@@ -48,10 +48,8 @@ def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
 
 def start_outside_jobs(launch: Launch) -> bool:
     """Starts the process only if it ends up in no job at all."""
-    if sys.platform != "win32":
-        raise OSError("This works only on Windows.")
     try:
-        process = start(launch, subprocess.CREATE_BREAKAWAY_FROM_JOB | _CREATE_SUSPENDED)
+        process = start(launch, _CREATE_BREAKAWAY_FROM_JOB | _CREATE_SUSPENDED)
     except PermissionError:
         return False
     # Breaking away also succeeds when it leaves only the innermost job, such as that of a venv's python.exe.

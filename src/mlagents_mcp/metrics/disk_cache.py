@@ -4,7 +4,6 @@ An entry is checksummed blocks: a JSON header, then one for each column, so that
 only a head start, which the reader checks against the files. It may be deleted at any time.
 """
 
-import hashlib
 import json
 import os
 import sys
@@ -14,7 +13,7 @@ from typing import Any, BinaryIO
 
 from google_crc32c import value as crc32c
 
-from mlagents_mcp.host.files import cache_dir, temporary_sibling
+from mlagents_mcp.host.files import cache_file, open_atomically
 from mlagents_mcp.metrics.columns import episode_table, scalar_table
 from mlagents_mcp.metrics.event_file import EventFile
 from mlagents_mcp.metrics.history import History
@@ -49,22 +48,16 @@ def save(folder: Path, history: History) -> None:
     entry = _entry(folder)
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        scratch = temporary_sibling(entry)
-        try:
-            with scratch.open("wb") as file:
-                _write_block(file, json.dumps(_header(history)).encode())
-                for table in history.tables():
-                    for column in table:
-                        _write_block(file, column.tobytes())
-            scratch.replace(entry)
-        finally:
-            scratch.unlink(missing_ok=True)
+        with open_atomically(entry, durable=False) as file:
+            _write_block(file, json.dumps(_header(history)).encode())
+            for table in history.tables():
+                for column in table:
+                    _write_block(file, column.tobytes())
         _evict(entry.parent)
 
 
 def _entry(folder: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(f"{_FORMAT} {sys.byteorder} {folder}")).hexdigest()[:32]
-    return cache_dir() / "curves" / name
+    return cache_file("curves", f"{_FORMAT} {sys.byteorder} {folder}", suffix="")
 
 
 def _write_block(file: BinaryIO, data: bytes) -> None:

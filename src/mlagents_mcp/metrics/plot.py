@@ -157,15 +157,8 @@ def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool)
 
 
 def _marker(kind: str, colour: str) -> dict[str, Any]:
-    face = "white" if kind == _RESUME else colour
-    edge = colour if kind == _RESUME else "black"
-    return {
-        "linestyle": "",
-        "marker": _MARKERS[kind],
-        "markersize": 7,
-        "markerfacecolor": face,
-        "markeredgecolor": edge,
-    }
+    face, edge = ("white", colour) if kind == _RESUME else (colour, "black")
+    return {"linestyle": "", "marker": _MARKERS[kind], "markersize": 7, "mfc": face, "mec": edge}
 
 
 def _resumes(run: Curves) -> list[int]:

@@ -56,19 +56,14 @@ _PROMPTS = {
 
 
 async def listing(_context: object, _params: object) -> types.ListPromptsResult:
-    return types.ListPromptsResult(
-        prompts=[
-            types.Prompt(
-                name=name,
-                description=prompt.description,
-                arguments=[
-                    types.PromptArgument(name=argument, description=description, required=index == 0)
-                    for index, (argument, description) in enumerate(prompt.arguments.items())
-                ],
-            )
-            for name, prompt in _PROMPTS.items()
+    prompts = []
+    for name, prompt in _PROMPTS.items():
+        arguments = [
+            types.PromptArgument(name=argument, description=description, required=index == 0)
+            for index, (argument, description) in enumerate(prompt.arguments.items())
         ]
-    )
+        prompts.append(types.Prompt(name=name, description=prompt.description, arguments=arguments))
+    return types.ListPromptsResult(prompts=prompts)
 
 
 async def get(_context: object, params: types.GetPromptRequestParams) -> types.GetPromptResult:
@@ -77,8 +72,7 @@ async def get(_context: object, params: types.GetPromptRequestParams) -> types.G
         raise MCPError(types.INVALID_PARAMS, f"There is no prompt {params.name!r}. There are: {', '.join(_PROMPTS)}.")
     if not given.get(required := next(iter(prompt.arguments))):
         raise MCPError(types.INVALID_PARAMS, f"The prompt {params.name} needs {required}.")
-    text = prompt.text.format(
-        **{name: f"`{given[name]}`" if given.get(name) else "none given" for name in prompt.arguments}
-    )
+    values = {name: f"`{given[name]}`" if given.get(name) else "none given" for name in prompt.arguments}
+    text = prompt.text.format(**values)
     message = types.PromptMessage(role="user", content=types.TextContent(type="text", text=text))
     return types.GetPromptResult(description=prompt.description, messages=[message])

@@ -38,28 +38,23 @@ class Resources:
         found = [types.Resource(uri=f"{_SCHEME}runs", name="runs", description="The newest runs.", mime_type=_JSON)]
         for argument, folder, mime_type in (("run_id", "runs", _JSON), ("config_path", "configs", _YAML)):
             names = (await anyio.to_thread.run_sync(self._names, argument))[-_MOST_LISTED:]
-            found += [
-                types.Resource(uri=f"{_SCHEME}{folder}/{quote(name, safe='')}", name=name, mime_type=mime_type)
-                for name in names
-            ]
+            for name in names:
+                uri = f"{_SCHEME}{folder}/{quote(name, safe='')}"
+                found.append(types.Resource(uri=uri, name=name, mime_type=mime_type))
         return types.ListResourcesResult(resources=found)
 
     async def templates(self, _context: object, _params: object) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(
-            resource_templates=[
-                types.ResourceTemplate(
-                    uri_template=_SCHEME + path, name=name, description=description, mime_type=mime_type
-                )
-                for path, name, description, mime_type in _TEMPLATES
-            ]
-        )
+        found = [
+            types.ResourceTemplate(uri_template=_SCHEME + path, name=name, description=description, mime_type=mime_type)
+            for path, name, description, mime_type in _TEMPLATES
+        ]
+        return types.ListResourceTemplatesResult(resource_templates=found)
 
     async def complete(self, _context: object, params: types.CompleteRequestParams) -> types.CompleteResult:
         names = await anyio.to_thread.run_sync(self._names, params.argument.name)
         matching = [name for name in names if name.casefold().startswith(params.argument.value.casefold())]
-        completion = types.Completion(
-            values=matching[:_MOST_LISTED], total=len(matching), has_more=len(matching) > _MOST_LISTED
-        )
+        total = len(matching)
+        completion = types.Completion(values=matching[:_MOST_LISTED], total=total, has_more=total > _MOST_LISTED)
         return types.CompleteResult(completion=completion)
 
     async def read(self, _context: object, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
@@ -67,9 +62,8 @@ class Resources:
             text, mime_type = await anyio.to_thread.run_sync(self._read, str(params.uri))
         except Failure as failure:
             raise MCPError(types.INVALID_PARAMS, f"{failure.message} {failure.fix}") from None
-        return types.ReadResourceResult(
-            contents=[types.TextResourceContents(uri=params.uri, text=text, mime_type=mime_type)]
-        )
+        content = types.TextResourceContents(uri=params.uri, text=text, mime_type=mime_type)
+        return types.ReadResourceResult(contents=[content])
 
     def _read(self, uri: str) -> tuple[str, str]:
         match [unquote(part) for part in uri.removeprefix(_SCHEME).split("/")]:

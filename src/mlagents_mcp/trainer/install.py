@@ -3,13 +3,14 @@
 import os
 import platform
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.windows import run_hidden
 
 VERSION = "1.1.0"
 # mlagents takes no newer Python or numpy. Newer torch breaks its ONNX export, and newer setuptools its import.
@@ -64,15 +65,13 @@ def _install_once(report: Callable[[str], None]) -> None:
     prefix.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{prefix}.lock")
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         report("Waiting for another process that is installing the trainer")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         if not is_installed():
             _build(prefix, report)
-    finally:
-        lock.release()
 
 
 def _build(prefix: Path, report: Callable[[str], None]) -> None:
@@ -128,24 +127,14 @@ def _install_packages(prefix: Path) -> None:
 
 
 def _run(step: str, command: list[str]) -> None:
-    result = subprocess.run(
-        command,
-        cwd=installed_prefix(),
-        env={name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
+    result = run_hidden(command, None, cwd=installed_prefix(), env=env, stdout=PIPE, stderr=STDOUT)
     if result.returncode != 0:
-        raise _failure(step, result.stdout or f"exit code {result.returncode}")
+        raise _failure(step, result.stdout.decode(errors="replace") or f"exit code {result.returncode}")
 
 
 def _failure(step: str, cause: str) -> Failure:
     cause = "\n".join(cause.strip().splitlines()[-8:])
     fix = next((fix for fix, signs in _FIXES if any(sign in cause.lower() for sign in signs)), _OTHER_FIX)
-    return Failure(
-        "install_failed", f"Installing the trainer in {installed_prefix()} failed while {step}: {cause}", fix
-    )
+    message = f"Installing the trainer in {installed_prefix()} failed while {step}: {cause}"
+    return Failure("install_failed", message, fix)

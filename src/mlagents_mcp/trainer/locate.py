@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NoReturn
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import conda
@@ -17,13 +18,15 @@ from mlagents_mcp.trainer import install
 LEARN = "mlagents-learn"
 LEARN_MODULE = "mlagents.trainers.learn"
 
+FoundBy = Literal["MLAGENTS_LEARN", "MLAGENTS_VENV", "MLAGENTS_CONDA_ENV", "PATH", "project", "install-trainer"]
+
 _NOT_SEARCHED = {"Library", "Temp", "Assets", "node_modules", ".git"}
 
 
 @dataclass(frozen=True)
 class Trainer:
     command: tuple[str, ...]
-    found_by: str
+    found_by: FoundBy
     python: str | None = None  # None for a wrapper that we cannot look inside
     conda_prefix: str | None = None
     conda_root: str | None = None
@@ -62,7 +65,7 @@ def find_trainer(project: Project) -> Trainer:
     )
 
 
-def _wrong(setting: str, cause: str) -> Trainer:
+def _wrong(setting: str, cause: str) -> NoReturn:
     fix = f"Correct {setting} in the server's settings, or unset it and run `mlagents-mcp install-trainer`."
     raise Failure("trainer_missing", f"{setting} is set, but {cause}.", fix)
 
@@ -71,10 +74,10 @@ def _from_command(project: Project, command: str) -> Trainer:
     try:
         first, *rest = split_command(command)
     except ValueError:
-        return _wrong("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
+        _wrong("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
     program = shutil.which(str(project.path(first)) if os.path.dirname(first) else first)
     if program is None:
-        return _wrong("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
+        _wrong("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
     if not rest:
         return _from_program(Path(program).absolute(), "MLAGENTS_LEARN")
     is_python = rest[:2] == ["-m", LEARN_MODULE]
@@ -85,10 +88,10 @@ def _from_conda(project: Project, name: str) -> Trainer:
     root = project.path(project.conda_path or "~/miniconda3")
     prefix = conda.find_environment(root, name)
     if prefix is None:
-        return _wrong("MLAGENTS_CONDA_ENV", f"the conda at {root} (MLAGENTS_CONDA_PATH) has no environment {name!r}")
+        _wrong("MLAGENTS_CONDA_ENV", f"the conda at {root} (MLAGENTS_CONDA_PATH) has no environment {name!r}")
     program = in_environment(prefix, LEARN)
     if program is None:
-        return _wrong("MLAGENTS_CONDA_ENV", f"{prefix} holds no {LEARN}")
+        _wrong("MLAGENTS_CONDA_ENV", f"{prefix} holds no {LEARN}")
     return Trainer((str(program),), "MLAGENTS_CONDA_ENV", _python_of(program), str(prefix), str(root))
 
 
@@ -104,12 +107,12 @@ def _subfolders(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names) if name not in _NOT_SEARCHED]
 
 
-def _in_prefix(prefix: Path, found_by: str) -> Trainer | None:
+def _in_prefix(prefix: Path, found_by: FoundBy) -> Trainer | None:
     program = in_environment(prefix, LEARN)
     return _from_program(program, found_by) if program else None
 
 
-def _from_program(program: Path, found_by: str) -> Trainer:
+def _from_program(program: Path, found_by: FoundBy) -> Trainer:
     prefix = program.resolve().parent.parent
     is_conda = (prefix / "conda-meta").is_dir()  # on Windows its libraries load only with its folders on PATH
     return Trainer((str(program),), found_by, _python_of(program), str(prefix) if is_conda else None)

@@ -1,14 +1,12 @@
 """Asking the trainer's own environment, in a fresh process. Good answers are kept until it changes."""
 
-import hashlib
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import cache_dir, modified, write_atomically
+from mlagents_mcp.host.files import cache_file, modified, save_cache
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.host.processes import HOST
 from mlagents_mcp.host.text import last_lines
@@ -18,7 +16,7 @@ from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.trainer.results import read_json
-from mlagents_mcp.trainer.run_script import script_process
+from mlagents_mcp.trainer.run_script import REINSTALL, script_process
 
 _IMPORT_SECONDS = 300  # a first import of torch, under a virus scanner or from a network disk
 BUILD_SECONDS = 30
@@ -41,12 +39,7 @@ def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: 
             return answer | {"player_log": last_lines(running.folder / "Player-0.log", 2**20)[0]}
         said = "\n".join(last_lines(running.log, 1000)[0])
         cause = f"gave no answer in {_IMPORT_SECONDS} s" if child.poll() is None else f"exited with {child.returncode}"
-        raise Failure(
-            "trainer_broken",
-            f"The trainer's Python, {trainer.python}, {cause}.",
-            "Recreate that environment, or run `mlagents-mcp install-trainer`.",
-            evidence=said,
-        )
+        raise Failure("trainer_broken", f"The trainer's Python, {trainer.python}, {cause}.", REINSTALL, evidence=said)
 
 
 def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
@@ -57,8 +50,7 @@ def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
 
 
 def examine_environment(project: Project, trainer: Trainer, progress: Progress) -> dict[str, Any]:
-    key = json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)])
-    cache = cache_dir() / "probes" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    cache = cache_file("probes", json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)]))
     with locked(machine_locks(), str(cache)):  # launches that start together share one examination
         known = read_json(cache)
         if known and known.get("fingerprint") == _fingerprint(trainer, known):
@@ -66,9 +58,7 @@ def examine_environment(project: Project, trainer: Trainer, progress: Progress) 
         answer = _ask(project, trainer, {"task": "environment"}, progress)
         # A fault is never kept: its fix may be one that the fingerprint cannot see.
         if not answer["import_error"] and not answer["export_error"]:
-            with suppress(OSError):
-                cache.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(cache, json.dumps(answer | {"fingerprint": _fingerprint(trainer, answer)}).encode())
+            save_cache(cache, answer | {"fingerprint": _fingerprint(trainer, answer)})
         return answer
 
 
@@ -80,10 +70,6 @@ def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], pro
 def examine_build(
     project: Project, trainer: Trainer, game: GameSettings, port: int, progress: Progress
 ) -> dict[str, Any]:
-    request = {
-        "task": "build",
-        "env_path": os.path.expanduser(game.env_path or ""),
-        "port": port,
-        "timeout": BUILD_SECONDS,
-    }
-    return _ask(project, trainer, request | {"no_graphics": game.no_graphics, "env_args": game.env_args}, progress)
+    env_path = os.path.expanduser(game.env_path or "")
+    build = {"env_path": env_path, "no_graphics": game.no_graphics, "env_args": game.env_args}
+    return _ask(project, trainer, {"task": "build", "port": port, "timeout": BUILD_SECONDS, **build}, progress)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.host.files import subfolders
+
 MODEL_SUFFIXES = (".onnx", ".nn")
 EVENT_FILE = re.compile(r"events\.out\.tfevents\.(\d+)\.(?!.*\.meta$)")
 
@@ -92,16 +94,8 @@ def numbered_files(folder: Path) -> dict[int, dict[str, Path]]:
 
 def newest_launch(run_folder: Path | str) -> int:
     """When a trainer last began to write events here, from file names, which a copy leaves as they are."""
-    newest = 0
-    try:
-        with os.scandir(run_folder) as entries:
-            folders = [entry.path for entry in entries if entry.name[0] != "." and entry.is_dir()]
-    except OSError:
-        return 0
-    for folder in folders:
-        if not folder.endswith("run_logs"):
-            newest = max([newest, *(int(match[1]) for name in names_in(folder) if (match := EVENT_FILE.match(name)))])
-    return newest
+    names = (name for folder in subfolders(run_folder) if not folder.endswith("run_logs") for name in names_in(folder))
+    return max((int(match[1]) for name in names if (match := EVENT_FILE.match(name))), default=0)
 
 
 def read_json(path: Path) -> dict[str, Any]:

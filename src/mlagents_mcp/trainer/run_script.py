@@ -16,6 +16,8 @@ from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.project import Project
 from mlagents_mcp.trainer.locate import Trainer
 
+REINSTALL = "Recreate that environment, or run `mlagents-mcp install-trainer`."
+
 _SCRIPTS = Path(__file__).parent.parent / "inside"
 
 
@@ -39,8 +41,7 @@ class ScriptProcess:
             env = self._trainer.environment() | self._mark.variables()
             self._child = spawn.start(argv, self._project.root, env, self.log)
         except OSError as problem:
-            fix = "Recreate that environment, or run `mlagents-mcp install-trainer`."
-            raise Failure("trainer_broken", f"The trainer's Python cannot be started: {problem}.", fix) from None
+            raise Failure("trainer_broken", f"The trainer's Python cannot be started: {problem}.", REINSTALL) from None
         return self._child
 
     def end(self) -> None:

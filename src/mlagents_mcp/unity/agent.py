@@ -6,8 +6,9 @@ from typing import Literal
 
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, number
 from mlagents_mcp.unity.saved_agents import SavedAgent
+from mlagents_mcp.unity.scripts import Scripts
 from mlagents_mcp.unity.sensors import SENSORS, Observation, in_input_order, stacked
-from mlagents_mcp.unity.wiring import Wiring
+from mlagents_mcp.unity.wiring import Wiring, read_wiring
 
 MAX_BRANCHES = 4096
 
@@ -66,9 +67,9 @@ class _Unknowns:
 
 
 def describe_agent(
-    asset: str, saved: SavedAgent, wiring: Wiring, models: dict[str, str], texture_size: Callable[[str], Fields]
+    asset: str, saved: SavedAgent, scripts: Scripts, models: dict[str, str], texture_size: Callable[[str], Fields]
 ) -> Agent:
-    parameters, unknowns = saved["parameters"], _Unknowns()
+    parameters, wiring, unknowns = saved["parameters"], read_wiring(saved, scripts), _Unknowns()
     observations, certain = in_input_order(_observations(saved, wiring, texture_size, unknowns))
     if not certain or wiring.setter("SensorName"):
         unknowns.add("The order of its sensors cannot be told from their saved names.", "order")

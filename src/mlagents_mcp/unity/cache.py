@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from mlagents_mcp import __version__
-from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.files import cache_file, save_cache
 from mlagents_mcp.unity.assets import File
 from mlagents_mcp.unity.documents import BrokenAsset
 
@@ -21,8 +21,7 @@ _SETTLE_NS = 2 * 10**9
 
 class Cache:
     def __init__(self, unity_root: Path) -> None:
-        name = hashlib.sha256(f"{__version__} {unity_root.resolve()!a}".encode()).hexdigest()[:24]
-        self._path = cache_dir() / "unity" / f"{name}.json"
+        self._path = cache_file("unity", f"{__version__} {unity_root.resolve()}")
         self._started_ns = time.time_ns()
         self._used: dict[str, list[Any]] = {}
         try:
@@ -49,16 +48,19 @@ class Cache:
             raise BrokenAsset(entry[2])
         return cast(T, entry[1])
 
+    def get_or_none(self, read: Callable[[File], T], file: File | None) -> T | None:
+        """Like `get`, but returns None for a file that is missing or broken."""
+        with suppress(BrokenAsset):
+            return self.get(read, file) if file else None
+        return None
+
     def save(self) -> None:
         """Keeps only what this scan used, so that deleted files drop out."""
         if self._used != self._stored:
-            with suppress(OSError):
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self._path, json.dumps(self._used).encode(), durable=False)
+            save_cache(self._path, self._used)
 
     def _stamp(self, file: File, also: Sequence[File]) -> str | None:
-        for each in (file, *also):
-            if abs(self._started_ns - each.modified_ns) < _SETTLE_NS:
-                return None
+        if any(abs(self._started_ns - each.modified_ns) < _SETTLE_NS for each in (file, *also)):
+            return None
         stamp = f"{file.size} {file.modified_ns} {file.changed_ns}"
         return f"{stamp} {hashlib.sha256(ascii(also).encode()).hexdigest()[:24]}" if also else stamp

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
+from mlagents_mcp.trainer.protobuf import Messages, message_classes
 from mlagents_mcp.unity.signature import LFS_POINTER, Shape
 
 # The first recorded step must end within this many bytes.
@@ -15,19 +16,19 @@ MAX_HEAD_BYTES = 16 << 20
 _BRAIN_OFFSET = 33
 _RECORD_AGAIN = "Record it again with a Demonstration Recorder, and stop Play so that Unity finishes the file."
 
-# The part of the trainer's protocol that is read here: name, number, type, and whether it repeats.
-_MESSAGES = {
-    "Meta": [("api_version", 1, "int32", False)],
-    "Actions": [("continuous", 1, "int32", False), ("branches", 3, "int32", True)],
+# Only the fields of the trainer's protocol that are read here.
+_MESSAGES: Messages = {
+    "Meta": [("api_version", 1, "int32")],
+    "Actions": [("continuous", 1, "int32"), ("branches", 3, ["int32"])],
     "Brain": [
-        ("old_sizes", 3, "int32", True),
-        ("old_is_continuous", 6, "int32", False),
-        ("name", 7, "string", False),
-        ("actions", 9, "Actions", False),
+        ("old_sizes", 3, ["int32"]),
+        ("old_is_continuous", 6, "int32"),
+        ("name", 7, "string"),
+        ("actions", 9, "Actions"),
     ],
-    "Observation": [("shape", 1, "int32", True)],
-    "AgentInfo": [("observations", 13, "Observation", True)],
-    "Step": [("agent", 1, "AgentInfo", False)],
+    "Observation": [("shape", 1, ["int32"])],
+    "AgentInfo": [("observations", 13, ["Observation"])],
+    "Step": [("agent", 1, "AgentInfo")],
 }
 
 
@@ -80,30 +81,12 @@ def read_demonstration(path: Path) -> Demonstration:
 
     continuous, branches = brain.actions.continuous, tuple(brain.actions.branches)
     if not continuous and not branches:
-        continuous, branches = (
-            (sum(brain.old_sizes[:1]), ()) if brain.old_is_continuous else (0, tuple(brain.old_sizes))
-        )
+        sizes = tuple(brain.old_sizes)
+        continuous, branches = (sum(sizes[:1]), ()) if brain.old_is_continuous else (0, sizes)
     shapes = tuple(tuple(observation.shape) for observation in step.agent.observations)
     return Demonstration(brain.name.partition("?team=")[0], shapes, continuous, branches)
 
 
 @cache
 def _message(name: str) -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    field = descriptor_pb2.FieldDescriptorProto
-    scalars = {"int32": field.TYPE_INT32, "string": field.TYPE_STRING}
-    file = descriptor_pb2.FileDescriptorProto(name="demonstration.proto", syntax="proto3")
-    for message, fields in _MESSAGES.items():
-        described = file.message_type.add(name=message)
-        for field_name, number, kind, repeats in fields:
-            described.field.add(
-                name=field_name,
-                number=number,
-                label=field.LABEL_REPEATED if repeats else field.LABEL_OPTIONAL,
-                type=scalars.get(kind, field.TYPE_MESSAGE),
-                type_name=None if kind in scalars else f".{kind}",
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    return message_classes(_MESSAGES, "proto3")[name]

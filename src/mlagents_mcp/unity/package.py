@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from mlagents_mcp.trainer.results import read_json
+
 NAME = "com.unity.ml-agents"
 
 _ACADEMY = "Runtime/Academy.cs"
@@ -46,7 +48,7 @@ def find_package(unity_root: Path) -> Package | None:
         if _lookup(description, "name") == NAME:
             return _from_folder(description.parent, f"file:{description.parent.name}")
     try:
-        listed = _dig(_read_json(packages / "manifest.json"), "dependencies", NAME)
+        listed = _dig(json.loads((packages / "manifest.json").read_bytes()), "dependencies", NAME)
     except FileNotFoundError:
         listed = None
     except (OSError, ValueError) as error:
@@ -65,10 +67,6 @@ def find_package(unity_root: Path) -> Package | None:
     return _described(source, source)
 
 
-def _read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
-
-
 def _dig(value: Any, *keys: str) -> str | None:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
@@ -76,10 +74,7 @@ def _dig(value: Any, *keys: str) -> str | None:
 
 
 def _lookup(path: Path, *keys: str) -> str | None:
-    try:
-        return _dig(_read_json(path), *keys)
-    except (OSError, ValueError):
-        return None
+    return _dig(read_json(path), *keys)
 
 
 def _downloads(unity_root: Path) -> list[Path]:

@@ -1,14 +1,13 @@
 """The agents and models of a Unity project, from its saved files."""
 
-import os
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import is_link
+from mlagents_mcp.host.files import is_link, subfolders
 from mlagents_mcp.unity import assets
 from mlagents_mcp.unity.agent import Agent, describe_agent
 from mlagents_mcp.unity.assets import File
@@ -19,7 +18,6 @@ from mlagents_mcp.unity.prefabs import Prefabs
 from mlagents_mcp.unity.scripts import Scripts
 from mlagents_mcp.unity.sensors import Observation
 from mlagents_mcp.unity.signature import Signature, read_signature
-from mlagents_mcp.unity.wiring import read_wiring
 
 __all__ = ["Agent", "Model", "Observation", "Scan", "find_unity_root", "scan"]
 
@@ -49,7 +47,7 @@ def find_unity_root(project_root: Path) -> Path | None:
     level = [project_root]
     found: list[Path] = []
     for depth in range(_LEVELS + 1):
-        children = {folder: _folders(folder) for folder in level}
+        children = {folder: list(map(Path, subfolders(folder))) for folder in level}
         # Compared by name, since Windows and macOS would also find a web page's "assets".
         roots = [folder for folder in level if any(child.name == "Assets" for child in children[folder])]
         if roots and depth == 0:
@@ -61,7 +59,7 @@ def find_unity_root(project_root: Path) -> Path | None:
     if len(found) == 1:
         return found[0]
     for parent in project_root.absolute().parents[:_LEVELS]:
-        if any(child.name == "Assets" for child in _folders(parent)):
+        if str(parent / "Assets") in subfolders(parent):
             return parent
     return None
 
@@ -71,10 +69,7 @@ def scan(unity_root: Path) -> Scan:
     unreadable = listing.skipped
 
     def guid_of(file: File) -> str | None:
-        meta = listing.files.get(f"{file.path}.meta")
-        with suppress(BrokenAsset):
-            return meta and cache.get(_guid, meta)
-        return None
+        return cache.get_or_none(_guid, listing.files.get(f"{file.path}.meta"))
 
     def by_guid(*suffixes: str) -> dict[str, File]:
         return {guid: file for file in reversed(listing.of_kind(*suffixes)) if (guid := guid_of(file))}
@@ -93,35 +88,21 @@ def scan(unity_root: Path) -> Scan:
     textures = by_guid(assets.RENDER_TEXTURE)
 
     def texture_size(guid: str) -> Fields:
-        with suppress(BrokenAsset):
-            return cache.get(_texture_size, textures[guid]) if guid in textures else {}
-        return {}
+        return cache.get_or_none(_texture_size, textures.get(guid)) or {}
 
     agents = []
     for file in filter(prefabs.may_hold_agents, listing.of_kind(*assets.HIERARCHIES)):
         nested = [each for prefab in prefabs.used_by(file) for each in (prefab, listing.files[f"{prefab.path}.meta"])]
         try:
-            agents += _folded(
-                [
-                    describe_agent(file.path, saved, read_wiring(saved, scripts), model_paths, texture_size)
-                    for saved in cache.get(prefabs.agents, file, nested)
-                ]
-            )
+            found = cache.get(prefabs.agents, file, nested)
+            agents += _folded(describe_agent(file.path, saved, scripts, model_paths, texture_size) for saved in found)
         except BrokenAsset as error:
             unreadable.append(f"{file.path} {error}")
     cache.save()
     return Scan(agents, models, sorted(unreadable))
 
 
-def _folders(folder: Path) -> list[Path]:
-    try:
-        with os.scandir(folder) as entries:
-            return [Path(entry.path) for entry in entries if entry.name[0] != "." and entry.is_dir()]
-    except OSError:
-        return []
-
-
-def _folded(agents: list[Agent]) -> list[Agent]:
+def _folded(agents: Iterable[Agent]) -> list[Agent]:
     """Saved agents can differ in what no model sees, such as the length of a ray."""
     folded: dict[str, Agent] = {}
     for agent in agents:
@@ -136,12 +117,12 @@ def _model(file: File, guid: str | None, mentions: dict[str, str], cache: Cache)
         stored = cache.get(_signature, file)
     except BrokenAsset as error:
         return Model(file.path, guid, None, str(error), users)
-    tuples: dict[str, Any] = {
-        "observations": tuple(map(tuple, stored["observations"])),
-        "discrete_branches": tuple(stored["discrete_branches"]),
-        "problems": tuple(stored["problems"]),
-    }
-    return Model(file.path, guid, Signature(**stored | tuples), None, users)
+    return Model(file.path, guid, Signature(**{key: _as_tuples(value) for key, value in stored.items()}), None, users)
+
+
+def _as_tuples(value: Any) -> Any:
+    """Restores the tuples that JSON turned into lists."""
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _guid(meta: File) -> str | None:

@@ -1,7 +1,6 @@
 """What a component's C# source does to an agent. This reads for signs; it is no compiler."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypedDict
@@ -56,11 +55,10 @@ class Scripts:
         self._files: dict[str, list[File]] = {}
         self._bases: dict[str, str] = {}
         for file in files:
-            with suppress(BrokenAsset):
-                for name, base in cache.get(_classes, file).items():
-                    self._files.setdefault(name, []).append(file)
-                    if base:
-                        self._bases.setdefault(name, base)
+            for name, base in (cache.get_or_none(_classes, file) or {}).items():
+                self._files.setdefault(name, []).append(file)
+                if base:
+                    self._bases.setdefault(name, base)
 
     def find(self, guid: str) -> Script | None:
         if guid not in self._known:

@@ -148,9 +148,8 @@ def _signature(model: "ModelProto") -> Signature:
         only_kind = _constant(graph, "action_output_shape")
         if not only_kind:
             raise ValueError("it states no action sizes")
-        continuous, branches = (
-            (sum(only_kind), ()) if any(_constant(graph, "is_continuous_control")) else (0, only_kind)
-        )
+        is_continuous = any(_constant(graph, "is_continuous_control"))
+        continuous, branches = (sum(only_kind), ()) if is_continuous else (0, only_kind)
     version = next(iter(_constant(graph, "version_number")), None)
     memory = _constant(graph, "memory_size")
     names = {_plain(tensor.name) for tensor in (*graph.input, *graph.output)}

@@ -1,5 +1,6 @@
 """Every option of mlagents 0.28 to 1.1.0: its type, its default, and how the trainer converts it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -190,6 +191,16 @@ RUN = _section(
 )
 
 
+_CONVERTERS: dict[Kind, Callable[[Any], Any]] = {
+    "int": int,
+    "steps": lambda value: int(float(value)),
+    "float": float,
+    "bool": bool,
+    "text": str,
+    "texts": lambda value: [str(each) for each in value],
+}
+
+
 def convert(option: Option, value: Any) -> Any:
     """The value that the trainer ends up with. Raises ValueError where it would reject this one."""
     if value is None and option.nullable:
@@ -197,22 +208,9 @@ def convert(option: Option, value: Any) -> Any:
     if option.kind == "choice" and value not in option.choices:
         raise ValueError(value)
     try:
-        match option.kind:
-            case "int":
-                return int(value)
-            case "steps":
-                return int(float(value))
-            case "float":
-                return float(value)
-            case "bool":
-                return bool(value)
-            case "text":
-                return str(value)
-            case "texts":
-                return [str(each) for each in value]
+        return _CONVERTERS[option.kind](value) if option.kind in _CONVERTERS else value
     except (TypeError, OverflowError) as error:
         raise ValueError(value) from error
-    return value
 
 
 def _kinds(*sections: Option) -> dict[str, Kind]:

@@ -97,13 +97,13 @@ def _hyperparameters(trainer_type: str, given: Mapping[Any, Any]) -> dict[str, A
         known = _converted(HYPERPARAMETERS["ppo"], given)
         return base | {name: value for name, value in for_json(given).items() if name not in base} | known
     values = completed(HYPERPARAMETERS[trainer_type], given)
-    for console_reader, leader in [
+    for follower, leader in [
         ("beta_schedule", "learning_rate_schedule"),
         ("epsilon_schedule", "learning_rate_schedule"),
         ("reward_signal_steps_per_update", "steps_per_update"),
     ]:
-        if console_reader in values and console_reader not in given:
-            values[console_reader] = values[leader]
+        if follower in values and follower not in given:
+            values[follower] = values[leader]
     return values
 
 
