@@ -1,4 +1,4 @@
-"""Finds a conda environment, and the variables that activating it gives."""
+"""Finds a conda environment, and the environment variables that activating it sets."""
 
 import json
 import os
@@ -24,7 +24,7 @@ else:
 
 
 def find_environment(conda_root: Path, name: str) -> Path | None:
-    """The prefix for what `conda activate` takes: a name, "base" or a path."""
+    """Returns the environment's folder. Like `conda activate`, it takes a name, "base" or a path."""
     if name == "base":
         places: Iterator[Path] = iter([conda_root])
     elif Path(name).name != name:
@@ -54,7 +54,10 @@ def _listed_by_conda(conda_root: Path) -> list[Path]:
 
 
 def activated(prefix: Path, conda_root: Path | None, env: Mapping[str, str]) -> dict[str, str]:
-    """`env` as it is after activating `prefix`. Without `conda_root`, the installation that holds `prefix` is used."""
+    """Returns `env` as it is after activating `prefix`.
+
+    `conda_root` defaults to the installation that holds `prefix`.
+    """
     env = {name.upper() if sys.platform == "win32" else name: value for name, value in env.items()}
     prefix = prefix.absolute()
     root = conda_root or (prefix.parent.parent if prefix.parent.name == "envs" else prefix)
@@ -63,7 +66,7 @@ def activated(prefix: Path, conda_root: Path | None, env: Mapping[str, str]) -> 
     if not steps or _CODE_TO_CONDA & set(str(prefix)):
         return _without_conda(prefix, env)
     after, output = variables_after(steps, env)
-    # conda's own scripts do not always pass a failure on.
+    # conda's own scripts do not always report a failure, so check the result.
     if after is None or os.path.realpath(after.get("CONDA_PREFIX", "")) != os.path.realpath(prefix):
         raise _not_activated(prefix, output)
     return after
@@ -79,6 +82,7 @@ def _activation_by_conda(root: Path, prefix: Path) -> list[Step]:
 
 
 def _without_conda(prefix: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Activates an environment by hand, by setting its variables and running its activate.d scripts."""
     folders = [str(prefix / folder) for folder in _PATH_FOLDERS]
     path = os.pathsep.join(filter(None, [*folders, env.get("PATH", os.defpath)]))
     env = {**env, "PATH": path, "CONDA_PREFIX": str(prefix), "CONDA_DEFAULT_ENV": prefix.name, **_configured(prefix)}
@@ -92,7 +96,7 @@ def _without_conda(prefix: Path, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _configured(prefix: Path) -> dict[str, str]:
-    """What packages declare, and then what `conda env config vars` has set."""
+    """Returns the variables that packages declare, overridden by those set with `conda env config vars`."""
     variables: dict[str, str] = {}
     state = prefix / "conda-meta/state"
     for file in [*sorted((prefix / "etc/conda/env_vars.d").glob("*.json")), *([state] if state.is_file() else [])]:

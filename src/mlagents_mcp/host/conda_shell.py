@@ -15,7 +15,7 @@ from mlagents_mcp.host.windows import run_hidden
 # conda is a large Python program, and slow to start from a cluster's shared disk.
 CONDA_SECONDS = 120
 
-# A script to run in the shell itself, when it starts with a Path, or else a command.
+# A step that starts with a Path is a script to source into the shell. Any other step is a command.
 Step = Sequence[str | Path]
 
 # These describe the shell, not the environment.
@@ -25,8 +25,8 @@ _WRITE_VARIABLES = "import json, os, sys; open(sys.argv[1], 'w').write(json.dump
 
 
 def variables_after(steps: Sequence[Step], env: Mapping[str, str]) -> tuple[dict[str, str] | None, str]:
-    """The variables, or None if the shell did not get to the end, and what the steps printed."""
-    # Files, not pipes: a script may leave a process behind that would hold a pipe open.
+    """Runs the steps, and returns the variables (None if the shell did not finish) and the output."""
+    # Output goes to files, because a script may leave a process behind that would hold a pipe open.
     with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
         variables, log = Path(folder, "variables"), Path(folder, "log")
         command, words = _cmd(steps, variables) if sys.platform == "win32" else (_bash(steps, variables), {})
@@ -52,7 +52,7 @@ def _bash(steps: Sequence[Step], variables: Path) -> list[str]:
 
 
 def _cmd(steps: Sequence[Step], variables: Path) -> tuple[str, dict[str, str]]:
-    """cmd has no complete way to quote, so paths reach it in variables, which it expands only once."""
+    """Builds the cmd.exe command. cmd cannot quote every path, so paths go in variables, which it expands only once."""
     words: dict[str, str] = {}
 
     def word(text: str | Path) -> str:
@@ -61,7 +61,7 @@ def _cmd(steps: Sequence[Step], variables: Path) -> tuple[str, dict[str, str]]:
         words[f"{_WORD}{len(words)}"] = str(text)
         return f'"%{_WORD}{len(words) - 1}%"'
 
-    # On a command line, unlike in a batch file, a script returns without `call`, which would expand a second time.
+    # `call` would expand the variables a second time. Only batch files need it, not a command line.
     commands = [" ".join(map(word, step)) for step in steps]
     commands.append(f'{word(Path(sys.executable))} -I -S -c "{_WRITE_VARIABLES}" {word(variables)}')
     return f'"{os.environ.get("COMSPEC", "cmd.exe")}" /d /v:off /s /c "{" & ".join(commands)}"', words

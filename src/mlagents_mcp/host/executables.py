@@ -1,4 +1,4 @@
-"""Where programs lie on each system, and whether this machine can run one."""
+"""Finds programs on each operating system, and checks whether this machine can run one."""
 
 import os
 import platform
@@ -17,13 +17,14 @@ _ELF_PROCESSORS = {0x3E: "x86_64", 0xB7: "aarch64"}
 
 
 def in_environment(prefix: Path, name: str) -> Path | None:
-    """A program of a virtual or conda environment."""
+    """Returns the path of a program in a virtual or conda environment, if it is there."""
     windows = [prefix / "Scripts" / f"{name}.exe", prefix / f"{name}.exe"]
     candidates = windows if sys.platform == "win32" else [prefix / "bin" / name]
     return next((path for path in candidates if os.path.isfile(path)), None)
 
 
 def split_command(command: str) -> list[str]:
+    """Splits a command line into words. The path of an existing file is one word, even with spaces."""
     if os.path.isfile(os.path.expanduser(command)):
         return [command]
     words = shlex.shlex(command, posix=True)
@@ -34,7 +35,7 @@ def split_command(command: str) -> list[str]:
 
 
 def why_unrunnable(program: Path) -> tuple[str, str] | None:
-    """The cause and its fix, when the program certainly cannot start here."""
+    """Returns a cause and its fix if the program certainly cannot start on this machine."""
     with program.open("rb") as file:
         head = file.read(20)
     made_for = next((system for magic, system in _MAGIC.items() if head.startswith(magic)), None)

@@ -1,4 +1,4 @@
-"""File operations that a kill at any moment leaves either done or not done."""
+"""File operations. The writes are atomic, so a kill leaves either the old file or the new one."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ _HELD_OPEN_SECONDS = 3.0 if sys.platform == "win32" else 0.0
 
 
 def cache_dir() -> Path:
-    """Where everything disposable goes."""
+    """Returns the folder for everything that can safely be deleted."""
     return Path(os.environ.get("MLAGENTS_CACHE_DIR") or platformdirs.user_cache_dir("mlagents-mcp", False)).expanduser()
 
 
@@ -39,6 +39,7 @@ def save_cache(path: Path, value: Any) -> None:
 
 
 def retry_while_locked(action: Callable[[], T]) -> T:
+    """Calls `action`, retrying for a few seconds on Windows while another program has the file open."""
     deadline = time.monotonic() + _HELD_OPEN_SECONDS
     while True:
         try:
@@ -50,7 +51,7 @@ def retry_while_locked(action: Callable[[], T]) -> T:
 
 
 def temporary_sibling(path: Path) -> Path:
-    """A free name in the same folder, which Unity, TensorBoard and our own listings all pass over."""
+    """Returns an unused name in the same folder, which Unity, TensorBoard and our own listings ignore."""
     return path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
 
 
@@ -86,7 +87,7 @@ def copy_atomically(source: Path, target: Path, *, keep_time: bool = True) -> No
 
 
 def is_link(path: Path) -> bool:
-    """True for symbolic links and for Windows junctions."""
+    """Returns True for symbolic links and for Windows junctions."""
     try:
         found = path.lstat()
     except OSError:
@@ -105,7 +106,7 @@ def subfolders(folder: Path | str) -> list[str]:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """Every file and link at any depth. A link is listed and never followed."""
+    """Yields every file and link at any depth, without following links."""
     for entry in sorted(folder.iterdir()):
         if entry.is_dir() and not is_link(entry):
             yield from files_under(entry)
@@ -118,7 +119,7 @@ def sha256(path: Path) -> str:
 
 
 def modified(path: Path) -> float:
-    """The time of the last write, or 0 for a file that is not there."""
+    """Returns the time of the last write, or 0 if the file is missing."""
     try:
         return path.stat().st_mtime
     except OSError:

@@ -12,8 +12,8 @@ from mlagents_mcp.host.files import write_atomically
 
 
 def write_launcher(path_without_suffix: Path, python: Path, script: Path, args: Sequence[str] = ()) -> Path:
-    """Returns the build. It runs `python script *args`, followed by the arguments that it is given."""
-    # Not resolved: the Python of a virtual environment is a link, and must be started by that name.
+    """Writes a build that runs `python script *args` plus its own arguments, and returns its path."""
+    # Links are not resolved, because a virtual environment's Python only works when started through its link.
     python, script = python.absolute(), script.absolute()
     name = path_without_suffix.name
     suffix = {"win32": ".exe", "darwin": ".app"}.get(sys.platform, ".x86_64")
@@ -33,7 +33,7 @@ def _shell_script(python: Path, script: Path, args: Sequence[str]) -> bytes:
 
 
 def _windows_program(python: Path, script: Path, args: Sequence[str]) -> bytes:
-    """The layout of pip's console scripts: a launcher, a line naming the interpreter, and a zipped `__main__`."""
+    """Builds an .exe as pip does: a launcher, a line naming the interpreter, and a zipped `__main__`."""
     main = (
         "import runpy, sys\n"
         f"sys.argv[1:1] = {list(args)!a}\n"

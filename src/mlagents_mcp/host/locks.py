@@ -1,4 +1,4 @@
-"""Locks that the system releases when their holder dies, so that none is ever stuck."""
+"""File locks. The system releases one when its holder dies, so none is ever left stuck."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 90.0  # the longest holder is a launch that moves a run betw
 
 
 def machine_locks() -> Path:
-    """Local to this machine even on a cluster, and the same whatever TMPDIR a client or a job sets."""
+    """Returns a lock folder that is local to this machine even on a cluster, and does not depend on TMPDIR."""
     if sys.platform == "win32":
         return Path(tempfile.gettempdir(), "mlagents-mcp-locks")
     return Path(f"/tmp/mlagents-mcp-locks-{os.getuid()}")
@@ -31,6 +31,7 @@ def lock_for(folder: Path, name: str) -> FileLock:
 
 @contextmanager
 def locked(folder: Path, name: str) -> Iterator[None]:
+    """Holds the named lock during the block, or fails as "busy" if it stays taken for too long."""
     try:
         held = lock_for(folder, name).acquire(timeout=_PATIENCE_SECONDS)
     except Timeout:

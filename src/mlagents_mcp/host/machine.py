@@ -1,4 +1,4 @@
-"""What this machine has to offer."""
+"""Measures this machine's cores, memory and disk space."""
 
 import os
 import shutil
@@ -15,6 +15,8 @@ GIB = 2**30
 
 @dataclass(frozen=True)
 class Machine:
+    """The cores that we may use, and the memory and disk space in bytes."""
+
     cores: int
     memory_total: int
     memory_free: int
@@ -38,6 +40,6 @@ def has_display() -> bool:
 
 
 def unity_editor_runs() -> bool:
-    """A hint for a message only: nothing is ever done to a process that is known by its name."""
+    """Guesses from process names. Use it only to word a message, never to act on a process."""
     programs = (line[0] for process in processes.all_processes() if (line := processes.command_line(process)))
     return any(PureWindowsPath(program).name in ("Unity", "Unity.exe") for program in programs)

@@ -1,4 +1,4 @@
-"""Ports that are really free, and stay ours from the choice until the trainer has ended."""
+"""Finds free ports, and reserves them from the moment they are chosen until the trainer ends."""
 
 import socket
 import sys
@@ -18,17 +18,17 @@ _SEARCH_SPAN = 2000
 def can_bind(port: int) -> bool:
     with socket.socket() as probe:
         if sys.platform == "linux":
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the trainer does: TIME_WAIT is no obstacle
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # like the trainer, ignore TIME_WAIT
         try:
             probe.bind(("127.0.0.1", port))
         except OSError:
             return False
-    # Windows lets a loopback bind through although another program listens on all interfaces.
+    # Windows allows binding to loopback even while another program listens on all interfaces.
     return sys.platform != "win32" or holder(port) is None
 
 
 def _take(ports: range, held: ExitStack) -> int | None:
-    """Locks the ports into `held`, or gives the first that is not to be had."""
+    """Locks the ports into `held`. Returns the first that is locked or in use, or None if all are free."""
     for port in ports:
         try:
             held.enter_context(lock_for(machine_locks(), f"port {port}").acquire(timeout=0))
@@ -40,13 +40,14 @@ def _take(ports: range, held: ExitStack) -> int | None:
 
 
 def first_taken(base: int, count: int) -> int | None:
+    """Returns the first of `count` ports from `base` that is reserved or in use."""
     with ExitStack() as held:
         return _take(range(base, base + count), held)
 
 
 @contextmanager
 def claim(start: int, count: int, *, exact: bool = False) -> Iterator[int | None]:
-    """Holds the first `count` free ports in a row from `start` on. Yields the lowest, or None."""
+    """Reserves the first `count` consecutive free ports from `start` on, and yields the lowest, or None."""
     base = start
     while base <= (start if exact else min(start + _SEARCH_SPAN, LAST_PORT - count + 1)):
         with ExitStack() as held:
@@ -59,6 +60,7 @@ def claim(start: int, count: int, *, exact: bool = False) -> Iterator[int | None
 
 
 def listening(process: psutil.Process) -> list[tuple[str, int]]:
+    """Returns the address and port of each socket that the process listens on."""
     with suppress(psutil.Error, OSError):
         sockets = process.net_connections("tcp")
         return [(found.laddr[0], found.laddr[1]) for found in sockets if found.laddr and found.status == "LISTEN"]
@@ -66,6 +68,7 @@ def listening(process: psutil.Process) -> list[tuple[str, int]]:
 
 
 def holder(port: int) -> psutil.Process | None:
+    """Returns the process that listens on the port, if it can be found."""
     try:
         sockets = psutil.net_connections("tcp")
     except psutil.AccessDenied:  # macOS answers only for one's own processes

@@ -1,4 +1,4 @@
-"""Knowing processes for certain: by pid and start time, or by a mark in their environment. Never by name."""
+"""Identifies processes by pid and start time, or by a marker in their environment, and never by name."""
 
 import os
 import socket
@@ -21,6 +21,8 @@ _KILL_SECONDS = 5.0  # a process stuck in a driver call can outlast SIGKILL
 
 @dataclass(frozen=True)
 class ProcessId:
+    """Identifies one process, even after the system has reused its pid."""
+
     pid: int
     started: str
     host: str
@@ -31,7 +33,7 @@ class ProcessId:
         return self.host == HOST or sys.platform == "darwin"
 
     def find(self) -> psutil.Process | None:
-        """The process, if it still runs here and its pid has not gone to another."""
+        """Returns the process if it still runs on this machine and its pid has not been reused."""
         with suppress(psutil.Error, OSError):
             process = psutil.Process(self.pid)
             if self.is_local and _start_of(process) == self.started and is_running(process):
@@ -46,7 +48,7 @@ def _boot_id() -> str:
 
 def _start_of(process: psutil.Process) -> str:
     if sys.platform == "linux":
-        # psutil derives the start time from the wall clock here, so it moves when the clock is set.
+        # On Linux psutil derives the start time from the wall clock, so it changes when the clock is set.
         ticks = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
         return f"{_boot_id()}:{int(ticks)}"
     return f"{process.create_time():.2f}"
@@ -76,7 +78,7 @@ def command_line(process: psutil.Process) -> list[str]:
 
 
 def process_tree(process: psutil.Process) -> list[psutil.Process]:
-    """The process and its descendants, parents first."""
+    """Returns the process and its running descendants, parents first."""
     with suppress(psutil.Error):
         return [member for member in (process, *process.children(recursive=True)) if is_running(member)]
     return []
@@ -90,7 +92,10 @@ def all_processes() -> Iterator[psutil.Process]:
 
 
 class Marker(NamedTuple):
-    """Inherited by all descendants, so that players in their own session and orphans are still ours."""
+    """An environment variable that labels a process as ours.
+
+    All descendants inherit it, so we also recognize orphans and players that run in a session of their own.
+    """
 
     role: Literal["supervisor", "trainer", "errand", "tensorboard", "driver"]
     token: str
@@ -107,6 +112,7 @@ def marker_of(process: psutil.Process) -> Marker | None:
 
 
 def marked() -> list[tuple[psutil.Process, Marker]]:
+    """Returns every running process that has a marker, with that marker."""
     return [(process, mark) for process in all_processes() if (mark := marker_of(process)) and is_running(process)]
 
 
@@ -115,7 +121,7 @@ def with_marker(mark: Marker) -> list[psutil.Process]:
 
 
 def kill(processes: Iterable[psutil.Process]) -> dict[int, str]:
-    """Ends the processes, and gives the reason for each pid that could not be ended."""
+    """Kills the processes, and returns the reason for each pid that could not be killed."""
     failures: dict[int, str] = {}
     doomed = []
     for process in processes:
@@ -133,6 +139,7 @@ def kill(processes: Iterable[psutil.Process]) -> dict[int, str]:
 
 
 def kill_with_marker(mark: Marker, others: Iterable[psutil.Process] = ()) -> None:
+    """Kills every process that has the marker, and `others` too."""
     kill({*others, *with_marker(mark)})
     kill(with_marker(mark))  # a trainer may have restarted a player between the search and the kill
 

@@ -1,4 +1,4 @@
-"""Slurm, through sbatch, squeue and scancel. sacct is avoided, because a cluster may have no accounting database."""
+"""Talks to Slurm through sbatch, squeue and scancel. It avoids sacct, as a cluster may have no accounting database."""
 
 import json
 import os
@@ -38,6 +38,8 @@ _asking = threading.Lock()
 
 @dataclass(frozen=True)
 class Job:
+    """An unfinished job, as squeue lists it."""
+
     job_id: str
     state: str
     reason: str
@@ -46,14 +48,17 @@ class Job:
 
 @dataclass(frozen=True)
 class Queue:
-    """A job submitted after `asked_at` may be missing. `jobs` is None when Slurm gave no answer."""
+    """One answer from squeue.
+
+    It may lack jobs submitted after `asked_at`, and `jobs` is None if Slurm did not answer.
+    """
 
     asked_at: float
     jobs: Mapping[str, Job] | None
 
 
 def submit(script: Path, options: Sequence[str], cwd: Path) -> str:
-    """Returns the job's id."""
+    """Submits the script, and returns the job's id."""
     answer = _slurm(["sbatch", "--parsable", *options, str(cwd.absolute() / script)], _COMMAND_SECONDS, cwd)
     # A site's wrapper may print lines of its own, and a federation adds ";cluster".
     ids: list[str] = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)
@@ -63,17 +68,17 @@ def submit(script: Path, options: Sequence[str], cwd: Path) -> str:
 
 
 def test_submit(script: Path, options: Sequence[str], cwd: Path) -> None:
-    """Fails as `submit` would, and submits nothing."""
+    """Fails if `submit` would fail, but submits nothing."""
     _slurm(["sbatch", "--test-only", *options, str(cwd.absolute() / script)], _COMMAND_SECONDS, cwd)
 
 
 def cancel(job_id: str) -> None:
-    """A job that has already ended is no error."""
+    """Cancels the job. It is not an error if the job has already ended."""
     _slurm(["scancel", "--quiet", "--", job_id], _COMMAND_SECONDS)
 
 
 def was_preempted(job_id: str) -> bool:
-    """For a job that has just got SIGTERM. False also when Slurm does not answer."""
+    """Says whether the SIGTERM that a job just got was a preemption. Returns False if Slurm does not answer."""
     command = ["squeue", "--noheader", "--all", "--states=all", f"--jobs={job_id}", "--Format=PreemptTime"]
     try:
         return any(character.isdigit() for character in _slurm(command, _PREEMPTION_SECONDS))
@@ -82,13 +87,13 @@ def was_preempted(job_id: str) -> bool:
 
 
 def queue() -> Queue:
-    """This user's unfinished jobs. All threads and processes of a host share one recent answer."""
+    """Returns this user's unfinished jobs. All threads and processes on a host share one recent answer."""
     file = cache_file("slurm", f"{socket.gethostname()}\n{os.environ.get('SLURM_CONF', '')}")
     with _asking, _locked(file.with_suffix(".lock")):
         if recent := _recent(file):
             return recent
         answer = Queue(time.time(), _ask_for_jobs())
-        # Age counts from the answer, or everyone who waited for a slow one would ask again.
+        # The age counts from the answer. Otherwise everyone who waited for a slow answer would ask again.
         save_cache(file, {**asdict(answer), "answered_at": time.time()})
         return answer
 
@@ -143,7 +148,7 @@ def _slurm(command: Sequence[str], seconds: float, cwd: Path | None = None) -> s
 
 
 def _environment() -> dict[str, str]:
-    """Without the variables of a job that we may be in, which sbatch would hand on to the new one."""
+    """Returns our environment without the variables of any job that we run in, which sbatch would pass on."""
     of_this_job = _GPUS_OF_THIS_JOB if "SLURM_JOB_ID" in os.environ else set()
     return {
         name: value

@@ -1,4 +1,4 @@
-"""Starting processes, and interrupting them."""
+"""Starts, detaches and interrupts processes."""
 
 import os
 import shutil
@@ -15,22 +15,24 @@ import psutil
 from mlagents_mcp.host import windows
 from mlagents_mcp.host.processes import MARKER_VARIABLE
 
-# What a process returns when an interrupt or a terminate signal ends it: directly, through a shell, and on Windows.
+# The exit codes of a process ended by SIGINT or SIGTERM: directly, through a shell, and on Windows.
 INTERRUPTED_CODES = frozenset({-signal.SIGINT, -signal.SIGTERM, 130, 143, 0xC000013A})
 
 
 def inherited_environment() -> dict[str, str]:
+    """Returns our environment without our marker, for passing on to a child."""
     return {name: value for name, value in os.environ.items() if name != MARKER_VARIABLE}
 
 
 def own_module(module: str, *args: str) -> list[str]:
+    """Returns the command that runs the `main` function of one of our modules."""
     # The working folder is the user's, and must not be able to shadow our imports.
     bootstrap = f"import sys; del sys.path[0]; from {module} import main; main(*sys.argv[1:])"
     return [sys.executable, "-c", bootstrap, *args]
 
 
 def start(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
-    """Starts a child with closed input, output to a file, and no share in our terminal or its Ctrl-C."""
+    """Starts a child with closed input and output to `log`, away from our terminal and its Ctrl-C."""
     with log.open("ab") as output:
         return subprocess.Popen(
             argv,
@@ -48,13 +50,13 @@ def detach(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) ->
     """Starts a process that is meant to outlive us, and says whether it will."""
     if sys.platform == "win32":
         return windows.spawn_detached(argv, cwd, env, log)
-    # By way of a shell that exits at once: some clients end a server by killing every descendant that they can find.
+    # Go through a shell that exits at once, because some clients end a server by killing all its descendants.
     start(["/bin/sh", "-c", '"$@" &', "sh", *argv], cwd, env, log).wait()
     return True
 
 
 def interrupt(process: psutil.Process) -> None:
-    """One Ctrl-C."""
+    """Sends the process one Ctrl-C."""
     if sys.platform == "win32":
         windows.interrupt(process.pid)
     else:
@@ -63,7 +65,10 @@ def interrupt(process: psutil.Process) -> None:
 
 
 def catch_signals(on_end: Callable[[], None], on_warning: Callable[[], None] | None = None) -> None:
-    """Turns requests to end into a call. A handler also undoes an inherited "ignore", which children would get."""
+    """Calls `on_end` on SIGINT or SIGTERM, and `on_warning` (or else `on_end`) on SIGUSR1.
+
+    Setting a handler also undoes an inherited "ignore", which our children would otherwise inherit too.
+    """
     signal.signal(signal.SIGINT, lambda *_: on_end())
     signal.signal(signal.SIGTERM, lambda *_: on_end())
     if sys.platform == "win32":
@@ -74,13 +79,16 @@ def catch_signals(on_end: Callable[[], None], on_warning: Callable[[], None] | N
 
 
 def ignoring_sigterm(argv: Sequence[str]) -> list[str]:
-    """Slurm sends SIGTERM to every process of a job, and the trainer would die of it without saving."""
+    """Wraps a command to ignore SIGTERM.
+
+    Slurm sends it to every process of a job, and the trainer would die unsaved.
+    """
     return ["/bin/sh", "-c", 'trap "" TERM; exec "$@"', "sh", *argv]
 
 
 @contextmanager
 def keep_awake() -> Iterator[None]:
-    """Holds off idle sleep where the system offers that. The hold ends with this process, however it ends."""
+    """Prevents idle sleep where the system allows that, until this process ends in any way."""
     if sys.platform == "win32":
         with windows.keep_awake():
             yield

@@ -1,4 +1,4 @@
-"""Reading the ends of text files that may be gigabytes long."""
+"""Reads the ends of text files that may be gigabytes long."""
 
 import os
 import re
@@ -10,7 +10,7 @@ _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def to_lines(data: bytes) -> list[str]:
-    """Lines of bounded length, without endings, colours or control characters."""
+    """Splits output into lines of bounded length, without line endings, colours or control characters."""
     lines = _CONTROL.sub("", data.decode("utf-8-sig", errors="replace")).split("\n")
     if not lines[-1]:
         lines.pop()
@@ -18,7 +18,7 @@ def to_lines(data: bytes) -> list[str]:
 
 
 def last_lines(path: Path, max_bytes: int) -> tuple[list[str], bool]:
-    """The lines in the last `max_bytes` of a file, and whether that is all of it."""
+    """Returns the lines in the last `max_bytes` of a file, and whether they are the whole file."""
     try:
         with path.open("rb") as file:
             start = max(0, file.seek(0, os.SEEK_END) - max_bytes)

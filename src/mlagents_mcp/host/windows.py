@@ -1,4 +1,4 @@
-"""Outliving the client, stopping a trainer with Ctrl-C and staying awake, the way Windows does them."""
+"""The Windows ways to outlive the MCP client, stop a trainer with Ctrl-C and keep the machine awake."""
 
 import ctypes
 import json
@@ -30,7 +30,7 @@ def run_hidden(command: Any, timeout: float | None, **options: Any) -> subproces
 
 
 def spawn_detached(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: Path) -> bool:
-    """Starts a long-lived process, exactly once. False means that it may end when our client does."""
+    """Starts a long-lived process exactly once. Returns False if it may end when our client does."""
     launch = windows_starter.Launch(list(argv), os.path.abspath(cwd), dict(env), os.path.abspath(log))
     if windows_starter.start_outside_jobs(launch):
         return True
@@ -41,7 +41,7 @@ def spawn_detached(argv: Sequence[str], cwd: Path, env: Mapping[str, str], log: 
 
 
 def _start_through_wmi(launch: windows_starter.Launch) -> bool | None:
-    """Whether the process outlives the client, or None when it was not started."""
+    """Returns whether the process will outlive the client, or None if it was not started."""
     with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
         request, reply = Path(folder, windows_starter.REQUEST), Path(folder, windows_starter.REPLY)
         request.write_text(json.dumps(launch._asdict()), "ascii")
@@ -60,7 +60,7 @@ def _start_through_wmi(launch: windows_starter.Launch) -> bool | None:
         outcome = json.loads(retry_while_locked(reply.read_bytes))
     if not outcome["started"]:
         return None
-    # The WMI service is in no job of our client's. Wine has no such service, and makes the starter our own child.
+    # The WMI service is outside our client's Job Objects. Wine lacks it, and makes the starter our own child.
     return bool(outcome["outside_jobs"] or outcome["parent"] != os.getpid())
 
 
@@ -72,7 +72,7 @@ def _appears(path: Path) -> bool:
 
 
 def _base_python() -> Path:
-    """The interpreter itself: a venv's python.exe only starts it, inside a job of its own."""
+    """Returns the real interpreter. A venv's python.exe only starts that one, inside a Job Object of its own."""
     return Path(getattr(sys, "_base_executable", sys.executable))
 
 
@@ -94,7 +94,7 @@ def interrupt(pid: int) -> bool:
 
 @contextmanager
 def keep_awake() -> Iterator[None]:
-    """Holds off idle sleep while the screen may still turn off. Enter and leave on the same thread."""
+    """Prevents idle sleep, but lets the screen turn off. Enter and leave it on the same thread."""
     _set_execution_state(_ES_CONTINUOUS | _ES_SYSTEM_REQUIRED)
     try:
         yield

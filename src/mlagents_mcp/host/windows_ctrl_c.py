@@ -11,6 +11,7 @@ _MOST_PROCESSES = 4096
 
 
 def press_ctrl_c(pid: int, spared: int) -> bool:
+    """Sends Ctrl-C to the console of `pid`, unless the process `spared` shares that console."""
     if sys.platform != "win32":
         raise OSError("This works only on Windows.")
     kernel32 = ctypes.WinDLL("kernel32")

@@ -1,6 +1,6 @@
-"""Starts a process outside Job Objects, with which a client ends everything that its server started.
+"""Starts a process outside any Job Object, which clients use to end everything that their server started.
 
-This is also the script that WMI runs, since WMI cannot redirect output. So it imports nothing of ours.
+WMI cannot redirect output, so it runs this file as a script to do that. The file therefore imports nothing of ours.
 """
 
 import ctypes
@@ -23,6 +23,8 @@ _PROCESS_QUERY_INFORMATION = 0x400
 
 
 class Launch(NamedTuple):
+    """A command to start, with its folder, environment and log file."""
+
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -38,7 +40,7 @@ def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,
-            # A hidden console, not none at all: the child of a venv's python.exe would then open a visible one.
+            # The console is hidden rather than absent, or the child of a venv's python.exe would open a visible one.
             creationflags=_CREATE_NO_WINDOW | flags,
         )
     # Popen warns when it is dropped while its process runs.
@@ -47,7 +49,7 @@ def start(launch: Launch, flags: int = 0) -> "subprocess.Popen[bytes]":
 
 
 def start_outside_jobs(launch: Launch) -> bool:
-    """Starts the process only if it ends up in no job at all."""
+    """Starts the process only if it ends up in no Job Object at all, and says whether it did."""
     try:
         process = start(launch, _CREATE_BREAKAWAY_FROM_JOB | _CREATE_SUSPENDED)
     except PermissionError:
@@ -75,6 +77,7 @@ def _resume_if_in_no_job(pid: int) -> bool:
 
 
 def _serve(folder: Path) -> None:
+    """Runs under WMI: starts the process that the request file describes, and writes the reply file."""
     # The rename fails if the caller has given up and withdrawn the request.
     taken = (folder / REQUEST).rename(folder / "taken.json")
     launch = Launch(**json.loads(taken.read_bytes()))

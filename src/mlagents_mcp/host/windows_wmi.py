@@ -1,4 +1,4 @@
-"""WMI's Win32_Process.Create, called through COM: wmic is gone from Windows 11, and PowerShell is often locked down."""
+"""Calls WMI's Win32_Process.Create through COM, as Windows 11 has no wmic and PowerShell is often locked down."""
 
 import ctypes
 import subprocess
@@ -12,7 +12,7 @@ from ctypes import byref, c_void_p
 _CLSID_WBEM_LOCATOR = uuid.UUID("4590f811-1d3a-11d0-891f-00aa004b2e24").bytes_le
 _IID_WBEM_LOCATOR = uuid.UUID("dc12a687-737f-11cf-884d-00aa004b2e24").bytes_le
 
-# Places in the method tables of IUnknown, IWbemLocator, IWbemServices and IWbemClassObject (wbemcli.h).
+# Indexes into the method tables of IUnknown, IWbemLocator, IWbemServices and IWbemClassObject (wbemcli.h).
 _RELEASE = 2
 _CONNECT_SERVER = 3
 _GET_OBJECT, _EXEC_METHOD = 6, 24
@@ -77,7 +77,7 @@ def _create(command_line: str) -> int:
 
 
 def _call(interface: c_void_p, place: int, *arguments: object) -> None:
-    """Raises OSError when the method fails."""
+    """Calls a COM method by its index in the method table, and raises OSError if it fails."""
     if sys.platform != "win32":
         raise OSError("This works only on Windows.")
     types = [ctypes.c_long if isinstance(argument, int) else c_void_p for argument in arguments]

@@ -19,12 +19,14 @@ TICK_SECONDS = 0.25
 HEARTBEAT_SECONDS = 30
 # How long a player may take to quit when asked.
 GRACE_SECONDS = 2
-# An agent has vanished when it is silent for this many steps, and ten times longer than any that came back.
+# An agent counts as vanished after this many silent steps, or ten times the longest gap seen if that is more.
 SILENT_STEPS = 1000
 
 
 @dataclass(eq=False)
 class Episode:
+    """One agent's episode, finished or still in progress."""
+
     seen_at: int
     reward: float = 0.0
     group_reward: float = 0.0
@@ -34,7 +36,7 @@ class Episode:
 
 
 class Tally:
-    """The first episodes of one team to start. The first to end would be the short ones."""
+    """Counts the first episodes of one team to start. Taking the first to end would favour short episodes."""
 
     def __init__(self, wanted: int) -> None:
         self.wanted = wanted
@@ -62,7 +64,7 @@ class Tally:
                     self.counted.append(playing[agent])
         silent_since = now - max(SILENT_STEPS, 10 * self.longest_gap)
         for episode in playing.values():
-            # It stays in `playing`, so that a return in mid-episode is not taken for a start.
+            # It stays in `playing`, so that if the agent comes back mid-episode that is not taken for a new episode.
             if episode.seen_at < silent_since and episode in self.counted:
                 self.counted.remove(episode)
                 self.vanished += 1
@@ -75,7 +77,7 @@ class Tally:
         self.steps += 1
 
     def cut(self) -> None:
-        """After a reset. Episodes that began later than a cut one go with it: they ended only by being short."""
+        """Drops unfinished episodes after a reset, and those that began after them, which ended only by being short."""
         first_open = next((n for n, episode in enumerate(self.counted) if not episode.ended), len(self.counted))
         del self.counted[first_open:]
         self.playing.clear()
@@ -85,6 +87,8 @@ class Tally:
 
 
 class Recorder:
+    """Collects the episodes of one behavior, with a tally for each team."""
+
     def __init__(self, behavior: str, wanted: int) -> None:
         self.behavior, self.wanted = behavior, wanted
         self.teams: dict[int, Tally] = {}
@@ -124,6 +128,7 @@ class Recorder:
 
 
 def publish(progress: dict[str, Any], path: Path, tries: int) -> None:
+    """Replaces the progress file that the caller reads."""
     scratch = path.with_name(path.name + ".tmp")
     for _ in range(tries):
         # Windows refuses the replacement while a reader has the file open.
@@ -135,7 +140,10 @@ def publish(progress: dict[str, Any], path: Path, tries: int) -> None:
 
 
 def follow_caller(heartbeat: Path, finished: threading.Event, on_tick: Callable[[], None]) -> None:
-    """Returns when the work or the caller has ended. It counts ticks, so a machine that slept is no dead caller."""
+    """Waits until the work ends or the caller's heartbeat stops.
+
+    It counts ticks, so that a machine's sleep is not taken for a dead caller.
+    """
     last, quiet = None, 0
     while quiet * TICK_SECONDS < HEARTBEAT_SECONDS and not finished.wait(TICK_SECONDS):
         on_tick()
@@ -150,7 +158,10 @@ def follow_caller(heartbeat: Path, finished: threading.Event, on_tick: Callable[
 
 
 def guard_player(running: Path) -> None:
-    """Runs in each worker, which alone knows its player. The trainer leaves one behind if it does not answer."""
+    """Makes a worker kill its player when the evaluation ends.
+
+    Only the worker knows its player, and the trainer leaves a player running if it does not answer.
+    """
     from mlagents_envs import env_utils
 
     launch, parent = env_utils.launch_executable, multiprocessing.parent_process()
@@ -176,6 +187,7 @@ def guard_player(running: Path) -> None:
 
 
 def play(argv: list[str], recorder: Recorder, running: Path) -> None:
+    """Runs the trainer's inference, patched to record every step and to end when enough episodes are done."""
     from mlagents.trainers import learn
     from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager as Manager
 

@@ -61,6 +61,8 @@ class Seeker:
 
 
 class Player:
+    """The game's side of the connection to the trainer."""
+
     api_version = "1.5.0"
 
     def __init__(self, options: argparse.Namespace) -> None:
@@ -116,20 +118,23 @@ class Player:
         self.agents = [Seeker(number, "Seeker?team=0", rng) for number in range(16 * areas)]
 
     def describe(self, brain: Any) -> None:
+        """Fills in a behavior's Brain Parameters for the trainer."""
         brain.is_training = True
         brain.action_spec.num_continuous_actions = 2
 
     def advance(self, order: Any) -> None:
+        """Applies the trainer's reset or actions to the agents."""
         if order.command == RESET:
             for agent in self.agents:
                 agent.begin()
             return
-        # Actions carry no ids: they come in the order in which the agents asked.
+        # Actions carry no agent ids. They arrive in the order in which the agents asked for them.
         actions = {brain: iter(listed.value) for brain, listed in order.agent_actions.items()}
         for agent in self.agents:
             agent.act(next(actions[agent.brain]))
 
     def report(self, output: Any) -> None:
+        """Writes every agent's observation and reward into the message, and restarts finished episodes."""
         for agent in self.agents:
             entries = output.agentInfos[agent.brain].value
             self.fill(entries.add(), agent)

@@ -55,6 +55,7 @@ def communication_api() -> str | None:
 
 
 def export_a_model() -> None:
+    """Exports a tiny network, to find out now whether ONNX export would fail after training."""
     from mlagents.trainers.model_saver.torch_model_saver import ModelSerializer
     from mlagents.trainers.settings import NetworkSettings
     from mlagents_envs import base_env
@@ -80,10 +81,11 @@ def devices() -> list[str]:
     return found
 
 
-# Each task yields its reply before every risky step, so that a crash in native code still leaves a true one.
+# Each task yields a reply before every risky step, so that the reply on disk is still true after a native crash.
 
 
 def environment(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Reports package versions and devices, and whether the trainer imports and exports."""
     versions = {package: version_of(package) for package in PACKAGES}
     reply: dict[str, Any] = {
         "versions": {"python": platform.python_version(), **versions, "communication_api": communication_api()},
@@ -111,6 +113,7 @@ def environment(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def config(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Reports whether the trainer's own parser accepts a config."""
     yield {"error": "Python ended without a message while reading the config."}
     complaints = io.StringIO()
     try:
@@ -127,6 +130,7 @@ def config(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def build(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Starts a build, and reports its versions and behaviors."""
     reply: dict[str, Any] = {"behaviors": [], "api_version": None, "package_version": None, "connected": False}
     yield {**reply, "error": "Python ended without a message while starting the build."}
     try:
@@ -140,12 +144,13 @@ def build(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 @contextlib.contextmanager
 def started(request: dict[str, Any], reply: dict[str, Any]) -> Iterator[Any]:
+    """Yields a UnityEnvironment that is connected to the build, and closes it afterwards."""
     from mlagents_envs.environment import UnityEnvironment
     from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig, EngineConfigurationChannel
 
     env = UnityEnvironment.__new__(UnityEnvironment)
 
-    # The player's versions are not kept anywhere, and are most wanted when the constructor rejects them.
+    # UnityEnvironment does not keep the player's versions, and we need them most when its constructor rejects them.
     def greet(parameters: Any) -> Any:
         output = UnityEnvironment._send_academy_parameters(env, parameters)
         hello = output.rl_initialization_output
@@ -173,6 +178,7 @@ def started(request: dict[str, Any], reply: dict[str, Any]) -> Iterator[Any]:
 
 
 def watch(env: Any, reply: dict[str, Any]) -> None:
+    """Steps the game briefly, and records each behavior and how many agents it has."""
     playing: dict[str, set[int]] = {}
     behaviors: dict[str, dict[str, Any]] = {}
     env.reset()
@@ -203,7 +209,7 @@ def describe(brain: str, spec: Any) -> dict[str, Any]:
 
 def main(request_path: str, reply_path: str) -> None:
     sys.dont_write_bytecode = True
-    # The player has a session of its own, so only an orderly exit takes it along.
+    # The player runs in its own session, so it only ends with us if we exit in an orderly way.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         request = json.loads(Path(request_path).read_bytes())

@@ -1,1 +1,1 @@
-"""Scenes, prefabs, packages and ONNX signatures."""
+"""Reads a Unity project's saved files: scenes, prefabs, scripts, packages and ONNX models."""

@@ -1,4 +1,4 @@
-"""An agent as Unity would set it up, from its saved settings and its scripts."""
+"""Works out how Unity would set up an agent, from its saved settings and its scripts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,11 +18,11 @@ Open = Literal[
     "model",  # Code chooses the model.
     "decisions",  # Code asks for decisions, or sets their period.
     "actions",  # Code replaces the saved actions.
-    "more_actions",  # An actuator adds to them.
+    "more_actions",  # An actuator adds to the saved actions.
     "order",  # The order of the observations is not certain.
     "unread_agent",  # The agent's source was not found. Its serialized sizes are still trusted.
-    "unread_sensor",  # A component without source might add observations,
-    "unread_actuator",  # or actions.
+    "unread_sensor",  # A component whose source was not found might add observations.
+    "unread_actuator",  # A component whose source was not found might add actions.
 ]
 
 _BEHAVIOR_TYPES: dict[int, BehaviorType] = {1: "heuristic", 2: "inference"}
@@ -33,6 +33,8 @@ _CAMERAS = "(Camera|RenderTexture)SensorComponent"
 
 @dataclass
 class Agent:
+    """An agent in a scene or prefab, standing for `count` copies with the same settings."""
+
     asset: str
     object_name: str
     count: int
@@ -48,15 +50,17 @@ class Agent:
     model: str | None
     unknowns: list[str]
     left_to_code: frozenset[Open] = frozenset()
-    """`unknowns` in a form to test. An observation that code sizes has no shape instead."""
+    """The same facts as `unknowns`, for code to test. A sensor that is sized in code has no shape instead."""
     active: bool = True
     deterministic_inference: bool = False
     model_guid: str | None = None
-    """Set even when no model in the project has it."""
+    """The GUID of the assigned model, even when the project has no model with that GUID."""
 
 
 @dataclass
 class _Unknowns:
+    """Collects what the saved files cannot tell, both as sentences and as typed values."""
+
     sentences: list[str] = field(default_factory=list)
     aspects: set[Open] = field(default_factory=set)
 
@@ -115,6 +119,7 @@ def _array(fields: Fields, path: str) -> tuple[int, ...]:
 
 
 def _actions(parameters: Fields) -> tuple[int, tuple[int, ...]]:
+    """Returns the continuous size and the discrete branches, from today's fields or those before ActionSpec."""
     continuous = number(parameters, "brainparameters.actionspec.numcontinuousactions")
     branches = _array(parameters, "brainparameters.actionspec.branchsizes")
     if continuous or branches or number(parameters, "brainparameters.hasupgradedbrainparameterswithactionspec"):
@@ -164,6 +169,7 @@ def _observations(
 
 
 def _note_wiring(wiring: Wiring, unknowns: _Unknowns) -> None:
+    """Records each setting that the agent's scripts may change while the game runs."""
     if script := wiring.setter(*_ACTION_PROPERTIES):
         unknowns.add(f"{script} sets the actions in code.", "actions")
     if script := wiring.adder("ActuatorComponent") or wiring.setter("UseChildActuators"):

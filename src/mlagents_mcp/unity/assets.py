@@ -1,4 +1,4 @@
-"""The files of a Unity project that can bear on an agent."""
+"""Lists the files of a Unity project that can affect an agent."""
 
 import os
 from dataclasses import dataclass, field
@@ -24,8 +24,10 @@ _WANTED = (*SERIALIZED, *_WITH_GUID, *(f"{suffix}.meta" for suffix in _WITH_GUID
 
 
 class File(NamedTuple):
+    """An asset file, with the size and times that it had when it was listed."""
+
     path: str
-    """Relative to the Unity project, with forward slashes."""
+    """The path relative to the Unity project, with forward slashes."""
     location: str
     size: int
     modified_ns: int
@@ -38,7 +40,7 @@ class File(NamedTuple):
             return file.readall()
 
     def read_serialized(self) -> bytes:
-        """Stops at the head of a binary asset, as those are the largest."""
+        """Reads a text asset. A large binary one is rejected from its first bytes, without reading the rest."""
         if self.size > _SMALL_BYTES:
             with open(self.location, "rb", buffering=0) as file:
                 require_text(file.read(_HEAD_BYTES))
@@ -49,6 +51,8 @@ class File(NamedTuple):
 
 @dataclass
 class Listing:
+    """The asset files that were found, and a sentence for each path that had to be skipped."""
+
     files: dict[str, File] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
 
@@ -57,7 +61,7 @@ class Listing:
 
 
 def list_assets(unity_root: Path) -> Listing:
-    """Assets and embedded packages. ML-Agents' own package is left out, for its test models are not the user's."""
+    """Lists Assets and embedded packages, except ML-Agents itself, whose test models are not the user's."""
     listing = Listing()
     folders = []
     for name in ("Packages", "Assets"):

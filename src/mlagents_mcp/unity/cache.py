@@ -1,4 +1,4 @@
-"""What was learnt from each file of a project, kept until that file changes."""
+"""Caches what was read from each file of a project until that file changes."""
 
 import hashlib
 import json
@@ -15,11 +15,13 @@ from mlagents_mcp.unity.documents import BrokenAsset
 
 T = TypeVar("T")
 
-# File times can be this coarse, so a file this fresh could change again and keep its stamp.
+# File times can be this coarse, so a file newer than this could change again without its time changing.
 _SETTLE_NS = 2 * 10**9
 
 
 class Cache:
+    """The cached results for one Unity project, loaded for one scan."""
+
     def __init__(self, unity_root: Path) -> None:
         self._path = cache_file("unity", f"{__version__} {unity_root.resolve()}")
         self._started_ns = time.time_ns()
@@ -30,7 +32,10 @@ class Cache:
             self._stored = {}
 
     def get(self, read: Callable[[File], T], file: File, also: Sequence[File] = ()) -> T:
-        """`read(file)`, which must be plain JSON and depend only on `file` and `also`. Raises `BrokenAsset`."""
+        """Returns `read(file)`, from the cache if possible, or raises `BrokenAsset`.
+
+        The result must be plain JSON, and must depend only on `file` and the files in `also`.
+        """
         key = f"{read.__name__} {file.path}"
         entry = self._used.get(key)
         if entry is None:
@@ -55,11 +60,12 @@ class Cache:
         return None
 
     def save(self) -> None:
-        """Keeps only what this scan used, so that deleted files drop out."""
+        """Writes only the entries that this scan used, so that those of deleted files drop out."""
         if self._used != self._stored:
             save_cache(self._path, self._used)
 
     def _stamp(self, file: File, also: Sequence[File]) -> str | None:
+        """Returns a text that changes when the files do, or None if they are too new to be cached."""
         if any(abs(self._started_ns - each.modified_ns) < _SETTLE_NS for each in (file, *also)):
             return None
         stamp = f"{file.size} {file.modified_ns} {file.changed_ns}"

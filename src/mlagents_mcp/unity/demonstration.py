@@ -1,4 +1,4 @@
-"""The observations and actions that a `.demo` file was recorded with."""
+"""Reads the observations and actions that a `.demo` file was recorded with."""
 
 import io
 from dataclasses import dataclass
@@ -34,15 +34,17 @@ _MESSAGES: Messages = {
 
 @dataclass(frozen=True)
 class Demonstration:
+    """The behavior name, observation shapes and actions of a recording."""
+
     behavior_name: str
     observations: tuple[Shape, ...]
-    """As recorded: packages before 3.0 put an image's channels last."""
+    """The shapes as they were recorded. Packages before 3.0 put an image's channels last."""
     continuous_actions: int
     discrete_branches: tuple[int, ...]
 
 
 def demo_files(path: Path) -> list[Path]:
-    """The files that the trainer would load: it looks one level deep, and minds the suffix's case."""
+    """Returns the files that the trainer would load. It skips subfolders, and `.demo` must be in lower case."""
     fix = "Point demo_path at a .demo file, or at a folder that holds some."
     try:
         found = sorted(path.iterdir()) if path.is_dir() else [path] if path.exists() else None

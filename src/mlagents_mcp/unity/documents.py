@@ -1,4 +1,4 @@
-"""Unity's text format: YAML documents behind headers that YAML parsers reject."""
+"""Reads Unity's text format, which is YAML documents behind headers that YAML parsers reject."""
 
 import re
 import struct
@@ -10,17 +10,18 @@ MAX_COMPONENT_BYTES = 1 << 18
 MAX_FIELD_DEPTH = 32
 
 Fields = dict[str, str]
-"""A component's values by property path, as overrides name them. See `field_path`."""
+"""A component's values, keyed by the property paths that prefab overrides use. See `field_path`."""
 
 _GUID = re.compile(rb"guid: (.{32})", re.DOTALL)
 _PACKED_ARRAYS = ("brainparameters.actionspec.branchsizes", "brainparameters.vectoractionsize")
 
 
 class BrokenAsset(Exception):
-    """Its text completes a sentence that starts with the asset's path."""
+    """An asset cannot be read. The message completes a sentence that starts with the asset's path."""
 
 
 def require_text(head: bytes) -> None:
+    """Raises `BrokenAsset` unless these first bytes are those of an asset saved as text."""
     if head.startswith(LFS_POINTER):
         raise BrokenAsset("is a Git LFS pointer; run `git lfs pull`")
     if not head:
@@ -30,26 +31,27 @@ def require_text(head: bytes) -> None:
 
 
 def guids_mentioned(data: bytes) -> str:
-    """Every GUID in an asset, as one string, which is far quicker to cache and search than a list."""
-    # Few assets have a "<" at all, and one byte is found many times faster than eight.
+    """Returns every GUID in an asset as one string, which is far quicker to cache and search than a list."""
+    # Few assets contain a "<", and searching for one byte is many times faster than searching for eight.
     if b"<" in data and (data.startswith(b"<<<<<<< ") or b"\n<<<<<<< " in data):
         raise BrokenAsset("has merge-conflict markers; finish the merge")
     return b" ".join(sorted(set(_GUID.findall(data)))).decode(errors="replace")
 
 
 def documents(data: bytes) -> list[bytes]:
-    """Each starts with `<class> &<id>`."""
+    """Splits an asset into its YAML documents, each of which starts with `<class> &<id>`."""
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n")
     return data.split(b"--- !u!")[1:]
 
 
 def field_path(path: str) -> str:
-    """Former names differ from today's only in case and in the `m_` prefix, so both are dropped."""
+    """Drops case and the `m_` prefix from a property path, since older packages' names differ only in those."""
     return re.sub(r"(^|\.)m_", r"\1", path.strip("'\"")).lower()
 
 
 def read_fields(document: bytes) -> Fields:
+    """Returns a component's values, with its packed action sizes expanded into arrays."""
     fields = {field_path(path).partition(".")[2]: value for path, value in _values(document.partition(b"\n")[2])}
     for path in _PACKED_ARRAYS:
         try:
@@ -62,13 +64,14 @@ def read_fields(document: bytes) -> Fields:
 
 
 def read_scalar(text: bytes) -> str:
-    """A value that may be quoted, escaped or folded over several lines."""
+    """Returns the text of a YAML value, which may be quoted, escaped or folded over several lines."""
     if b"\n" not in text and not text.startswith((b'"', b"'")):
         return text.decode(errors="replace").strip()
     return dict(_values(b"value: " + text)).get("value", "")
 
 
 def number(fields: Fields, path: str, default: int = 0) -> int:
+    """Returns a field as a whole number, or `default` if it is missing."""
     try:
         return int(fields.get(path) or default)
     except ValueError as error:
@@ -76,7 +79,10 @@ def number(fields: Fields, path: str, default: int = 0) -> int:
 
 
 def _values(text: bytes) -> Iterator[tuple[str, str]]:
-    """Parser events keep each value a string (05000000 is no octal number), and expand no alias."""
+    """Yields each property path and value.
+
+    Parser events keep 05000000 from being read as octal, and expand no alias.
+    """
     import yaml
 
     if len(text) > MAX_COMPONENT_BYTES:

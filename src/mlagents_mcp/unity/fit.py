@@ -1,4 +1,4 @@
-"""Whether a model fits an agent, by the comparisons that Unity's model loader makes."""
+"""Decides whether a model fits an agent, by the same comparisons that Unity's model loader makes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,11 +21,14 @@ Verdict = Literal["match", "mismatch", "unknown"]
 
 @dataclass(frozen=True)
 class Fit:
+    """Whether a model fits an agent, and why."""
+
     verdict: Verdict
     reason: str
 
 
 def judge(agent: Agent, signature: Signature) -> Fit:
+    """Compares an agent with a model. The verdict is "unknown" when it depends on what the game's code does."""
     if signature.problems:
         return Fit("mismatch", " ".join(("Unity would refuse this model.", *signature.problems)))
     doubts = [fit for fit in (_observations(agent, signature), _actions(agent, signature)) if fit]
@@ -41,6 +44,7 @@ def judge(agent: Agent, signature: Signature) -> Fit:
 
 
 def _observations(agent: Agent, signature: Signature) -> Fit | None:
+    """Returns the doubt or the mismatch about observations, or None if they agree."""
     shapes = [observation.shape for observation in agent.observations]
     known = tuple(shape for shape in shapes if shape is not None)
     complete = len(known) == len(shapes)
@@ -75,6 +79,7 @@ def _observations(agent: Agent, signature: Signature) -> Fit | None:
 
 
 def _actions(agent: Agent, signature: Signature) -> Fit | None:
+    """Returns the doubt or the mismatch about actions, or None if they agree."""
     joined = signature.version == JOINED_VERSION
     branches = joined_branches(agent.discrete_branches) if joined else agent.discrete_branches
     same = (agent.continuous_actions, branches) == (signature.continuous_actions, signature.discrete_branches)

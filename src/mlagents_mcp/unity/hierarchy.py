@@ -1,4 +1,4 @@
-"""The objects of a scene or prefab, with its nested prefabs expanded and their overrides applied."""
+"""Reads the objects of a scene or prefab, with nested prefabs expanded and their overrides applied."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -33,7 +33,10 @@ _OVERRIDE = re.compile(
 
 
 class Node(NamedTuple):
-    """A transform or component hangs from its GameObject, and a GameObject from its parent's transform."""
+    """A GameObject, transform or component.
+
+    The parent of a transform or component is its GameObject, and that of a GameObject is its parent's transform.
+    """
 
     kind: int
     parent: Key | None
@@ -42,6 +45,7 @@ class Node(NamedTuple):
     overrides: tuple[tuple[bytes, bytes, bytes], ...] = ()
 
     def overridden(self) -> dict[str, str]:
+        """Returns the values that prefab overrides give this object, by property path."""
         values = {}
         for path, value, guid in self.overrides:
             name = field_path(path.decode(errors="replace"))
@@ -51,12 +55,14 @@ class Node(NamedTuple):
 
 @dataclass
 class Hierarchy:
+    """All objects of a scene or prefab, including those of its nested prefabs."""
+
     nodes: dict[Key, Node] = field(default_factory=dict)
     keys: dict[int, Key] = field(default_factory=dict)
-    """By the id under which another file's overrides name each object."""
+    """Each object's key, by the file id that overrides in other files use for it."""
 
     def lineage(self, key: Key | None) -> Iterator[Key]:
-        """The object, then everything that it hangs from."""
+        """Yields the object itself, and then each of its ancestors."""
         seen = set()
         while key in self.nodes and key is not None and key not in seen:
             seen.add(key)
@@ -74,7 +80,11 @@ class _Instance(NamedTuple):
 def read_hierarchy(
     data: bytes, prefab: Callable[[str], Hierarchy | None], needed: Callable[[str], bool] = lambda guid: True
 ) -> Hierarchy:
-    """`prefab` gives None for an imported mesh. One that is not `needed` is expanded only where an agent meets it."""
+    """Parses a scene or prefab.
+
+    `prefab` looks up a nested prefab by GUID, and returns None for an imported mesh. A prefab that is not `needed` is
+    expanded only if it is below an agent, or if other objects are attached to it.
+    """
     own: dict[int, tuple[int, bytes, str]] = {}
     parents: dict[int, int] = {}
     instances: list[_Instance] = []
@@ -107,7 +117,7 @@ def read_hierarchy(
             hierarchy.keys[id_] = (instance_id, *(inner or (original,)))
     for id_, (kind, document, guid) in own.items():
         hierarchy.nodes[id_,] = Node(kind, hierarchy.keys.get(parents.get(id_, 0)), document, guid)
-    # What cannot be looked into, such as the bones of a mesh, still joins what hangs from it to its parent.
+    # An object that we cannot read, such as a bone of a mesh, must still link its children to its parent.
     for id_, (instance_id, _) in stripped.items():
         if instance_id in first:
             hierarchy.nodes[hierarchy.keys[id_]] = Node(TRANSFORM, hierarchy.keys.get(first[instance_id][0].parent))
@@ -134,6 +144,7 @@ def _expand_all(hierarchy: Hierarchy, instances: list[tuple[_Instance, Hierarchy
 
 
 def _expand(hierarchy: Hierarchy, instance: _Instance, source: Hierarchy) -> None:
+    """Copies a prefab's objects into the hierarchy, applying the instance's overrides and removals."""
     overrides: dict[Key | None, list[tuple[bytes, bytes, bytes]]] = {}
     for target, path, value, guid in _OVERRIDE.findall(instance.document):
         overrides.setdefault(source.keys.get(int(target)), []).append((path, value, guid))
@@ -147,5 +158,5 @@ def _expand(hierarchy: Hierarchy, instance: _Instance, source: Hierarchy) -> Non
             applied = (*node.overrides, *overrides[key]) if key in overrides else node.overrides
             hierarchy.nodes[(instance.id, *key)] = Node(node.kind, parent, node.document, node.script, applied)
     for id_, key in source.keys.items():
-        # Unity derives the id of a nested object in this way, and writes it down nowhere.
+        # Unity computes the id of a nested object like this, and does not save it in any file.
         hierarchy.keys.setdefault((instance.id ^ id_) & 0x7FFF_FFFF_FFFF_FFFF, (instance.id, *key))

@@ -1,4 +1,4 @@
-"""The `.meta` file beside each asset, whose GUID is what scenes and prefabs refer to."""
+"""Reads and makes `.meta` files, which hold the GUID by which scenes and prefabs refer to an asset."""
 
 import re
 import uuid
@@ -23,6 +23,6 @@ def read_guid(asset_path: Path) -> str | None:
 
 
 def new_model_meta(unity_root: Path) -> tuple[str, bytes]:
-    """A fresh GUID and its `.meta`, which names no importer: Unity fills in the one that the project has."""
+    """Returns a new GUID and its `.meta` text. It names no importer, so Unity fills in the project's own."""
     guid = uuid.uuid4().hex
     return guid, f"fileFormatVersion: 2\nguid: {guid}\n".encode()

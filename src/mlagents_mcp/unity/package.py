@@ -1,4 +1,4 @@
-"""Which com.unity.ml-agents a project uses."""
+"""Finds which version of com.unity.ml-agents a project uses."""
 
 import json
 import re
@@ -33,6 +33,8 @@ _API_OF_VERSION_1 = {0: "1.0.0", 7: "1.3.0", 8: "1.4.0", 9: "1.5.0"}
 
 @dataclass(frozen=True)
 class Package:
+    """A project's ML-Agents package: its version, its source and the trainer API that it speaks."""
+
     version: str | None
     source: str
     api_version: str | None = None
@@ -41,7 +43,7 @@ class Package:
 
 
 def find_package(unity_root: Path) -> Package | None:
-    """None when the project does not use ML-Agents."""
+    """Returns None when the project does not use ML-Agents."""
     packages = unity_root / "Packages"
     # An embedded package wins over the manifest, and its folder may have any name.
     for description in sorted(packages.glob("*/package.json")):
@@ -53,7 +55,7 @@ def find_package(unity_root: Path) -> Package | None:
         listed = None
     except (OSError, ValueError) as error:
         return Package(None, "", problem=f"Packages/manifest.json cannot be read: {error}.")
-    # The lock file alone names a package that another package brought in.
+    # When ML-Agents is a dependency of another package, only the lock file lists it.
     source = listed or _lookup(packages / "packages-lock.json", "dependencies", NAME, "version")
     if not source:
         return None
@@ -82,12 +84,13 @@ def _downloads(unity_root: Path) -> list[Path]:
 
 
 def _described(version: str | None, source: str, academy: bytes = b"") -> Package:
+    """Takes the API version from the source of Academy.cs if it is given, or else from the package version."""
     stated = _API_VERSION.search(academy.decode(errors="replace"))
     numbers = _VERSION.fullmatch(version or "")
     if not numbers:
         return Package(None, source, stated[1] if stated else None)
     major, minor = int(numbers[1]), int(numbers[2])
-    # Before 1.0 the API had the package's own number.
+    # Before 1.0, the API version was the same as the package version.
     known = {0: f"0.{minor}.0", 1: _API_OF_VERSION_1.get(minor), **dict.fromkeys((2, 3, 4), "1.5.0")}.get(major)
     return Package(version, source, stated[1] if stated else known, channels_first=major >= 3)
 

@@ -1,4 +1,4 @@
-"""Which scenes and prefabs hold agents, directly or through the prefabs that they nest."""
+"""Finds the agents in scenes and prefabs, including those inside nested prefabs."""
 
 from mlagents_mcp.unity.assets import File
 from mlagents_mcp.unity.documents import BrokenAsset
@@ -9,8 +9,10 @@ MAX_NESTING = 64
 
 
 class Prefabs:
+    """A project's prefabs, each of which is expanded once, when it is first needed."""
+
     def __init__(self, by_guid: dict[str, File], mentions: dict[str, str]) -> None:
-        """`mentions` has the GUIDs in each readable asset, by path."""
+        """`references` holds the GUIDs that each readable asset refers to, by the asset's path."""
         self._by_guid = by_guid
         self._mentions = mentions
         self._expanded: dict[str, Hierarchy] = {}
@@ -29,7 +31,7 @@ class Prefabs:
         return not self._with_agents.isdisjoint(self._mentions.get(file.path, "").split())
 
     def used_by(self, file: File) -> list[File]:
-        """Every prefab that the asset refers to, at any depth."""
+        """Returns every prefab that the asset refers to, at any depth."""
         found: dict[str, File] = {}
         waiting = [file]
         for each in waiting:

@@ -1,4 +1,4 @@
-"""The agents and models of a Unity project, from its saved files."""
+"""Scans a Unity project's saved files for its agents and models."""
 
 import re
 from collections.abc import Iterable
@@ -28,6 +28,8 @@ _LEVELS = 2
 
 @dataclass
 class Model:
+    """A model file in the project, with its signature and the assets that refer to it."""
+
     path: str
     guid: str | None
     signature: Signature | None
@@ -37,18 +39,20 @@ class Model:
 
 @dataclass
 class Scan:
+    """The agents and models of a project, and a sentence for each asset that could not be read."""
+
     agents: list[Agent]
     models: list[Model]
     unreadable: list[str]
 
 
 def find_unity_root(project_root: Path) -> Path | None:
-    """The folder with Assets: this one, the only one up to two levels below, or one up to two levels above."""
+    """Finds the folder that holds Assets: this one, the only one up to two levels below, or one up to two above."""
     level = [project_root]
     found: list[Path] = []
     for depth in range(_LEVELS + 1):
         children = {folder: list(map(Path, subfolders(folder))) for folder in level}
-        # Compared by name, since Windows and macOS would also find a web page's "assets".
+        # Compare the exact name, because Windows and macOS would also match a website's "assets" folder.
         roots = [folder for folder in level if any(child.name == "Assets" for child in children[folder])]
         if roots and depth == 0:
             return project_root
@@ -103,7 +107,7 @@ def scan(unity_root: Path) -> Scan:
 
 
 def _folded(agents: Iterable[Agent]) -> list[Agent]:
-    """Saved agents can differ in what no model sees, such as the length of a ray."""
+    """Merges agents that differ only in what no model sees, such as the length of a ray."""
     folded: dict[str, Agent] = {}
     for agent in agents:
         same = repr((replace(agent, object_name="", count=0, left_to_code=frozenset()), sorted(agent.left_to_code)))
@@ -137,7 +141,7 @@ def _signature(file: File) -> dict[str, Any]:
     try:
         return asdict(read_signature(Path(file.location)))
     except Failure as failure:
-        # A file that another program holds open is worth trying again, so that is not to be cached.
+        # Another program may only be holding the file open, so this failure must not be cached.
         if isinstance(failure.__cause__, OSError):
             raise failure.__cause__ from None
         raise BrokenAsset(f"{failure.message} {failure.fix}") from failure

@@ -1,4 +1,4 @@
-"""Each Behavior Parameters in a hierarchy, with the components around it, as they were saved."""
+"""Finds each Behavior Parameters component in a hierarchy, with the saved components around it."""
 
 import json
 import re
@@ -25,14 +25,18 @@ _DECISION_PERIOD = re.compile(rb"\n  DecisionPeriod: (\d+)")
 
 
 class SavedComponent(TypedDict):
+    """A script component on an agent or on one of its children."""
+
     script: str
-    """Its GUID; empty for a nested prefab that cannot be read."""
+    """The script's GUID. It is empty for a nested prefab that cannot be read."""
     on_child: bool
     has_agent_fields: bool
     fields: Fields
 
 
 class SavedAgent(TypedDict):
+    """An agent exactly as it was saved, before its scripts are taken into account."""
+
     object_name: str
     count: int
     active: bool
@@ -42,7 +46,7 @@ class SavedAgent(TypedDict):
 
 
 def saved_agents(hierarchy: Hierarchy) -> list[SavedAgent]:
-    """Agents that differ only in name are folded."""
+    """Returns the hierarchy's agents. Those that differ only in name are merged and counted."""
     behaviors = [node for node in hierarchy.nodes.values() if node.script == BEHAVIOR_PARAMETERS]
     if len(behaviors) > MAX_AGENTS:
         raise BrokenAsset(f"holds more than the limit of {MAX_AGENTS:,} agents")
@@ -90,7 +94,7 @@ class _Reader:
         )
 
     def _components(self, agent: Key) -> Iterator[SavedComponent]:
-        """As GetComponentsInChildren finds them: disabled components count, those on inactive objects do not."""
+        """Works like GetComponentsInChildren: it finds disabled components, but none on inactive objects."""
         waiting = [agent]
         for owner in waiting:
             for key in self._children.get(owner, ()):
@@ -109,11 +113,11 @@ class _Reader:
         if node.document not in self._parsed:
             self._parsed[node.document] = read_fields(node.document)
         fields = self._parsed[node.document] | node.overridden()
-        # References within the file differ between copies that are otherwise the same.
+        # File ids are dropped, because they differ between copies that are otherwise the same.
         return {path: value for path, value in fields.items() if not path.endswith(".fileid")}
 
 
 def _decision_period(node: Node) -> Fields:
-    """The one field wanted from other scripts, which are too many and too large to parse."""
+    """Reads just DecisionPeriod, since components other than sensors are too many and too large to parse."""
     saved = _DECISION_PERIOD.search(node.document)
     return {"decisionperiod": node.overridden().get("decisionperiod", saved[1].decode())} if saved else {}

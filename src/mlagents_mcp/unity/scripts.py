@@ -1,4 +1,4 @@
-"""What a component's C# source does to an agent. This reads for signs; it is no compiler."""
+"""Finds what a component's C# source does to an agent, by matching patterns rather than by compiling it."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from mlagents_mcp.unity.documents import BrokenAsset
 
 MAX_SCRIPT_BYTES = 4 << 20
 
-# Base classes that are not in the project, and that set up no agent.
+# These base classes have no source in the project, but are known not to change an agent's settings.
 _HARMLESS_BASE = re.compile(
     r"MonoBehaviour\w*|\w*(Behaviour|SensorComponent\w*|ActuatorComponent)|Agent|DecisionRequester"
 )
@@ -36,9 +36,11 @@ class _Source(TypedDict):
 
 @dataclass(frozen=True)
 class Script:
+    """What a C# component, its base classes and the classes that it calls do to an agent."""
+
     name: str
     lineage: tuple[str, ...]
-    """Its class, then each base class."""
+    """The name of its class, followed by those of its base classes."""
     signs: frozenset[str]
     """The properties that it assigns, and `SetModel`, `RequestDecision` and `Observable` if it uses them."""
     adds: frozenset[str]
@@ -48,6 +50,8 @@ class Script:
 
 
 class Scripts:
+    """An index of the project's C# classes."""
+
     def __init__(self, files: list[File], by_guid: dict[str, File], cache: Cache) -> None:
         self._by_guid = by_guid
         self._cache = cache
@@ -61,6 +65,7 @@ class Scripts:
                     self._bases.setdefault(name, base)
 
     def find(self, guid: str) -> Script | None:
+        """Returns the script with this GUID, or None if its source is missing or unreadable."""
         if guid not in self._known:
             try:
                 self._known[guid] = self._read(self._by_guid[guid]) if guid in self._by_guid else None
@@ -89,7 +94,7 @@ class Scripts:
         lineage = self._lineage(name, declared[name])
         classes = [each for each in lineage if each != "Agent"]
         own = self._sources(classes)
-        # The wiring is often left to a class that the script calls.
+        # A script often leaves the agent's set-up to another class that it calls.
         called = self._sources({used for source in own for used in source["uses"]} - {"Agent", *classes})
         signs = {sign for source in own for sign in source["signs"]}
         signs |= {sign for source in called for sign in source["signs"]} - {"Observable"}
@@ -105,7 +110,7 @@ def _text(file: File) -> str:
 
 
 def _classes(file: File) -> dict[str, str]:
-    """Each class with its base, or with "" if it has none; one part of a partial class may list only interfaces."""
+    """Maps each class to its base class, or to "". One part of a partial class may list only interfaces."""
     declared: dict[str, str] = {}
     for name, base in _CLASS.findall(_COMMENT_OR_TEXT.sub(" ", _text(file))):
         declared[name] = declared.get(name) or ("" if _INTERFACE.match(base) else base)

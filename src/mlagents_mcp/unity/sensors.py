@@ -1,4 +1,4 @@
-"""The observations that ML-Agents' own sensor components make."""
+"""Works out the observation shapes of the sensor components that come with ML-Agents."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,13 +11,17 @@ from mlagents_mcp.unity.signature import Shape
 
 @dataclass(frozen=True)
 class Observation:
+    """What one sensor feeds into the model."""
+
     name: str
     kind: str
     shape: Shape | None
-    """None when only code decides it; it may then stand for any number of inputs."""
+    """None when the shape is set in code. Such an entry may stand for any number of model inputs."""
 
 
 class Sensor(NamedTuple):
+    """A built-in sensor component, and how its shape follows from its saved fields."""
+
     kind: str
     shape: Callable[[Fields], Shape | None]
     sized_by: tuple[str, ...] = ()
@@ -70,21 +74,22 @@ SENSORS = {
 
 
 def stacked(name: str, kind: str, shape: Shape | None, stacks: int) -> Observation:
+    """Returns the observation with the name and shape that Unity gives it after stacking."""
     if stacks <= 1:
         return Observation(name, kind, shape)
     return Observation(f"StackingSensor_size{stacks}_{name}", kind, shape and (shape[0] * stacks, *shape[1:]))
 
 
 def in_input_order(observations: Iterable[Observation]) -> tuple[list[Observation], bool]:
-    """Sorted by name as .NET's invariant culture does it, and whether that order is certain."""
+    """Sorts by name as .NET's invariant culture does, and says whether that order is certain."""
     listed = list(observations)
     ordered = sorted(listed, key=lambda each: _collation(each.name))
-    # Runtimes disagree on the rank of punctuation, and leave the order of equal names open.
+    # .NET runtimes disagree on where punctuation sorts, and equal names may come in any order.
     otherwise = sorted(ordered, key=lambda each: _collation(each.name.replace("-", "")), reverse=True)
     same = [each.shape for each in ordered] == [each.shape for each in reversed(otherwise)]
     return ordered, same and all(re.fullmatch(r"[-\w :.()]*", each.name, re.ASCII) for each in listed)
 
 
 def _collation(name: str) -> tuple[list[tuple[bool, str]], str]:
-    """Punctuation, then digits, then letters; case only breaks ties, lower first."""
+    """Sorts punctuation before digits before letters. Case only breaks ties, with lower case first."""
     return [(character.isalnum(), character) for character in name.lower()], name.swapcase()

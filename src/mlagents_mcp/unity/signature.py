@@ -1,4 +1,4 @@
-"""What an exported model takes and gives."""
+"""Reads the inputs and outputs of an exported ONNX model."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ Shape = tuple[int, ...]
 
 MAX_MODEL_BYTES = 1 << 30
 LFS_POINTER = b"version https://git-lfs"
-# Version 2 joins all flat observations into one input, and all discrete branches into one size.
+# Models of format version 2 join all vector observations into one input, and all discrete branches into one size.
 JOINED_VERSION = 2
 
 _EXPORT_AGAIN = "Use an .onnx file that mlagents-learn finished writing."
@@ -26,13 +26,15 @@ _MAX_CONSTANT_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Signature:
+    """The observation shapes that a model takes and the actions that it gives."""
+
     observations: tuple[Shape, ...]
     continuous_actions: int
     discrete_branches: tuple[int, ...]
     memory_size: int = 0
     version: int | None = 3
     problems: tuple[str, ...] = ()
-    """Why Unity would refuse the model, whatever the agent."""
+    """The reasons why Unity would refuse the model for any agent."""
     deterministic: bool = field(default=True, compare=False)
     """Whether it has the outputs that Deterministic Inference needs."""
 
@@ -46,7 +48,7 @@ def read_signature(path: Path) -> Signature:
 
 
 def differences(a: Signature, b: Signature) -> list[str]:
-    """Why one model cannot stand in for the other. Memory is no reason: Unity keeps whatever a model asks for."""
+    """Lists why one model cannot replace the other. Memory size is ignored, since Unity adapts to the model's."""
     observations, branches = [a.observations, b.observations], [a.discrete_branches, b.discrete_branches]
     if JOINED_VERSION in (a.version, b.version):
         observations = [joined_observations(each) for each in observations]
@@ -62,6 +64,7 @@ def differences(a: Signature, b: Signature) -> list[str]:
 
 
 def joined_observations(shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+    """Returns the shapes as a version 2 model has them, with all vectors joined into the first input."""
     flat = sum(shape[0] for shape in shapes if len(shape) == 1)
     others = sorted((shape for shape in shapes if len(shape) > 1), key=len, reverse=True)
     return ((flat,), *others) if flat else tuple(others)
@@ -105,12 +108,12 @@ def _load(path: Path) -> "ModelProto":
 
 
 def _plain(name: str) -> str:
-    """Models converted from TensorFlow number each tensor's output."""
+    """Drops the ":0" that models converted from TensorFlow add to each tensor's name."""
     return name.removesuffix(":0")
 
 
 def _constant(graph: "GraphProto", name: str) -> tuple[int, ...]:
-    """The values of a constant output, which may lie behind Identity nodes; empty when there is none."""
+    """Returns the values of a constant output, following Identity nodes. It is empty if there is no such output."""
     from onnx import numpy_helper
 
     tensors = {_plain(tensor.name): tensor for tensor in graph.initializer}

@@ -1,4 +1,4 @@
-"""What the scripts on and around an agent take out of the hands of its saved settings."""
+"""Finds the scripts on and around an agent that can override its saved settings."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,6 +21,8 @@ Role = Literal["sensor", "actuator"]
 
 @dataclass
 class Wiring:
+    """The scripts and components on and around one agent, sorted by what they do."""
+
     scripts: list[Script] = field(default_factory=list)
     agent_script: Script | None = None
     agent_unread: bool = False
@@ -29,14 +31,14 @@ class Wiring:
     actuators: list[str] = field(default_factory=list)
     requesters: list[SavedComponent] = field(default_factory=list)
     unread: set[Role] = field(default_factory=set)
-    """What the components without source might be."""
+    """The roles that components whose source was not found might have."""
 
     def setter(self, *signs: str) -> str | None:
-        """The name of a script that assigns or calls one of these."""
+        """Returns the name of a script that assigns or calls one of these members."""
         return next((script.name for script in self.scripts if not script.signs.isdisjoint(signs)), None)
 
     def adder(self, component: str) -> str | None:
-        """The name of a script that adds a component whose class matches the pattern."""
+        """Returns the name of a script that adds a component whose class name matches the pattern."""
         return next((each.name for each in self.scripts if any(re.search(component, name) for name in each.adds)), None)
 
 
