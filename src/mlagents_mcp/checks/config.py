@@ -23,7 +23,7 @@ _ADD_A_BEHAVIOR = "Add 'behaviors:', below it the Behavior Name from Unity, and 
 
 
 def check_config(document: Document, *, has_build: bool | None = None) -> list[Finding]:
-    """`has_build` says whether the launch passes a build of its own; None if that is not known."""
+    """Returns the config's findings. `has_build` says whether the launch passes a build, or is None if unknown."""
     report, data = Report(document), document.data
     if not data and not isinstance(document.root, yaml.MappingNode):
         report.invalid((), "is empty, which the trainer rejects", _ADD_A_BEHAVIOR)

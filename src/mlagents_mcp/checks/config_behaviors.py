@@ -93,7 +93,7 @@ def _check_unknown_trainer(report: Report, keys: Keys, value: Any) -> None:
 
 
 def _misspelled_trainer(name: str) -> str | None:
-    """Likeness alone will not do: a2c, mappo and ppg are real algorithms, and close to sac and ppo."""
+    """Returns the trainer that was meant. Similarity is not enough, as a2c, mappo and ppg are real algorithms."""
     typed = re.sub(r"[\W_]", "", name.lower()).replace("0", "o").replace("mapoca", "poca")
     for known in HYPERPARAMETERS:
         dropped = typed in (known[:index] + known[index + 1 :] for index in range(len(known)))
@@ -115,7 +115,7 @@ def _check_conflicts(report: Report, keys: Keys, settings: dict[str, Any]) -> No
 
 
 def _check_pace(report: Report, keys: Keys, settings: dict[str, Any], given: dict[Any, Any]) -> None:
-    """Settings that are each valid, but together leave a run that learns or shows nothing."""
+    """Reports settings that are each valid, but together make a run that learns or shows nothing."""
     steps, values = settings["max_steps"], settings["hyperparameters"]
     if steps <= 0 or not _is_readable(given, settings["trainer_type"]):
         return
@@ -146,7 +146,7 @@ def _check_pace(report: Report, keys: Keys, settings: dict[str, Any], given: dic
 
 
 def _is_readable(given: dict[Any, Any], trainer_type: str) -> bool:
-    """False when a default stands in for a rejected value, which would make a comparison misleading."""
+    """Returns False if a default has replaced a rejected value, since comparing that default would mislead."""
     table = HYPERPARAMETERS.get(trainer_type, BEHAVIOR)
     try:
         for section, values in [(BEHAVIOR, given), (table, mapping(given.get("hyperparameters")))]:

@@ -1,4 +1,4 @@
-"""What to do about a key that the trainer does not know."""
+"""Gives advice about a key that the trainer does not know."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +25,7 @@ _REPLACED = {
 
 
 def _homes(section: Option, place: str, below: str = "") -> Iterator[tuple[str, str]]:
+    """Yields each option's name with the place in a config where it belongs."""
     for name in section.options:
         yield name, place
     for name, option in section.options.items():
@@ -43,12 +44,13 @@ def is_behavior(value: Any) -> bool:
 
 
 def is_old_format(value: Any) -> bool:
-    """Before mid-2020, hyperparameters and network settings stood directly under the behavior."""
+    """Detects the format before mid-2020, with hyperparameters and network settings directly under the behavior."""
     flat = {"trainer", "use_recurrent", "batch_size", "buffer_size", "hidden_units", "num_layers", "beta"}
     return isinstance(value, dict) and "trainer_type" not in value and bool(flat & value.keys())
 
 
 def advice(key: Any, section: Option) -> str:
+    """Returns the fix for an unknown key: rename, move or delete it."""
     name = shorten(str(key), 60)
     owners = [trainer for trainer, table in HYPERPARAMETERS.items() if name in table.options]
     if owners and section in HYPERPARAMETERS.values():

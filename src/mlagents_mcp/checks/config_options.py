@@ -37,7 +37,7 @@ _SENSIBLE: list[_Range] = [
 
 
 def is_section(report: Report, keys: Keys, value: Any) -> bool:
-    """Reports a value that is not the mapping it should be."""
+    """Says whether the value is a mapping, and reports an error if it is not."""
     if not isinstance(value, dict):
         fix = "Indent its options below it as 'key: value' lines, with no dashes, or delete it."
         if value is None:
@@ -49,7 +49,7 @@ def is_section(report: Report, keys: Keys, value: Any) -> bool:
 def check_section(
     report: Report, keys: Keys, value: Any, section: Option, inherited: Any = None, skip: Collection[Any] = ()
 ) -> None:
-    """`inherited` is what default_settings supplies for this section."""
+    """Checks a section's keys and values. `inherited` is what default_settings supplies for it."""
     if (value is None and section.nullable) or not is_section(report, keys, value):
         return
     inherited = inherited or {}
@@ -97,6 +97,7 @@ def check_option(report: Report, keys: Keys, value: Any, option: Option, inherit
 
 
 def check_number(report: Report, keys: Keys, value: Any, result: float) -> None:
+    """Warns when the trainer reads a number differently from how it was typed, such as 010 or 1:30."""
     spelling = report.spelling(keys)
     misread = isinstance(value, bool) or ":" in spelling
     with suppress(ValueError, OverflowError):
@@ -137,6 +138,7 @@ def _check_text(report: Report, keys: Keys, value: Any) -> None:
 
 
 def _expectation(option: Option, value: Any) -> tuple[str, str]:
+    """Returns what the trainer needs instead of this value, and the fix."""
     if option.kind == "choice":
         hint = did_you_mean(shorten(str(value)).lower(), option.choices)
         return f"one of {', '.join(option.choices)}", f"{hint}Write one of those, in lower case."

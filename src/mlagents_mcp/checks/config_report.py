@@ -13,6 +13,8 @@ MAX_FINDINGS = 25  # of each severity
 
 
 class Report:
+    """The errors and warnings found in one config, up to a limit for each."""
+
     def __init__(self, document: Document) -> None:
         self.document = document
         self._found: dict[Severity, dict[Any, Finding]] = {"error": {}, "warning": {}}
@@ -37,11 +39,11 @@ class Report:
         code = "config_invalid" if severity == "error" else "config_suspect"
         where = evidence(self.document.path, self.document.text, line)
         finding = Finding(code, severity, shorten(message, 450), where, shorten(fix, 450))
-        # One mistake behind an alias is met once for each use.
+        # A mistake behind an alias is found once for each use, but is reported only once.
         self._found[severity].setdefault((line, keys[-1:], problem), finding)
 
     def spelling(self, keys: Keys, *, of_key: bool = False) -> str:
-        """A single value, or its key, as it was typed but without quotes."""
+        """Returns a single value, or its key, as it was typed but without quotes."""
         trail = self.document.trail(*keys)
         node = nodes.target(trail[-1][0 if of_key else 1]) if keys and len(trail) == len(keys) else None
         return str(node.value) if isinstance(node, yaml.ScalarNode) else ""
@@ -51,6 +53,7 @@ class Report:
 
 
 def shown(value: Any) -> str:
+    """Describes a value briefly, for use in a message."""
     if isinstance(value, dict | list):
         return "a section of keys" if isinstance(value, dict) else "a list"
     return "empty" if value is None else shorten(repr(value), 60)

@@ -15,7 +15,7 @@ _HELP = """Launch, watch, diagnose, compare, tune and ship Unity ML-Agents train
 
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 timed out, 130 interrupted."""
 
-# Commands that are more than one call of a tool: the module with a function of that name, a summary and a group.
+# Commands that are more than one tool call. Each has its function, its summary and its help group.
 _OWN = {
     "demo": ("demo:demo", "Train a small bundled game, with no Unity.", "Set up"),
     "install-trainer": ("demo:install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
@@ -44,6 +44,7 @@ def _function(name: str) -> Callable[..., Any]:
 
 
 def build(argv: Sequence[str]) -> App:
+    """Builds the app with every command listed, but imports only the one that `argv` names."""
     app = App(
         name="mlagents-mcp", help=_HELP, help_format="plaintext", version=__version__, result_action="return_value"
     )

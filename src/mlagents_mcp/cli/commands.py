@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Command(NamedTuple):
+    """A command that calls one tool, with its help text and positional arguments."""
+
     tool: str
     summary: str
     positional: tuple[str, ...] = ("run_id",)
@@ -48,7 +50,7 @@ _TOOL_CALL = re.compile(rf"(?<![\w/'\\-])({'|'.join(_COMMAND_FOR)})\b(?:\((\w+)=
 
 
 def in_commands(advice: str) -> str:
-    """Advice names tools, and a person at a terminal has commands."""
+    """Rewrites the tool names in a piece of advice as the commands that a person would type."""
 
     def command(call: re.Match[str]) -> str:
         argument = "" if call[2] is None else f" {call[3]}" if call[2] == "name" else f" --{call[2]} {call[3]}"

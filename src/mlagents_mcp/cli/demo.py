@@ -1,4 +1,4 @@
-"""Getting a trainer, and a first run that needs no Unity."""
+"""The commands that install a trainer and run a first training without Unity."""
 
 import json
 import os
@@ -42,6 +42,7 @@ def install_trainer() -> int:
 
 
 def _trainer() -> Trainer:
+    """Finds the trainer, or installs one if none is found or configured."""
     project = Project.from_environment(os.environ)
     try:
         return find_trainer(project)

@@ -1,4 +1,4 @@
-"""Turning a tool's arguments into a command's flags."""
+"""Turns a tool's arguments into a command's flags."""
 
 import inspect
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _SET = Annotated[
 
 
 def _kind(field: FieldInfo) -> Any:
-    """The flag's type, or `dict` for one that is written as YAML."""
+    """Returns the flag's type, or `dict` for a flag whose value is written as YAML."""
     union = get_origin(field.annotation) in (Union, UnionType)
     kinds = [kind for kind in get_args(field.annotation) if kind is not NoneType] if union else [field.annotation]
     kind = get_args(kinds[0])[0] if get_origin(kinds[0]) is Annotated else kinds[0]
@@ -69,6 +69,7 @@ def _parameter(tool: str, name: str, field: FieldInfo, positional: bool) -> insp
 
 
 def command_function(name: str) -> Callable[..., int]:
+    """Builds the function for a command, with a signature from which cyclopts derives its flags."""
     command = COMMANDS[name]
     fields = TOOLS[command.tool].arguments.model_fields
     order = [*command.positional, *(field for field in fields if field not in command.positional)]

@@ -1,4 +1,4 @@
-"""Replies as a person reads them."""
+"""Prints tool replies for a person to read."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from mlagents_mcp.cli.commands import in_commands
 
-# Markup is off: names and log lines are the user's text, brackets and all.
+# Markup is off, because the user's names and log lines may contain square brackets.
 out = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -130,7 +130,7 @@ def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], label: Cal
 
 
 def _fields(reply: Reply, layout: Iterable[str]) -> None:
-    """Plain values are lines of their own, so that a path can be copied in one piece."""
+    """Prints a reply's fields. Plain values get their own lines, so that a path can be copied in one piece."""
     entries = [
         (key, columns, reply[key])
         for key, _, columns in (entry.partition(":") for entry in layout)

@@ -1,4 +1,4 @@
-"""Calling a tool for a command, and turning its reply into output and an exit code."""
+"""Calls a tool for a command, and turns its reply into output and an exit code."""
 
 import csv as csv_module
 import json as json_module
@@ -34,12 +34,14 @@ def spinner() -> Iterator[Progress]:
 
 
 def ask(name: str, given: Mapping[str, Any], progress: Progress | None = None) -> dict[str, Any]:
+    """Calls a tool in this process, and returns its reply unshortened."""
     tool = TOOLS[name]
     args = calling.parse_arguments(tool, given)
     return calling.call(tool, Project.from_environment(os.environ), args, progress or Progress(), shorten=False)
 
 
 def refuse(failure: Failure, json: bool) -> int:
+    """Prints the failure, and returns the exit code for wrong usage."""
     _show("", calling.strict_json(calling.failure_reply(failure)), json)
     return WRONG_USAGE
 
@@ -95,7 +97,7 @@ def _whole_curves(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _write_csv(reply: Mapping[str, Any]) -> None:
     def as_text(cell: str) -> str:
-        """A spreadsheet would run a name that begins like a formula."""
+        """Prefixes a name that begins like a formula, so that a spreadsheet does not run it."""
         return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
     writer = csv_module.writer(sys.stdout, lineterminator="\n")

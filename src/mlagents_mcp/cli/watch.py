@@ -1,4 +1,4 @@
-"""Following runs live."""
+"""The command that follows runs live."""
 
 import json as json_module
 import time
@@ -19,6 +19,7 @@ _SECONDS = 1.0
 
 
 def board(statuses: Sequence[Mapping[str, Any]]) -> Group:
+    """Returns a progress row for each run, with its warnings and errors below."""
     table = Table.grid(padding=(0, 1))
     remarks = []
     for status in statuses:

@@ -1,4 +1,4 @@
-"""Arguments written as YAML. Values stay as typed, so that `run_id: 007` and `time: 1:30:00` are not made numbers."""
+"""Reads arguments written as YAML. Values stay text, so `run_id: 007` and `time: 1:30:00` do not become numbers."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from mlagents_mcp.trainer.config import document, nodes, values
 from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.config.syntax import line_at
 
-# These hold parts of a trainer config, and so mean what the trainer would read.
+# These arguments hold parts of a trainer config, so they are parsed as the trainer would parse them.
 _CONFIG_PARTS = ("overrides", "updates", "choices")
 
 

@@ -1,1 +1,1 @@
-"""Event files to series; statistics; plots."""
+"""Reads TensorBoard event files into curves, and compares and plots them."""

@@ -1,4 +1,4 @@
-"""Compact columns that only grow, so that a snapshot is a length and not a copy."""
+"""Stores points in compact arrays that only grow, so that a snapshot needs only a length and no copy."""
 
 from array import array
 from bisect import bisect_left
@@ -23,7 +23,7 @@ def episode_table() -> Table:
 
 
 def before(table: Table, step: int) -> Table:
-    """A copy of the rows before `step`. Snapshots keep the original."""
+    """Returns a copy of the rows before `step`, so that existing snapshots of the table stay valid."""
     rows = bisect_left(table[0], step)
     return tuple(column[:rows] for column in table)
 
@@ -38,7 +38,7 @@ def as_episodes(table: Table) -> Sequence[Episodes]:
 
 
 class _Snapshot(Sequence[T]):
-    """The rows that there were when it was made. Slices are lists."""
+    """A view of the rows that existed when it was made. Slicing it returns a list."""
 
     __slots__ = ("_row", "_rows")
     __hash__ = None  # type: ignore[assignment]

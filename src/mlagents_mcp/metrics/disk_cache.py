@@ -1,7 +1,7 @@
-"""Keeps what was read from large event files, so that another process need not read them again.
+"""Caches what was read from large event files, so that another process need not read them again.
 
-An entry is checksummed blocks: a JSON header, then one for each column, so that it is never in memory twice. It is
-only a head start, which the reader checks against the files. It may be deleted at any time.
+An entry is a series of checksummed blocks: a JSON header, then one block per column, so the data is never in memory
+twice. The reader checks an entry against the event files, and an entry may be deleted at any time.
 """
 
 import json
@@ -23,7 +23,7 @@ from mlagents_mcp.metrics.stamp import Stamp
 MAX_BYTES = 256 * 2**20
 MAX_ENTRIES = 1000
 
-# Part of each entry's name. Raise it when the layout changes, or what is made of a record.
+# This is part of each entry's name. Raise it when the layout changes, or the way that records are interpreted.
 _FORMAT = 2
 
 
@@ -84,7 +84,7 @@ def _header(history: History) -> dict[str, Any]:
 
 
 def _from_header(header: dict[str, Any]) -> tuple[History, list[int]]:
-    """A history whose tables are still empty, and the rows that each should get."""
+    """Returns a history whose tables are still empty, and the number of rows that each should get."""
     history = History(
         files=[EventFile(**file | {"stamp": file["stamp"] and Stamp(*file["stamp"])}) for file in header["files"]],
         launches=[Launch(*launch) for launch in header["launches"]],

@@ -30,7 +30,7 @@ def is_event_file(name: str) -> bool:
 
 
 def launch_order(name: str) -> tuple[int, int, str]:
-    """By the time in the name, which survives copying."""
+    """Returns a sort key from the time in the file's name, which survives copying."""
     parts = _NAME.fullmatch(name)
     return (int(parts["time"]), int(parts["serial"] or 0), name) if parts else (0, 0, name)
 
@@ -47,7 +47,7 @@ def _checksum(data: bytes) -> int:
 
 @lru_cache(maxsize=512)
 def _layout(header: bytes) -> struct.Struct | None:
-    """Unpacks the data and checksum of a record with this header, if it is sound. Headers repeat all through a file."""
+    """Returns the layout of a record with this header, if it is valid. It is cached because headers repeat often."""
     if len(header) < _HEADER.size:
         return None
     length, stored = _HEADER.unpack(header)
@@ -56,9 +56,11 @@ def _layout(header: bytes) -> struct.Struct | None:
 
 @dataclass
 class EventFile:
+    """How far one event file has been read, and what damage was found in it."""
+
     name: str
     stamp: Stamp | None = None
-    """The file as it was when last read; None if it could not be."""
+    """The file's stamp when it was last read, or None if it could not be read."""
     offset: int = 0
     corrupt: int = 0
     oversized: int = 0
@@ -74,7 +76,7 @@ class EventFile:
             yield f"{self.name} {self.obstacle}."
 
     def new_records(self, folder: Path, size: int) -> Iterator[list[bytes]]:
-        """Batches of the sound records from `offset` to `size`. A half-written last one is left for next time."""
+        """Yields batches of valid records from `offset` to `size`. A half-written one is left for next time."""
         self.obstacle = ""
         wanted = _CHUNK_BYTES
         with (folder / self.name).open("rb") as file:
@@ -99,7 +101,7 @@ class EventFile:
                     return  # It shrank while being read, which the next poll notices.
 
     def _split(self, chunk: bytes) -> tuple[list[bytes], int]:
-        """The whole records at the start of `chunk`, and the bytes that they take."""
+        """Returns the complete records at the start of `chunk`, and how many bytes they take."""
         records = []
         at, size = 0, len(chunk)
         while layout := _layout(chunk[at : at + 12]):
@@ -107,7 +109,7 @@ class EventFile:
             if end > size:
                 break
             data, stored = layout.unpack_from(chunk, at)
-            # `_checksum`, spelled out because a call for each record is a tenth of this loop.
+            # This is `_checksum` inlined, because a call for each record would take a tenth of this loop's time.
             if (crc32c(data) * _TWICE >> 15) + _MASK & 0xFFFFFFFF == stored:
                 records.append(data)
             else:
@@ -116,7 +118,7 @@ class EventFile:
         return records, at
 
     def _length_of_next(self, chunk: bytes, size: int) -> int | None:
-        """None unless the file holds all of the record that `chunk` begins."""
+        """Returns the length of the record that `chunk` begins, if the file holds all of it."""
         if len(chunk) < _HEADER.size:
             return None
         length, checksum = _HEADER.unpack_from(chunk)

@@ -1,4 +1,4 @@
-"""Users' names as plot text, in a font that has their letters."""
+"""Prepares users' names for plots, in fonts that have their letters."""
 
 from functools import cache
 from unicodedata import east_asian_width
@@ -28,7 +28,7 @@ def families() -> list[str]:
 
 
 def lettered(text: str, room: int) -> str:
-    """A letter that no font has becomes its escape, since empty boxes would make different names look alike."""
+    """Shortens text to `room` letters. Letters that no font has are escaped, since empty boxes all look alike."""
     drawable = _drawable()
     shown = "".join(letter if ord(letter) in drawable else ascii(letter)[1:-1] for letter in text)
     if width(shown) > room:
@@ -39,7 +39,7 @@ def lettered(text: str, room: int) -> str:
 
 
 def width(text: str) -> int:
-    """In Latin letters."""
+    """Returns the width of the text in Latin letters. An East Asian letter counts as two."""
     return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
 
 

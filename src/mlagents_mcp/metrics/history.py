@@ -1,4 +1,4 @@
-"""Builds one behavior's curves from its records, oldest first, with later launches replacing what they overwrote."""
+"""Builds one behavior's curves from its records. A later launch replaces the steps that it trained again."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ _OVERHEAD_BYTES = 1500
 
 @dataclass
 class History:
+    """Everything that has been read so far from one behavior's event files."""
+
     files: list[EventFile] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
     launch_file: str = ""
@@ -48,7 +50,7 @@ class History:
         return points + settings + _OVERHEAD_BYTES * (len(tables) + len(self.launches) + len(self.files))
 
     def add(self, file: EventFile, records: Sequence[bytes]) -> None:
-        """Takes the next records of the last file. This loop is most of a first read, hence the locals."""
+        """Adds the next records of the last file. It uses local variables because this loop dominates a first read."""
         values, corrupt = parse_events(records)
         file.corrupt += corrupt
         scalars, launched = self.scalars, self.launch_file == file.name
@@ -93,7 +95,7 @@ class History:
         times.append(time)
 
     def _begin_steps(self, step: int) -> None:
-        """The last launch's first summary: whatever was written from that step on has been trained over."""
+        """Starts the last launch at `step`, dropping earlier points from that step on, which it retrains."""
         steps = self.summaries[0]
         if steps and steps[-1] >= step:
             self.summaries = before(self.summaries, step)

@@ -76,7 +76,7 @@ def render(
     smoothing: float,
     title: str,
 ) -> bytes:
-    """`curves` is keyed by label, and `groups` lists those labels. Runs in no group are drawn by themselves."""
+    """Returns the PNG. `curves` is keyed by label, `groups` lists labels, and runs in no group are drawn alone."""
     if not 1 <= len(metric_keys) <= MAX_PANELS:
         message = f"A plot holds 1 to {MAX_PANELS} metrics, and {len(metric_keys)} were asked for."
         raise Failure("invalid_argument", message, "Change metric_keys, or make several plots.")
@@ -126,7 +126,7 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
 
 
 def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool) -> Iterator[str]:
-    """Yields what it drew that the legend must explain."""
+    """Draws one entry on a panel, and yields the name of each symbol that the legend must explain."""
     style, colour = entry.style, entry.style["color"]
     if key.startswith(LESSON_PREFIX):
         style, smoothing = style | {"drawstyle": "steps-post"}, 0
@@ -141,7 +141,7 @@ def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool)
     for run, line in lines:
         heights = line.smooth
         if seeds:
-            # Past the shortest seed each goes on alone. Until then its marks sit on the mean.
+            # After the shortest seed ends, each seed is drawn alone. Before that, its markers sit on the mean.
             alone = line.steps >= seeds.steps[-1]
             axes.plot(line.steps[alone], line.smooth[alone], linewidth=0.8, alpha=0.6, **style)
             heights = np.where(line.steps > seeds.steps[-1], heights, np.interp(line.steps, seeds.steps, seeds.mean))
@@ -162,7 +162,7 @@ def _marker(kind: str, colour: str) -> dict[str, Any]:
 
 
 def _resumes(run: Curves) -> list[int]:
-    """Where each launch that still has points took over from an earlier one."""
+    """Returns the steps at which a launch that still has points took over from an earlier one."""
     starts: list[int] = []
     for launch in run.launches:
         if launch.first_step is not None:
@@ -181,7 +181,7 @@ def _lesson_changes(run: Curves) -> list[int]:
 
 
 def _add_legend(figure: Figure, entries: Sequence[_Entry], shown: set[str]) -> int:
-    """Returns how many rows it takes."""
+    """Adds the legend, and returns how many rows it takes."""
     keys: list[tuple[Artist, str]] = [
         (Line2D([], [], linewidth=2, **entry.style), lettered(entry.label, 56)) for entry in entries[:_LEGEND_RUNS]
     ]

@@ -15,14 +15,14 @@ from mlagents_mcp.metrics.stamp import Stamp, restamp
 # About 2.4 million points. The folder read last is kept whatever its size.
 MAX_MEMORY_BYTES = 48 * 2**20
 
-# Less than this is read again about as quickly as it is loaded.
+# Anything smaller is parsed again about as quickly as it loads from the disk cache.
 _WORTH_SAVING_BYTES = 2**19
 # Saving only after growth by a share of the whole keeps the average cost of a poll constant.
 _WORTH_SAVING_SHARE = 1 / 16
 
 
 def read_curves(behavior_folder: Path) -> Curves:
-    """Safe from any thread. Damage is reported in `problems`, never raised."""
+    """Returns a behavior's curves. It is thread-safe, and reports damage in `problems` instead of raising."""
     path = behavior_folder.absolute()
     try:
         with os.scandir(path) as listing:
@@ -49,7 +49,7 @@ class _Folder:
         self._unsaved_bytes = 0
 
     def poll(self, names: list[str]) -> Curves:
-        # Taken out meanwhile, so that an interrupt cannot leave half an update behind.
+        # `self.history` is cleared during the update, so that an interrupt cannot leave half an update behind.
         history, self.history = self.history or disk_cache.load(self.path) or History(), None
         stamps = self._stamps_if_only_added_to(history, names)
         if stamps is None:
@@ -70,7 +70,7 @@ class _Folder:
         return history.curves()
 
     def _stamps_if_only_added_to(self, history: History, names: list[str]) -> dict[str, Stamp | None] | None:
-        """The known files' stamps, or None if anything but growth of the last file, or later files, has happened."""
+        """Returns the known files' stamps, or None unless the only changes are new files or a longer last file."""
         if [file.name for file in history.files] != names[: len(history.files)]:
             return None
         stamps = {}
@@ -95,7 +95,7 @@ class _Folder:
 
 
 class _Memory:
-    """The folders read most recently. Its lock is never held during a read."""
+    """Keeps the most recently read folders in memory. Its lock is never held during a read."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -107,6 +107,7 @@ class _Memory:
             return self._folders.setdefault(path, _Folder(path))
 
     def weigh(self, folder: _Folder) -> None:
+        """Records the folder's size, and evicts the least recently read folders when over the limit."""
         weight = folder.history.bytes_held() if folder.history else 0
         with self._lock:
             if replaced := self._folders.pop(folder.path, None):

@@ -23,10 +23,11 @@ _MESSAGES: Messages = {
 
 
 def parse_events(records: Sequence[bytes]) -> tuple[Iterable[tuple[int, float, Any]], int]:
-    """Each value with its step and wall time, and how many records were not events. An event without one gets a blank.
+    """Returns each value with its step and wall time, and the number of records that were not events.
 
-    Protobuf merges messages that are joined, so with step and time declared as repeated, one call turns a whole batch
-    into columns. They line up when each record has a step and one value, as the trainer's summaries do.
+    An event without a value gets a blank one. Protobuf merges concatenated messages, so with step and time declared as
+    repeated, one call parses a whole batch into columns. The columns line up when each record has a step and one value,
+    as the trainer's summaries do.
     """
     from google.protobuf.message import DecodeError
 

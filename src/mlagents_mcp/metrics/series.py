@@ -1,4 +1,4 @@
-"""What a behavior's event files say, as values that never change once they are handed out."""
+"""The immutable types that hold what a behavior's event files say."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +36,10 @@ class Episodes(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """One event file, or one pass within a file whose steps start over. Its steps are as it wrote them."""
+    """One start of the trainer: an event file, or a part of one in which the steps start over.
+
+    Its steps are those that it wrote, even if a later launch replaced them.
+    """
 
     started: float
     first_step: int | None
@@ -47,17 +50,19 @@ class Launch(NamedTuple):
     replaced: int
     """How many earlier summaries it replaced."""
     restarted: bool
-    """Whether those were all of them."""
+    """Whether it replaced all earlier summaries."""
     settings: str
 
 
 @dataclass(frozen=True)
 class Curves:
+    """All metrics of one behavior, across all of its launches."""
+
     scalars: Mapping[str, Series] = field(default_factory=dict)
     episodes: Mapping[str, Sequence[Episodes]] = field(default_factory=dict)
-    """Keyed by the scalar's tag, without `_hist`."""
+    """Episode statistics, keyed by the scalar's tag without `_hist`."""
     launches: Sequence[Launch] = ()
-    """Oldest first."""
+    """The launches, oldest first."""
     problems: Sequence[str] = ()
     summaries: Series = field(default=Series((), (), ()))
     """The step and time of each surviving summary, whatever tags it holds."""

@@ -1,4 +1,4 @@
-"""The lines that a plot draws, as arrays."""
+"""Computes the smoothed lines and seed bands that a plot draws."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,18 +10,22 @@ from mlagents_mcp.metrics.series import Series
 
 Floats = NDArray[np.float64]
 
-# At 1 nothing would be left of any point.
+# At 1, a new point would have almost no weight.
 _MAX_SMOOTHING = 0.999
 _BAND_POINTS = 1000
 
 
 class Line(NamedTuple):
+    """One metric's raw and smoothed values."""
+
     steps: Floats
     raw: Floats
     smooth: Floats
 
 
 class Band(NamedTuple):
+    """The mean and range of several seeds at each step."""
+
     steps: Floats
     mean: Floats
     low: Floats
@@ -29,7 +33,7 @@ class Band(NamedTuple):
 
 
 def smoothed(series: Series, smoothing: float) -> Line | None:
-    """TensorBoard's debiased moving average over the finite points; None if there are none."""
+    """Applies TensorBoard's debiased moving average to the finite points. Returns None if there are none."""
     steps, raw = np.array(series.steps[:], dtype=float), np.array(series.values[:], dtype=float)
     finite = np.isfinite(raw)
     if not finite.any():
@@ -44,7 +48,7 @@ def smoothed(series: Series, smoothing: float) -> Line | None:
 
 
 def band(lines: Sequence[Line]) -> Band | None:
-    """The seeds' mean and range over the steps that all of them span, so that the mean never jumps as one ends."""
+    """Returns the seeds' mean and range over only the steps that all cover, so the mean never jumps when one ends."""
     first, last = max(line.steps[0] for line in lines), min(line.steps[-1] for line in lines)
     if first >= last:
         return None

@@ -11,6 +11,8 @@ _SAMPLE_BYTES = 8192
 
 
 class Stamp(NamedTuple):
+    """The size, times and sampled checksum that identify one state of a file."""
+
     size: int
     inode: int
     modified: int
@@ -19,8 +21,8 @@ class Stamp(NamedTuple):
 
 
 def restamp(path: Path, earlier: Stamp | None) -> tuple[Stamp, bool]:
-    """The file's stamp, and whether it still begins with what it held at `earlier`."""
-    # Asking the open file matters: NFS and Windows folder listings report old sizes.
+    """Returns the file's stamp, and whether the file still begins with what it held at `earlier`."""
+    # The size must come from the open file, because NFS and Windows folder listings report old sizes.
     with path.open("rb", buffering=0) as file:
         found = os.fstat(file.fileno())
         size = found.st_size
@@ -31,7 +33,7 @@ def restamp(path: Path, earlier: Stamp | None) -> tuple[Stamp, bool]:
 
 
 def _fingerprint(file: BinaryIO, size: int) -> int:
-    """Of the first `size` bytes: all of a few, else both ends and samples between them."""
+    """Checksums the first `size` bytes. For a large file it reads only both ends and samples between them."""
     if size <= _SAMPLES * _SAMPLE_BYTES:
         spans = [(0, size)]
     else:

@@ -1,4 +1,4 @@
-"""Prompts for the four jobs that people come with."""
+"""MCP prompts for the four usual jobs: training, diagnosing, tuning and shipping."""
 
 from typing import NamedTuple
 

@@ -26,6 +26,8 @@ _TEMPLATES = [
 
 
 class Resources:
+    """The handlers for a project's MCP resource and completion requests."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
 

@@ -1,4 +1,4 @@
-"""The trainer's command line: writing ours, and reading that of a trainer that someone else started."""
+"""Writes the trainer's command line, and reads that of a trainer that was started by hand."""
 
 import argparse
 import copy
@@ -21,7 +21,7 @@ TIMEOUT_FLAG = "--timeout-wait"
 
 @dataclass(frozen=True)
 class GameSettings:
-    """What is played and how. With no `env_path` the player is the Editor."""
+    """Which game to run, and how. Without `env_path`, training uses the Editor."""
 
     env_path: str | None = None
     num_envs: int = 1
@@ -34,6 +34,7 @@ class GameSettings:
 
 
 def flags(config: Path, run_folder: Path, game: GameSettings, port: int, *modes: str) -> list[str]:
+    """Returns the arguments for mlagents-learn. `modes` are flags such as --resume."""
     # The `--flag=value` form keeps a value that begins with a dash from being read as a flag.
     words = [str(config), f"--run-id={run_folder.name}", f"--results-dir={run_folder.parent}", *modes]
     words += [f"--seed={game.seed}", f"--time-scale={game.time_scale}"]
@@ -49,7 +50,10 @@ def flags(config: Path, run_folder: Path, game: GameSettings, port: int, *modes:
 
 
 def launch_config(data: dict[Any, Any], game: GameSettings) -> dict[Any, Any]:
-    """The config without what our flags decide. No flag can switch off a `force`, `resume` or `no_graphics` in it."""
+    """Returns the config without the options that our flags decide.
+
+    They must be removed, because no flag can switch off a `force`, `resume` or `no_graphics` that the config sets.
+    """
     data = copy.deepcopy(data)
     data.pop("checkpoint_settings", None)
     decided = {
@@ -61,13 +65,13 @@ def launch_config(data: dict[Any, Any], game: GameSettings) -> dict[Any, Any]:
         if isinstance(data.get(section), dict):
             data[section] = {key: value for key, value in data[section].items() if key not in keys}
     if game.env_path and game.env_args:
-        # In the config, since `--env-args` mishandles a `--` and words that resemble the trainer's own flags.
+        # These go in the config, since `--env-args` mishandles `--` and words that look like trainer flags.
         data["env_settings"] = {**(data.get("env_settings") or {}), "env_args": list(game.env_args)}
     return data
 
 
 def trainer_arguments(command: Sequence[str]) -> list[str] | None:
-    """What follows the trainer's name, when the command line is that of a Python running it."""
+    """Returns the arguments after the trainer's name, or None if the command does not run the trainer."""
     for index, word in enumerate(command[:4]):
         is_trainer = word == LEARN_MODULE or PureWindowsPath(word).stem in (LEARN, f"{LEARN}-script")
         if is_trainer and (index == 0 or PureWindowsPath(command[0]).name.lower().startswith("python")):
@@ -76,6 +80,7 @@ def trainer_arguments(command: Sequence[str]) -> list[str] | None:
 
 
 def run_folder_of(arguments: Sequence[str], cwd: Path) -> Path:
+    """Returns the folder that a trainer with these arguments writes to, going by its flags and its config."""
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
     parser.add_argument("--run-id")
     parser.add_argument("--results-dir")

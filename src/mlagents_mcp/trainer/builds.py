@@ -1,4 +1,4 @@
-"""Which program the trainer starts for an `env_path`, including its habit of mangling the path."""
+"""Works out which program the trainer starts for an `env_path`, including the ways it mangles the path."""
 
 import glob
 import os
@@ -10,7 +10,7 @@ SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 
 
 def launched_program(root: Path, env_path: str) -> Path | None:
-    """The trainer deletes each suffix wherever it stands in the path, then treats the rest as a glob pattern."""
+    """Returns what the trainer would start. It deletes each suffix anywhere in the path, and globs the rest."""
     stem = os.path.expanduser(env_path).strip()
     for suffix in SUFFIXES:
         stem = stem.replace(suffix, "")
@@ -24,7 +24,7 @@ def launched_program(root: Path, env_path: str) -> Path | None:
 
 
 def meant_build(root: Path, env_path: str) -> Path | None:
-    """The file or bundle that the user most likely means, for any system."""
+    """Returns the file or app bundle that the user most likely means, whichever system it was built for."""
     given = root / os.path.expanduser(env_path)
     stem = str(given.with_suffix("")) if given.suffix in SUFFIXES else str(given)
     candidates = [given, *(Path(stem + suffix) for suffix in SUFFIXES)]

@@ -1,4 +1,4 @@
-"""What the trainer's console has said so far."""
+"""Parses the trainer's console output."""
 
 import copy
 import os
@@ -18,25 +18,31 @@ _REWARD = re.compile(r"Mean Reward: (-?[\d.]*\d|nan|-?inf)\.(?: Std of Reward: (
 _EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception|Interrupt)\b(?::|$)|\S+: error: ")
 _POLICY_LOAD = re.compile(r"Failed to load for module Policy|these keys .*'(?:network_body|action_model)\.")
 
-# Of a long console that was never read before, only the start and the end are: all else is summaries.
+# Only the start and the end of a long unread console are parsed, since the middle is all summaries.
 _HEAD_BYTES = 256 * 1024
 _TAIL_BYTES = 1024 * 1024
 
 
 class Summary(NamedTuple):
+    """One of the progress lines that the trainer prints every summary_freq steps."""
+
     step: int
     reward: float | None  # None when no episode ended
     deviation: float | None
 
 
 class PrintedException(NamedTuple):
+    """An exception in the console: its last line and the traceback above it."""
+
     line: str
     frames: str
 
 
 @dataclass
 class Console:
-    listening: str | None = None  # the trainer's request to press Play, for as long as it stands
+    """What the trainer's console has said so far."""
+
+    listening: str | None = None  # the trainer's request to press Play, until the game connects
     connected: str | None = None
     brains: set[str] = field(default_factory=set)
     behaviors: list[str] = field(default_factory=list)
@@ -61,6 +67,7 @@ class Console:
 
     @property
     def ending(self) -> bool:
+        """Whether the trainer has begun to shut down."""
         return self.interrupted or self.gave_up or bool(self.final_steps)
 
     def feed(self, lines: Iterable[str]) -> "Console":
@@ -71,7 +78,7 @@ class Console:
         return self
 
     def _read(self, line: str) -> None:
-        # Named only by the traceback of a `threaded` trainer's thread, after which the process hangs.
+        # Only the traceback of a `threaded` trainer's thread names this function. The process then hangs.
         self.thread_died |= "trainer_update_func" in line
         if summary := _SUMMARY.search(line):
             reward = _REWARD.search(line)
@@ -81,7 +88,7 @@ class Console:
             self._frames.append(line)
         elif line.startswith("Traceback (most recent call last)"):
             self._frames.clear()
-        elif line == "KeyboardInterrupt":  # on Windows from any process of the run, while the trainer saves
+        elif line == "KeyboardInterrupt":  # on Windows, any process of the run may print this while the trainer saves
             self.interrupted = True
         elif _EXCEPTION.match(line):
             self.exceptions.append(PrintedException(line, "\n".join(self._frames)))
@@ -123,7 +130,7 @@ class Console:
 
 
 class ConsoleReader:
-    """Reads only what was added since the last look."""
+    """Follows a console file, parsing only what was added since the last read."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -132,7 +139,7 @@ class ConsoleReader:
         self._lock = threading.Lock()
 
     def read(self) -> Console:
-        """A snapshot, which later reads leave as it is."""
+        """Returns a snapshot that later reads do not change."""
         with self._lock:
             try:
                 size = os.stat(self._path).st_size
@@ -158,5 +165,5 @@ class ConsoleReader:
 
 @lru_cache(maxsize=64)
 def console_reader(path: Path, launch_token: str) -> ConsoleReader:
-    """One for each launch: a forced run puts a new console at the old path."""
+    """Returns the shared reader of one launch. The token matters because a forced run reuses the console's path."""
     return ConsoleReader(path)

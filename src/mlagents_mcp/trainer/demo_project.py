@@ -1,4 +1,4 @@
-"""A project to try things on without Unity: one config and one build."""
+"""Creates a project for trying things without Unity, with one config and one build."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +40,7 @@ behaviors:
 
 @dataclass(frozen=True)
 class DemoProject:
-    """Paths are relative to the project's folder."""
+    """The demo's config, build and behavior name. Paths are relative to the project's folder."""
 
     config_path: str
     env_path: str
@@ -48,7 +48,7 @@ class DemoProject:
 
 
 def create(folder: Path, python: Path) -> DemoProject:
-    """Brings the build up to date for the trainer's `python`. A config that is already there is the user's."""
+    """Writes the demo, with a build that runs in the trainer's `python`. An existing config is left as it is."""
     config = folder / "config" / "seeker.yaml"
     player = folder / "builds" / "Seeker_Data" / "player.py"
     for path in (config, player):

@@ -15,7 +15,7 @@ from mlagents_mcp.host.windows import run_hidden
 VERSION = "1.1.0"
 # mlagents takes no newer Python or numpy. Newer torch breaks its ONNX export, and newer setuptools its import.
 _PYTHON, _TORCH, _NUMPY, _SETUPTOOLS = "3.10.12", "2.5.1", "1.23.5", "69.5.1"
-# The trainer and the downloads that it is unpacked from.
+# Enough for the trainer and for the downloads that it is unpacked from.
 _NEEDED_BYTES = 3 * 10**9
 
 _DISK_FIX = "Free 3 GB on that disk, or set MLAGENTS_CACHE_DIR to a folder on another one. Then try again."
@@ -45,7 +45,10 @@ def is_installed() -> bool:
 
 
 def install(report: Callable[[str], None]) -> Path:
-    """Returns the prefix. It blocks for a minute or so and runs an event loop, so async code calls it in a thread."""
+    """Installs the trainer if needed, and returns its folder.
+
+    It blocks for about a minute and runs its own event loop, so async code must call it in a thread.
+    """
     if not is_installed():
         try:
             _install_once(report)
@@ -75,7 +78,7 @@ def _install_once(report: Callable[[str], None]) -> None:
 
 
 def _build(prefix: Path, report: Callable[[str], None]) -> None:
-    # An environment has its own path written into it, so it is built in place and marked when whole.
+    # An environment contains its own path, so it cannot be moved. It is built in place and marked when complete.
     _marker().unlink(missing_ok=True)
     if prefix.exists():
         shutil.rmtree(prefix)

@@ -1,4 +1,4 @@
-"""Finding the user's mlagents-learn, and the Python behind it."""
+"""Finds the user's mlagents-learn, and the Python that runs it."""
 
 import os
 import shlex
@@ -25,6 +25,8 @@ _NOT_SEARCHED = {"Library", "Temp", "Assets", "node_modules", ".git"}
 
 @dataclass(frozen=True)
 class Trainer:
+    """An mlagents-learn that was found, and how to run it."""
+
     command: tuple[str, ...]
     found_by: FoundBy
     python: str | None = None  # None for a wrapper that we cannot look inside
@@ -35,6 +37,7 @@ class Trainer:
         return self.command[0] if len(self.command) == 1 else shlex.join(self.command)
 
     def environment(self) -> dict[str, str]:
+        """Returns the environment variables to run it with, after activating its conda environment if any."""
         env = inherited_environment()
         if self.conda_prefix:
             env = conda.activated(Path(self.conda_prefix), Path(self.conda_root) if self.conda_root else None, env)
@@ -43,6 +46,7 @@ class Trainer:
 
 
 def find_trainer(project: Project) -> Trainer:
+    """Looks in the settings, on PATH, in the project's venvs and in our own install, in that order."""
     if project.learn:
         return _from_command(project, project.learn)
     if project.venv:
@@ -119,7 +123,7 @@ def _from_program(program: Path, found_by: FoundBy) -> Trainer:
 
 
 def _python_of(program: Path) -> str | None:
-    """The interpreter of an entry point as pip, uv or conda write it. Any other program is a wrapper."""
+    """Returns the interpreter of an entry point written by pip, uv or conda. Any other program is a wrapper."""
     program = program.resolve()
     with program.open("rb") as file:
         head = file.read(4096)

@@ -1,4 +1,4 @@
-"""Asking the trainer's own environment, in a fresh process. Good answers are kept until it changes."""
+"""Runs checks in the trainer's own Python. A healthy environment's result is cached until it changes."""
 
 import json
 import os
@@ -43,26 +43,28 @@ def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: 
 
 
 def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
-    """Installing or removing a package touches a folder on the search path; patching the trainer touches a file."""
+    """Returns file times that change when a package is installed or removed, or the trainer is patched."""
     paths = [Path(trainer.python or ""), *map(Path, answer.get("search_path", []))]
     sources = (path for folder in answer.get("source_folders", []) for path in Path(folder).rglob("*.py"))
     return [*map(modified, paths), max(map(modified, sources), default=0.0)]
 
 
 def examine_environment(project: Project, trainer: Trainer, progress: Progress) -> dict[str, Any]:
+    """Returns the environment's versions and devices, and any error in importing or exporting."""
     cache = cache_file("probes", json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)]))
     with locked(machine_locks(), str(cache)):  # launches that start together share one examination
         known = read_json(cache)
         if known and known.get("fingerprint") == _fingerprint(trainer, known):
             return known
         answer = _ask(project, trainer, {"task": "environment"}, progress)
-        # A fault is never kept: its fix may be one that the fingerprint cannot see.
+        # A failure is never cached, because the fingerprint might not notice its fix.
         if not answer["import_error"] and not answer["export_error"]:
             save_cache(cache, answer | {"fingerprint": _fingerprint(trainer, answer)})
         return answer
 
 
 def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], progress: Progress) -> str | None:
+    """Returns the error that the trainer's own parser gives for the config, if any."""
     error: str | None = _ask(project, trainer, {"task": "config", "config": config}, progress)["error"]
     return error
 
@@ -70,6 +72,7 @@ def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], pro
 def examine_build(
     project: Project, trainer: Trainer, game: GameSettings, port: int, progress: Progress
 ) -> dict[str, Any]:
+    """Starts the build briefly, and returns its versions, behaviors and Player log."""
     env_path = os.path.expanduser(game.env_path or "")
     build = {"env_path": env_path, "no_graphics": game.no_graphics, "env_args": game.env_args}
     return _ask(project, trainer, {"task": "build", "port": port, "timeout": BUILD_SECONDS, **build}, progress)

@@ -1,4 +1,4 @@
-"""The files that the trainer writes for a run."""
+"""Finds and reads the files that the trainer writes for a run."""
 
 import json
 import os
@@ -17,6 +17,7 @@ _MAX_JSON_BYTES = 32 * 2**20
 
 
 def names_in(folder: Path | str) -> list[str]:
+    """Lists a folder, or returns nothing if it cannot be read."""
     try:
         return os.listdir(folder)
     except OSError:
@@ -25,6 +26,8 @@ def names_in(folder: Path | str) -> list[str]:
 
 @dataclass(frozen=True)
 class ResultFolder:
+    """The paths of the trainer's files in one run's folder."""
+
     path: Path
 
     @property
@@ -57,13 +60,13 @@ class ResultFolder:
         return self.path / behavior / "last_replay_buffer.hdf5"
 
     def behaviors(self) -> list[str]:
-        """Those with a folder of the trainer's files. A model alone counts only where there is no such folder."""
+        """Returns the behaviors that have a folder of trainer files or, if none has, those with a model."""
         names = [name for name in names_in(self.path) if not name.startswith(".")]
         trained = [name for name in names if any(_is_trainers(name, file) for file in names_in(self.path / name))]
         return sorted(trained or {name.rpartition(".")[0] for name in names if name.endswith(MODEL_SUFFIXES)})
 
     def trainer_files(self) -> list[Path]:
-        """All that the trainer wrote, and nothing that a person put beside it."""
+        """Returns the files that the trainer wrote, and none that a person put beside them."""
         paths = [self.saved_config, self.status_file, self.timers_file]
         for behavior in self.behaviors():
             folder = self.path / behavior
@@ -72,6 +75,7 @@ class ResultFolder:
         return [path for path in paths if path.is_file()]
 
     def numbered(self, behavior: str) -> dict[int, dict[str, Path]]:
+        """Returns a behavior's checkpoint files by step, and then by suffix."""
         return numbered_files(self.path / behavior)
 
 
@@ -84,7 +88,7 @@ def _is_trainers(behavior: str, name: str) -> bool:
 
 
 def numbered_files(folder: Path) -> dict[int, dict[str, Path]]:
-    """Checkpoint files by step, lowest first, then by suffix."""
+    """Returns checkpoint files by step, lowest first, and then by suffix."""
     found: dict[int, dict[str, Path]] = {}
     for name in names_in(folder):
         if match := _checkpoint_name(folder.name, name):
@@ -93,13 +97,13 @@ def numbered_files(folder: Path) -> dict[int, dict[str, Path]]:
 
 
 def newest_launch(run_folder: Path | str) -> int:
-    """When a trainer last began to write events here, from file names, which a copy leaves as they are."""
+    """Returns when a trainer last started here. It reads the event files' names, which copying does not change."""
     names = (name for folder in subfolders(run_folder) if not folder.endswith("run_logs") for name in names_in(folder))
     return max((int(match[1]) for name in names if (match := EVENT_FILE.match(name))), default=0)
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Empty for a file that is missing or half-written: the trainer's writes are not atomic."""
+    """Returns {} for a missing or half-written file, since the trainer's writes are not atomic."""
     try:
         data = json.loads(path.read_bytes()) if path.stat().st_size <= _MAX_JSON_BYTES else None
     except (OSError, ValueError, RecursionError):
@@ -117,6 +121,7 @@ class SavedBehavior:
 
 
 def read_status(folder: ResultFolder) -> dict[str, SavedBehavior]:
+    """Reads training_status.json by behavior, skipping entries that are damaged or have no checkpoints."""
     found = {}
     for name, entry in read_json(folder.status_file).items():
         try:

@@ -1,4 +1,4 @@
-"""Running one of our scripts in the trainer's own Python, and leaving nothing of it behind."""
+"""Runs one of our scripts in the trainer's own Python, and cleans up its processes and files."""
 
 import json
 import subprocess
@@ -22,12 +22,14 @@ _SCRIPTS = Path(__file__).parent.parent / "inside"
 
 
 class ScriptProcess:
+    """One run of a script from `inside/`, with a temporary folder for its request and log."""
+
     def __init__(self, project: Project, trainer: Trainer, folder: Path) -> None:
         self.folder = folder
         self.log = folder / "console.log"
         self._project = project
         self._trainer = trainer
-        # The token names us, so that cleanup can tell an errand in progress from one whose caller died.
+        # The token names our process, so that cleanup can tell a script in progress from one whose caller died.
         owner = processes.own_id()
         self._mark = processes.Marker("errand", f"{owner.pid} {owner.started} {uuid.uuid4().hex}", str(project.results))
         self._child: subprocess.Popen[bytes] | None = None
@@ -45,6 +47,7 @@ class ScriptProcess:
         return self._child
 
     def end(self) -> None:
+        """Kills the script and every process that it started."""
         if self._child:
             family = []
             with suppress(psutil.Error):
@@ -54,6 +57,7 @@ class ScriptProcess:
 
 
 def is_abandoned(mark: processes.Marker) -> bool:
+    """Says whether the process that started this script process has ended."""
     pid, started, _ = mark.token.split()
     return processes.ProcessId(int(pid), started, processes.HOST).find() is None
 

@@ -1,4 +1,4 @@
-"""Reading a checkpoint's step and layer shapes without torch, and without running anything that it holds."""
+"""Reads a checkpoint's step and layer shapes without torch, and without running any code that it holds."""
 
 import collections
 import io
@@ -21,7 +21,7 @@ _DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedErro
 
 @dataclass(frozen=True)
 class Weights:
-    """None where the file does not tell."""
+    """A checkpoint's step and network settings. A field is None if the file does not reveal it."""
 
     step: int | None = None
     hidden_units: int | None = None
@@ -41,6 +41,8 @@ class _Inert:
 
 
 class _ShapeReader(pickle.Unpickler):
+    """Unpickles a checkpoint with harmless stand-ins for its classes, keeping only tensor shapes."""
+
     def find_class(self, module: str, name: str) -> Any:
         if name == "OrderedDict":
             return collections.OrderedDict
@@ -53,12 +55,12 @@ class _ShapeReader(pickle.Unpickler):
 
 
 def is_intact(path: Path) -> bool:
-    """False for a .pt or .onnx that is missing, or was cut short by a kill or a full disk."""
+    """Returns False for a .pt or .onnx file that is missing, or was cut short by a kill or a full disk."""
     try:
         if path.suffix == ".pt":
             with zipfile.ZipFile(path) as archive:
                 return bool(archive.namelist())
-        # Parsing with no known field still checks that every length fits.
+        # Parsing it as an empty message still checks that the length of every field fits the file.
         data = path.read_bytes()
         Empty.FromString(data)
     except (*_DAMAGE, DecodeError):
@@ -67,7 +69,7 @@ def is_intact(path: Path) -> bool:
 
 
 def read_weights(path: Path) -> Weights | None:
-    """None when the file is not a whole ML-Agents checkpoint."""
+    """Returns None if the file is not a complete ML-Agents checkpoint."""
     try:
         with zipfile.ZipFile(path) as archive:
             index = next(member for member in archive.infolist() if member.filename.endswith("/data.pkl"))
@@ -87,7 +89,7 @@ def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
     layers = [shape for name, shape in shapes.items() if _BODY_LAYER.fullmatch(name)]
     recurrent = next((shape for name, shape in shapes.items() if name.endswith("lstm.weight_hh_l0")), None)
     normalizes = any(".normalizer." in name for name in shapes)
-    # Only vector observations are normalized, and those leave no other trace.
+    # Only vector observations are normalized, and without normalization they leave no trace in the weights.
     only_vectors = not any(".processors." in name for name in shapes)
     return Weights(
         step=step,

@@ -1,4 +1,4 @@
-"""A YAML file read as the trainer reads it, with the line of every key."""
+"""Reads a YAML file as the trainer does, and remembers the line of every key."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,8 @@ Keys = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Document:
+    """A YAML file's text and the data parsed from it."""
+
     path: Path
     text: str  # as in the file, with its BOM and line endings
     data: dict[Any, Any]
@@ -31,7 +33,7 @@ class Document:
         return {node: nodes.entries(node) for node in nodes.walk(self.root)} if self.root else {}
 
     def trail(self, *keys: Any) -> list[tuple[yaml.Node, yaml.Node]]:
-        """The nodes of each key and its value, as far down as the keys exist."""
+        """Returns the key node and value node at each level of `keys`, as far down as they exist."""
         found, node = [], self.root
         for key in keys:
             entries = self._entries[node] if node else {}
@@ -43,13 +45,13 @@ class Document:
         return found
 
     def line_of(self, *keys: Any) -> int | None:
-        """The line, from 1, of the deepest of these keys and list indexes that exists."""
+        """Returns the line number, from 1, of the deepest of these keys and list indexes that exists."""
         trail = self.trail(*keys)
         return line_at(self.text, nodes.start(trail[-1][0])) if trail else None
 
 
 def read(path: Path, *, saved: bool = False) -> Document:
-    """`saved` is for a run's configuration.yaml, where the trainer tags a sampler's intervals as Python tuples."""
+    """Reads a YAML file. Pass `saved` for a run's configuration.yaml, where the trainer writes Python tuple tags."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -89,6 +91,7 @@ def parse(text: str, path: Path, *, saved: bool = False) -> Document:
 
 
 def evidence(path: Path, text: str, line: int) -> str:
+    """Quotes one line of the file as "name:line: text", shortened and with unprintable characters escaped."""
     written = LINE_BREAK.split(text.removeprefix("\ufeff"), line)[line - 1 : line]
     legible = (each if each.isprintable() else ascii(each)[1:-1] for each in shorten("".join(written).strip(" ")))
     return f"{path.name}:{line}: {shorten(''.join(legible), 160)}"

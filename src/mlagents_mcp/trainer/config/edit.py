@@ -1,7 +1,7 @@
 """Changes a config's values and leaves the rest of its text as it is.
 
-The text is mended one difference at a time, from the top, and read again after each. Whatever a changed anchor does
-to its aliases is then just a later difference, and the loop ends only when the text reads as intended.
+The text is changed one difference at a time, from the top, and parsed again after each change. If a changed anchor
+affects its aliases, that shows up as a later difference. The loop ends only when the text parses as intended.
 """
 
 import difflib
@@ -36,7 +36,7 @@ _HEADER = re.compile(r"\ufeff?(?:#[^\r\n]*(?:\r\n|\r|\n))*")
 def edit(
     document: Document, updates: Mapping[Any, Any], remove: Sequence[str] = (), note: str | None = None
 ) -> Document:
-    """Removes first, so removing and updating one key replaces it whole."""
+    """Returns the edited document. Removals come first, so removing and updating one key replaces it whole."""
     _check_depth(updates)
     kept = _without(document.data, {_existing(dotted, document) for dotted in remove})
     wanted = _as_written(merge(kept, expand_dotted(updates, kept)), document.data, ())
@@ -86,6 +86,7 @@ def _check_depth(value: Any, depth: int = 0) -> None:
 
 
 def _existing(dotted: str, document: Document) -> Keys:
+    """Resolves a dotted key, and fails with a hint if the config does not have it."""
     keys, data = split_dotted(dotted, document.data), document.data
     for depth, key in enumerate(keys):
         children = children_of(data)
@@ -108,7 +109,10 @@ def _without(data: Any, removed: set[Keys], keys: Keys = ()) -> Any:
 
 
 def _as_written(new: Any, old: Any, keys: Keys) -> Any:
-    """Keeps the old spelling of an equal number if the trainer accepts it, and gives new numbers one that it does."""
+    """Returns the values to write.
+
+    An equal number keeps its spelling if the trainer accepts it, and a new number gets a spelling that it accepts.
+    """
     if same(new, old):
         return old
     if isinstance(new, dict):
@@ -123,6 +127,7 @@ def _as_written(new: Any, old: Any, keys: Keys) -> Any:
 
 
 def _mend(splicer: Splicer, parent: yaml.Node, index: int, old: Any, new: Any) -> str:
+    """Returns the text with the first difference between `old` and `new` resolved."""
     node = parent.value[index][1] if isinstance(parent, yaml.MappingNode) else parent.value[index]
     if isinstance(old, dict) and isinstance(new, dict) and old and new:
         if isinstance(node, yaml.MappingNode):
@@ -145,7 +150,7 @@ def _mend_mapping(splicer: Splicer, node: yaml.Node, old: dict[Any, Any], new: d
     unwanted = next(key for key in old if key not in new)
     if unwanted in own:
         return splicer.delete(node, own[unwanted])
-    # A merge key brings it in, so the keys that stay are written out and the merge key goes.
+    # The unwanted key comes from a merge key (<<), so write out the keys that stay, and then delete the merge key.
     index = next(index for index, (key, _) in enumerate(node.value) if nodes.is_merge(key))
     inherited = {key: value for key, value in new.items() if key not in own}
     return splicer.insert(node, index + 1, inherited) if inherited else splicer.delete(node, index)

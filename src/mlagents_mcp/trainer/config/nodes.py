@@ -1,4 +1,4 @@
-"""YAML text to nodes that know their place in it, and nodes to data, within limits."""
+"""Parses YAML text into nodes that know their position, and nodes into data, within size limits."""
 
 import copy
 import re
@@ -12,24 +12,24 @@ from yaml.resolver import Resolver
 
 MAX_DEPTH = 40
 MAX_VALUES = 50_000  # keys and values, with every alias written out
-MAX_CHARACTERS = 4_000_000  # likewise
+MAX_CHARACTERS = 4_000_000  # also with every alias written out
 MAX_DIGITS = 200
 
 # libyaml is much faster than the trainer's parser but more lenient about tabs, tags, flow style and block text.
-# It gets only text without those, which is what the trainer saves and most people write.
+# So it only gets text without those features, which covers what the trainer saves and most people write.
 _BEYOND_LIBYAML = re.compile(r"""[^\w \r\n.:/\\#'",;()+=~$<-]""", re.ASCII)
 
 
 class TooLarge(Exception):
-    """Its text says which limit was passed."""
+    """The YAML is over one of the size limits. The message says which."""
 
 
 class Alias(yaml.Node):
-    """`*name`, at its own place in the text. Its value is the node that it repeats."""
+    """A `*name` alias at its own position in the text. Its value is the node that it refers to."""
 
 
 class _Composer(Composer, Resolver):
-    """Takes events from either parser. Recursing here, not in C, lets the limits stop it in time."""
+    """Builds nodes from either parser's events. It recurses in Python, not C, so the limits can stop it in time."""
 
     def __init__(self, parser: Any) -> None:
         Composer.__init__(self)
@@ -76,7 +76,7 @@ def compose(text: str) -> yaml.Node | None:
 
 
 def construct(root: yaml.Node, *, tuples: bool = False) -> Any:
-    """What `yaml.safe_load` gives, with a copy for each alias."""
+    """Returns what `yaml.safe_load` would, except that each alias becomes a copy."""
     count = characters = 0
 
     def written_out(node: yaml.Node, depth: int) -> yaml.Node:
@@ -98,6 +98,7 @@ def construct(root: yaml.Node, *, tuples: bool = False) -> Any:
 
 
 def target(node: yaml.Node) -> yaml.Node:
+    """Returns the node that an alias refers to, or any other node unchanged."""
     found: yaml.Node = node.value if isinstance(node, Alias) else node
     return found
 
@@ -112,7 +113,7 @@ def key_of(key: yaml.Node) -> Any:
 
 
 def entries(node: yaml.Node) -> dict[Any, tuple[yaml.Node, yaml.Node]]:
-    """Each key or list index, with the nodes of the key and the value that win after merges and repeats."""
+    """Maps each key or list index to the key and value nodes that win after merge keys and duplicates."""
     node = target(node)
     if isinstance(node, yaml.SequenceNode):
         return {index: (item, item) for index, item in enumerate(node.value)}
@@ -126,7 +127,7 @@ def entries(node: yaml.Node) -> dict[Any, tuple[yaml.Node, yaml.Node]]:
 
 
 def walk(node: yaml.Node) -> Iterator[yaml.Node]:
-    """Every node in the order written. Aliases are listed and not followed."""
+    """Yields every node in written order, including aliases but without following them."""
     yield node
     if isinstance(node, yaml.CollectionNode):
         for entry in node.value:
@@ -135,4 +136,5 @@ def walk(node: yaml.Node) -> Iterator[yaml.Node]:
 
 
 def start(node: yaml.Node) -> int:
+    """Returns the index in the text at which the node begins."""
     return int(node.start_mark.index)

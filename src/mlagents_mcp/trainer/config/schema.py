@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-# "steps" is an integer that may be written as 5e5. "parameter" is a true YAML number, or a sampler.
+# "steps" is an integer that may be written as 5e5. "parameter" is a number that YAML reads as one, or a sampler.
 Kind = Literal["int", "steps", "float", "bool", "text", "texts", "choice", "section", "parameter", "other"]
 
 
 @dataclass(frozen=True)
 class Option:
+    """One option of a trainer config, or a section that holds further options."""
+
     kind: Kind
     default: Any = None
     nullable: bool = False
@@ -20,7 +22,7 @@ class Option:
 
 
 def _section(*, strict: bool = True, nullable: bool = False, **options: Any) -> Option:
-    """A bare default stands for an option of its own type."""
+    """Builds a section. A plain value is short for an option with that default and that value's type."""
     kinds: dict[type, Kind] = {int: "int", float: "float", bool: "bool", str: "text"}
     table = {
         name: each if isinstance(each, Option) else Option(kinds[type(each)], each) for name, each in options.items()
@@ -202,7 +204,7 @@ _CONVERTERS: dict[Kind, Callable[[Any], Any]] = {
 
 
 def convert(option: Option, value: Any) -> Any:
-    """The value that the trainer ends up with. Raises ValueError where it would reject this one."""
+    """Converts a value as the trainer does, and raises ValueError if the trainer would reject it."""
     if value is None and option.nullable:
         return None
     if option.kind == "choice" and value not in option.choices:
@@ -225,7 +227,7 @@ _KINDS = _kinds(RUN, BEHAVIOR, *HYPERPARAMETERS.values(), *SAMPLERS.values(), LE
 
 
 def kind_at(keys: tuple[Any, ...]) -> Kind:
-    """The kind of the value under these keys and list indexes."""
+    """Returns the kind of the option at this path of keys and list indexes."""
     if len(keys) == 2 and keys[0] == "environment_parameters":
         return "parameter"
     if keys[-2:] == ("sampler_parameters", "value"):

@@ -1,4 +1,4 @@
-"""The settings that the trainer would end up with. A value that it would reject gives way to the default."""
+"""Works out the settings that the trainer would use. A value that it would reject is replaced by the default."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ _PRINTED_CONSTANTS = {"None": None, "True": True, "False": False}
 
 
 def mapping(value: Any) -> Mapping[Any, Any]:
+    """Returns the value if it is a mapping, or else an empty one."""
     return value if isinstance(value, Mapping) else {}
 
 
@@ -26,8 +27,9 @@ def covers(data: Mapping[Any, Any], behavior: str) -> bool:
 
 
 def behavior_settings(data: Mapping[Any, Any], name: str) -> dict[str, Any]:
+    """Returns all of a behavior's settings, filled in from default_settings and the trainer's defaults."""
     own = {str(key): value for key, value in mapping(data.get("behaviors")).items()}.get(name)
-    # The trainer completes default_settings first, so what it derives there is not derived again for a behavior.
+    # The trainer fills in default_settings first, so values derived there are not derived again for a behavior.
     defaults = default_settings(data) if isinstance(data.get("default_settings"), Mapping) else {}
     return _resolve(merge(defaults, mapping(own)))
 
@@ -37,7 +39,7 @@ def default_settings(data: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def section(data: Mapping[Any, Any], name: str) -> dict[str, Any]:
-    """Only the options given, of env_settings, engine_settings, torch_settings or checkpoint_settings."""
+    """Returns the options that the config gives in a top-level section such as env_settings, without defaults."""
     return _converted(RUN.options[name], mapping(data.get(name)))
 
 
@@ -56,7 +58,7 @@ def demo_paths(data: Mapping[Any, Any], name: str) -> list[str]:
 
 
 def completed(section: Option, given: Any) -> dict[str, Any]:
-    """Every option of a section, as given or by default."""
+    """Returns every option of a section, with defaults for those that are not given."""
     given = mapping(given)
     values = {name: option.default for name, option in section.options.items()} | _converted(section, given)
     for name, option in section.options.items():

@@ -1,4 +1,4 @@
-"""One change to YAML text at a node's position. Each method returns the whole new text."""
+"""Makes one change to YAML text at a node's position."""
 
 import re
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ def is_block(node: yaml.Node) -> bool:
 
 @dataclass(frozen=True)
 class Splicer:
+    """Replaces, inserts or deletes one entry in YAML text. Each method returns the whole new text."""
+
     text: str
     root: yaml.Node | None
     style: Style
@@ -41,7 +43,7 @@ class Splicer:
     def replace(self, parent: yaml.Node, index: int, value: Any) -> str:
         key, node = parent.value[index] if isinstance(parent, yaml.MappingNode) else (None, parent.value[index])
         begin, end = start(node), self._end(node)
-        # The anchor stays, but a merge key cannot use it once it names anything but a mapping.
+        # The anchor is kept, but merge keys can no longer use it if its value stops being a mapping.
         unmergeable = isinstance(node, yaml.CollectionNode) and not isinstance(value, dict)
         if freed := self._free_alias(begin if unmergeable else begin + 1, end):
             return freed
@@ -54,7 +56,7 @@ class Splicer:
             if begin == end:
                 return self._cut(begin, end, (" " if self.text[:begin].rstrip()[-1] in ":-" else ": ") + written)
             return self._cut(begin, end, (" " if self.text[begin - 1] == ":" else "") + written)
-        # The value's lines go, and a comment on the key's line stays.
+        # The value's lines are replaced, but a comment on the key's line is kept.
         after = self._skip(_BLANKS, self._end(key)) + 1 if key else self._spans(parent)[index][0] + 1
         line = self._match(_REST_OF_LINE, end if end <= self._line_end(after) else after)[0]
         comment = _COMMENT.search(line)
@@ -62,7 +64,7 @@ class Splicer:
         return self._cut(after, self._line_end(end), f" {written}".rstrip() + (comment[0] if comment else "") + below)
 
     def insert(self, parent: yaml.Node, index: int, entries: Any) -> str:
-        """Puts new keys or items where the one at `index` is, or last."""
+        """Inserts new keys or items before the entry at `index`, or at the end."""
         spans = self._spans(parent)
         if is_block(parent):
             column = self._column(spans[0][0])
@@ -104,14 +106,14 @@ class Splicer:
         return self._cut(begin, self._skip(_LINE_BREAK, end), "")
 
     def _free_alias(self, begin: int, end: int) -> str | None:
-        """Writes out one alias whose anchor is in text that is about to go."""
+        """Replaces one alias by its value, if its anchor is in the text that is about to be removed."""
         for node in nodes.walk(self.root) if self.root else ():
             if isinstance(node, nodes.Alias) and begin <= start(node.value) < end <= start(node):
                 return self._cut(start(node), self._end(node), inline(nodes.construct(node)))
         return None
 
     def _spans(self, parent: yaml.Node) -> list[tuple[int, int]]:
-        """Where each entry begins, at its key or dash, and ends."""
+        """Returns where each entry begins, at its key or dash, and where it ends."""
         if isinstance(parent, yaml.MappingNode):
             return [(start(key), self._end(value)) for key, value in parent.value]
         spans, end = [], start(parent)
@@ -121,14 +123,14 @@ class Splicer:
         return spans
 
     def _end(self, node: yaml.Node) -> int:
-        """The parser's own end of a block lies past the comments and blank lines that follow it."""
+        """Returns where a node's text ends. The parser's own end mark includes later comments and blank lines."""
         if is_block(node):
             return self._end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
         return start(node) + len(self.text[start(node) : node.end_mark.index].rstrip(" \r\n"))
 
     def _match(self, pattern: re.Pattern[str], at: int) -> re.Match[str]:
         found = pattern.match(self.text, at)
-        assert found  # every pattern here also matches nothing
+        assert found  # every pattern here also matches the empty string
         return found
 
     def _skip(self, pattern: re.Pattern[str], at: int) -> int:

@@ -1,4 +1,4 @@
-"""New YAML text, in the style of the file that it goes into."""
+"""Writes new YAML text in the style of the file that it goes into."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from mlagents_mcp.trainer.config.syntax import LINE_BREAK
 
 
 class Verbatim(str):
-    """YAML that is written as it is."""
+    """A string that is already YAML, and is written without quoting."""
 
 
 def inline(value: Any, quote: str | None = None) -> str:
-    """One line of ASCII that means the same in block and flow style."""
+    """Writes a value as one line of ASCII that means the same in block and flow style."""
     if isinstance(value, Verbatim):
         return value
     if isinstance(value, dict):
@@ -33,12 +33,14 @@ def is_filled(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class Style:
+    """A file's line ending and indentation."""
+
     newline: str
     indent: int
     list_indent: int
 
     def lines(self, collection: dict[Any, Any] | list[Any]) -> list[str]:
-        """Block style, starting at column 0."""
+        """Writes a collection in block style, starting at column 0."""
         lines = []
         if isinstance(collection, list):
             for item in collection:
@@ -53,10 +55,11 @@ class Style:
         return lines
 
     def step(self, collection: Any) -> int:
+        """Returns how far this collection is indented below its key."""
         return self.list_indent if isinstance(collection, list) else self.indent
 
     def below(self, collection: Any, column: int) -> str:
-        """Block style, to be put at the end of a line."""
+        """Writes a collection in block style at `column`, as text to append to the line above."""
         return "".join(self.newline + " " * column + line for line in self.lines(collection))
 
 

@@ -1,4 +1,4 @@
-"""YAML's errors, put in terms of what the user typed or pasted."""
+"""Explains YAML errors in terms of what the user typed or pasted."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _PASTED = re.compile("[\u00a0\u2000-\u200f\u2013\u2014\u2018-\u201f\u202f\u2060\u2212\u3000\ufeff\uff1a]")
 _NO_SPACE_AFTER_COLON = re.compile(r"\s*(- )?\w+:[^\s:/\\]")
 
-# A piece of the parser's wording, the cause and the fix.
+# Each entry has a phrase from PyYAML's error, then our cause and fix for it.
 _CAUSES = [
     ("'\\t'", "it has a tab, which YAML does not allow there", "Replace each tab with spaces."),
     ("another document", "a second YAML document starts here", "Remove the '---' line, or split the file in two."),
@@ -39,7 +39,7 @@ def shorten(text: str, limit: int = 120) -> str:
 
 
 def line_at(text: str, index: int) -> int:
-    """Counted as editors count, which YAML's own marks do not for Unicode's rarer line breaks."""
+    """Returns the line number as an editor counts it. YAML's own marks also count rare Unicode line breaks."""
     return text.count("\n", 0, index) + text.count("\r", 0, index) - text.count("\r\n", 0, index) + 1
 
 
@@ -53,7 +53,7 @@ def pasted_character(text: str) -> str | None:
 
 
 def explain(error: yaml.YAMLError, text: str) -> tuple[int, str, str]:
-    """The line, the cause and the fix."""
+    """Returns the line number, the cause and the fix of a YAML error."""
     if isinstance(error, yaml.reader.ReaderError):
         line = line_at(text, error.position)
         if error.character == 0:

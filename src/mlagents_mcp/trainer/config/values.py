@@ -1,4 +1,4 @@
-"""Config data as plain values: merged, compared, addressed by dotted keys, and written out."""
+"""Merges, compares and writes config data, and addresses it by dotted keys."""
 
 import copy
 import math
@@ -13,12 +13,12 @@ from mlagents_mcp.trainer.config.document import Keys
 from mlagents_mcp.trainer.config.schema import BEHAVIOR, kind_at
 from mlagents_mcp.trainer.config.syntax import shorten
 
-# Numbers to a person, but text to YAML 1.1, which wants a dot and a signed exponent.
+# People read these as numbers, but YAML 1.1 reads them as text, since it needs a dot and a signed exponent.
 _SPELLED_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)[eE][-+]?\d+|[-+]\.\d+", re.ASCII)
 
 
 def merge(base: Mapping[Any, Any], updates: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Mappings merge at every depth. Anything else replaces, null included."""
+    """Returns `base` with `updates` applied. Mappings merge at every depth; any other value, even null, replaces."""
     merged = {key: copy.deepcopy(value) for key, value in base.items()}
     # JSON can only send "7" for the key that YAML read as 7.
     as_text = {str(key): key for key in base}
@@ -31,7 +31,7 @@ def merge(base: Mapping[Any, Any], updates: Mapping[Any, Any]) -> dict[Any, Any]
 
 
 def expand_dotted(updates: Mapping[Any, Any], base: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Nests the dotted keys of the top level. An index into a list yields the whole list, with that item changed."""
+    """Turns top-level dotted keys into nested ones. A list index yields the whole list with that item changed."""
     expanded: dict[Any, Any] = {}
     for key, value in updates.items():
         known = merge(base, expanded)
@@ -41,7 +41,7 @@ def expand_dotted(updates: Mapping[Any, Any], base: Mapping[Any, Any]) -> dict[A
 
 
 def split_dotted(dotted: str, data: Any) -> Keys:
-    """The longest name that `data` has wins, since names may hold dots."""
+    """Splits a dotted path into keys. Names may contain dots, so the longest name that `data` has wins."""
     keys: list[Any] = []
     parts = dotted.split(".")
     while parts:
@@ -82,18 +82,18 @@ def _leaves(data: Mapping[Any, Any], above: str = "") -> Iterator[tuple[str, Any
 
 
 def flatten(data: Mapping[Any, Any]) -> dict[str, Any]:
-    """Lists and empty mappings stay whole."""
+    """Returns the values by dotted key. Lists and empty mappings stay whole."""
     return dict(_leaves(data))
 
 
 def differences(a: Mapping[Any, Any], b: Mapping[Any, Any]) -> dict[str, tuple[Any, Any]]:
-    """Each dotted key whose values differ, with both as `for_json` gives them, and None where absent."""
+    """Returns both values, in JSON form, of each dotted key that differs. A missing value is None."""
     left, right = flatten(for_json(a)), flatten(for_json(b))
     return {key: (left.get(key), right.get(key)) for key in left | right if not same(left.get(key), right.get(key))}
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equality where true is not 1, and NaN is NaN."""
+    """Compares like ==, except that true differs from 1 and NaN equals NaN."""
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(value, b[key]) for key, value in a.items())
     if isinstance(a, list) and isinstance(b, list):
@@ -102,14 +102,14 @@ def same(a: Any, b: Any) -> bool:
 
 
 def spelled_number(value: Any) -> float | None:
-    """The number in text such as 3e-4."""
+    """Returns the number in text such as 3e-4, which YAML does not read as a number."""
     if isinstance(value, str) and _SPELLED_NUMBER.fullmatch(value) and math.isfinite(float(value)):
         return float(value)
     return None
 
 
 def as_number(value: Any, keys: Keys) -> Any:
-    """A spelled number as a number, and a whole one as an integer where the option is one. Names stay text."""
+    """Converts text such as 3e-4 to a number, or to an integer if the option is one. Text options stay text."""
     kind = kind_at(keys)
     if kind not in ("text", "texts") and (number := spelled_number(value)) is not None:
         value = number
@@ -117,6 +117,7 @@ def as_number(value: Any, keys: Keys) -> Any:
 
 
 def for_json(data: Any, keys: Keys = ()) -> Any:
+    """Converts config data to valid JSON values. NaN and infinity become None."""
     if isinstance(data, Mapping):
         return {_legible(key): for_json(value, (*keys, key)) for key, value in data.items()}
     if isinstance(data, list | tuple):
@@ -137,5 +138,5 @@ class _Dumper(yaml.SafeDumper):
 
 
 def dump(data: Mapping[Any, Any]) -> str:
-    """ASCII, because the trainer opens its config in the locale's encoding."""
+    """Writes YAML in ASCII only, because the trainer opens its config in the locale's encoding."""
     return yaml.dump(dict(data), Dumper=_Dumper, sort_keys=False, allow_unicode=False, width=2**30)
