@@ -26,13 +26,13 @@ def check_config(document: Document, *, has_build: bool | None = None) -> list[F
     """Returns the config's findings. `has_build` says whether the launch passes a build, or is None if unknown."""
     report, data = Report(document), document.data
     if not data and not isinstance(document.root, yaml.MappingNode):
-        report.invalid((), "is empty, which the trainer rejects", _ADD_A_BEHAVIOR)
+        report.error((), "is empty, which the trainer rejects", _ADD_A_BEHAVIOR)
         return report.findings()
     strays = _check_stray_behaviors(report)
     check_section(report, (), data, RUN, skip=strays)
     if data.get("behaviors", {}) == {} and data.get("default_settings") is None and not report.findings():
         keys = ("behaviors",) if "behaviors" in data else ()
-        report.suspect(keys, "names no behavior, so the trainer stops when the game connects", _ADD_A_BEHAVIOR)
+        report.warning(keys, "names no behavior, so the trainer stops when the game connects", _ADD_A_BEHAVIOR)
     check_behaviors(report)
     check_parameters(report)
     _check_run_settings(report, has_build)
@@ -50,7 +50,7 @@ def _check_stray_behaviors(report: Report) -> set[Any]:
             "Convert it with 'python -m mlagents.trainers.upgrade_config OLD.yaml NEW.yaml' in the trainer's "
             "environment, or rewrite it with 'behaviors:' at the top and 'hyperparameters:' in each behavior."
         )
-        report.invalid((old[0],), "is in the old format of before mid-2020, which the trainer no longer reads", fix)
+        report.error((old[0],), "is in the old format of before mid-2020, which the trainer no longer reads", fix)
         return set(unknown)
     strays = set()
     for key, value in named.items():
@@ -58,7 +58,7 @@ def _check_stray_behaviors(report: Report) -> set[Any]:
         if is_behavior(value) and not pasted_character(name) and not report.is_full("error"):
             hint = did_you_mean(name, ["default_settings"])
             fix = f"{hint}Indent a behavior below 'behaviors:'. Settings that all share go in 'default_settings:'."
-            report.invalid((key,), "looks like a behavior outside 'behaviors', so the trainer rejects the file", fix)
+            report.error((key,), "looks like a behavior outside 'behaviors', so the trainer rejects the file", fix)
             strays.add(key)
     return strays
 
@@ -67,16 +67,16 @@ def _check_run_settings(report: Report, has_build: bool | None) -> None:
     data = report.document.data
     environment = section(data, "env_settings")
     if environment.get("num_envs", 1) > 1 and environment.get("env_path") is None and not has_build:
-        tell = report.suspect if has_build is None else report.invalid
+        add = report.warning if has_build is None else report.error
         problem = f"is {environment['num_envs']}, which the trainer rejects unless it is given a build"
-        tell(("env_settings", "num_envs"), problem, "Give an env_path, or set num_envs to 1 to train in the Editor.")
+        add(("env_settings", "num_envs"), problem, "Give an env_path, or set num_envs to 1 to train in the Editor.")
     if not -1 <= environment.get("seed", -1) < 2**32:
         fix = "Use -1 for a random seed, or a number from 0 to 2147483647."
-        report.invalid(("env_settings", "seed"), f"is {shown(environment['seed'])}, which the trainer fails on", fix)
+        report.error(("env_settings", "seed"), f"is {shown(environment['seed'])}, which the trainer fails on", fix)
     device = section(data, "torch_settings").get("device")
     if device is not None and not _TORCH_DEVICE.fullmatch(device):
         fix = "Write cpu, cuda or cuda:0, or null to let the trainer choose."
-        report.invalid(("torch_settings", "device"), f"is {shown(device)}, which is not a torch device", fix)
+        report.error(("torch_settings", "device"), f"is {shown(device)}, which is not a torch device", fix)
 
 
 def _check_repeated_keys(report: Report) -> None:
@@ -89,5 +89,5 @@ def _check_repeated_keys(report: Report) -> None:
             if (name := nodes.key_of(key)) in seen:
                 earlier, line = (line_at(text, nodes.start(each)) for each in (seen[name], key))
                 problem = f"is a duplicate key: it silently replaces everything given for it at line {earlier}"
-                report.suspect((name,), problem, "Merge the two, or delete one.", line)
+                report.warning((name,), problem, "Merge the two, or delete one.", line)
             seen[name] = key

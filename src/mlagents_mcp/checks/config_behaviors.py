@@ -20,7 +20,7 @@ def check_behaviors(report: Report) -> None:
         _check_behavior(report, ("default_settings",), defaults, {})
         _check_conflicts(report, ("default_settings",), inherited)
         if not data.get("behaviors"):
-            _check_pace(report, ("default_settings",), inherited, defaults)
+            _check_combined(report, ("default_settings",), inherited, defaults)
     if "behaviors" not in data or not is_section(report, ("behaviors",), data["behaviors"]):
         return
     for name, given in data["behaviors"].items():
@@ -29,38 +29,38 @@ def check_behaviors(report: Report) -> None:
             break
         if name in BEHAVIOR.options and not is_behavior(given) and given != {}:
             fix = "Put the agent's Behavior Name below 'behaviors:', and indent this option below that name."
-            report.invalid(keys, "is an option, but stands where a behavior's name belongs", fix)
+            report.error(keys, "is an option, but stands where a behavior's name belongs", fix)
         elif is_section(report, keys, given):
             _check_name(report, keys)
             _check_behavior(report, keys, given, inherited)
             settings = behavior_settings({"default_settings": defaults, "behaviors": {name: given}}, str(name))
             _check_conflicts(report, keys, settings)
-            _check_pace(report, keys, settings, merge(mapping(defaults), given))
+            _check_combined(report, keys, settings, merge(mapping(defaults), given))
 
 
 def _check_name(report: Report, keys: Keys) -> None:
     name, spelling = str(keys[-1]), report.spelling(keys, of_key=True)
     if name != spelling:
-        report.suspect(keys, f"is written {spelling}, which YAML reads as {name}", f"Write '{spelling}' in quotes.")
+        report.warning(keys, f"is written {spelling}, which YAML reads as {name}", f"Write '{spelling}' in quotes.")
     elif "?team=" in name:
-        report.suspect(keys, "never matches, as the trainer drops the team from names", "Delete '?team=' and its id.")
+        report.warning(keys, "never matches, as the trainer drops the team from names", "Delete '?team=' and its id.")
     elif name in RUN.options:
-        report.suspect(keys, "is indented, so it is taken as a behavior's name", "Move it to the top level.")
+        report.warning(keys, "is indented, so it is taken as a behavior's name", "Move it to the top level.")
     elif re.search("^[\u2018-\u201f]|[\u00a0\u200b\ufeff]", name):
-        report.suspect(keys, "has a pasted character in its name", "The name must match the one in Unity exactly.")
+        report.warning(keys, "has a pasted character in its name", "The name must match the one in Unity exactly.")
 
 
 def _check_behavior(report: Report, keys: Keys, given: dict[Any, Any], inherited: dict[str, Any]) -> None:
     check_section(report, keys, given, BEHAVIOR, inherited, skip=["framework"])
     if "framework" in given:
-        report.suspect((*keys, "framework"), "no longer has any effect", "Delete it.")
+        report.warning((*keys, "framework"), "no longer has any effect", "Delete it.")
     for name, signal in mapping(given.get("reward_signals")).items():
         # The trainer copies this one into hidden_units without converting it.
         merged = {**inherited.get("reward_signals", {}).get(name, {}), **mapping(signal)}
         if "network_settings" not in merged and not isinstance(merged.get("encoding_size", 0), int):
             problem = f"is {shown(merged['encoding_size'])}, which the trainer fails on when it builds the network"
             fix = "Delete it, and set hidden_units under this signal's network_settings."
-            report.invalid((*keys, "reward_signals", name, "encoding_size"), problem, fix)
+            report.error((*keys, "reward_signals", name, "encoding_size"), problem, fix)
     trainer_type = given.get("trainer_type", inherited.get("trainer_type", "ppo"))
     table = HYPERPARAMETERS.get(trainer_type) if isinstance(trainer_type, str) else None
     if table is None and "trainer_type" in given:
@@ -68,7 +68,7 @@ def _check_behavior(report: Report, keys: Keys, given: dict[Any, Any], inherited
     if "hyperparameters" in given:
         here = (*keys, "hyperparameters")
         if "trainer_type" not in given and not inherited:
-            report.invalid(here, "is given without a trainer_type", "Add 'trainer_type: ppo' (or sac, poca) above it.")
+            report.error(here, "is given without a trainer_type", "Add 'trainer_type: ppo' (or sac, poca) above it.")
         elif is_section(report, here, given["hyperparameters"]) and table:
             check_section(report, here, given["hyperparameters"], table)
     if table and inherited.get("trainer_type", trainer_type) != trainer_type:
@@ -79,17 +79,17 @@ def _check_behavior(report: Report, keys: Keys, given: dict[Any, Any], inherited
                 f"hyperparameter, written or not, and {trainer_type} rejects {foreign[0]}"
             )
             fix = "Give default_settings the same trainer_type, or move its options into each behavior and delete it."
-            report.invalid((*keys, "trainer_type"), problem, fix)
+            report.error((*keys, "trainer_type"), problem, fix)
 
 
 def _check_unknown_trainer(report: Report, keys: Keys, value: Any) -> None:
     meant = _misspelled_trainer(str(value))
     if meant or not isinstance(value, str) or not re.fullmatch(r"[\w.+-]+", value, re.ASCII):
         hint = f"Did you mean {meant!r}? " if meant else ""
-        report.invalid(keys, f"is {shown(value)}, which is not a trainer", f"{hint}Write ppo, sac or poca.")
+        report.error(keys, f"is {shown(value)}, which is not a trainer", f"{hint}Write ppo, sac or poca.")
     else:
         problem = f"is {shown(value)}, which only a plugin can provide, so its hyperparameters were not checked"
-        report.suspect(keys, problem, "Install that plugin in the trainer's environment, or write ppo, sac or poca.")
+        report.warning(keys, problem, "Install that plugin in the trainer's environment, or write ppo, sac or poca.")
 
 
 def _misspelled_trainer(name: str) -> str | None:
@@ -108,26 +108,26 @@ def _check_conflicts(report: Report, keys: Keys, settings: dict[str, Any]) -> No
     if memory and settings["trainer_type"] in HYPERPARAMETERS and memory["sequence_length"] > batch:
         problem = f"is {memory['sequence_length']}, but may not be above batch_size ({batch})"
         here = (*keys, "network_settings", "memory", "sequence_length")
-        report.invalid(here, problem, "Lower sequence_length or raise batch_size.")
+        report.error(here, problem, "Lower sequence_length or raise batch_size.")
     if settings["even_checkpoints"] and not settings["keep_checkpoints"]:
         problem = "divides max_steps by keep_checkpoints, which is 0"
-        report.invalid((*keys, "even_checkpoints"), problem, "Make keep_checkpoints 1 or more.")
+        report.error((*keys, "even_checkpoints"), problem, "Make keep_checkpoints 1 or more.")
 
 
-def _check_pace(report: Report, keys: Keys, settings: dict[str, Any], given: dict[Any, Any]) -> None:
+def _check_combined(report: Report, keys: Keys, settings: dict[str, Any], given: dict[Any, Any]) -> None:
     """Reports settings that are each valid, but together make a run that learns or shows nothing."""
     steps, values = settings["max_steps"], settings["hyperparameters"]
-    if steps <= 0 or not _is_readable(given, settings["trainer_type"]):
+    if steps <= 0 or not _all_valid(given, settings["trainer_type"]):
         return
 
     def warn(inner: Keys, problem: str, fix: str) -> None:
         written = report.document.trail("default_settings", *inner)[len(inner) :]
         own = report.document.trail(*keys, *inner)[len(keys) + len(inner) - 1 :]
-        report.suspect((*(("default_settings",) if written and not own else keys), *inner), problem, fix)
+        report.warning((*(("default_settings",) if written and not own else keys), *inner), problem, fix)
 
     if settings["even_checkpoints"] and settings["keep_checkpoints"] > steps:
         problem = "makes the checkpoint interval 0, as keep_checkpoints is above max_steps"
-        report.invalid((*keys, "even_checkpoints"), problem, "Raise max_steps or lower keep_checkpoints.")
+        report.error((*keys, "even_checkpoints"), problem, "Raise max_steps or lower keep_checkpoints.")
     if settings["summary_freq"] > steps:
         problem = f"is {settings['summary_freq']}, above max_steps ({steps}), so the run ends before any summary"
         warn(("summary_freq",), problem, f"Set summary_freq to {max(steps // 20, 1)} or so, to see rewards.")
@@ -145,7 +145,7 @@ def _check_pace(report: Report, keys: Keys, settings: dict[str, Any], given: dic
         warn(("hyperparameters", wait), problem, f"Raise max_steps or lower {wait}.")
 
 
-def _is_readable(given: dict[Any, Any], trainer_type: str) -> bool:
+def _all_valid(given: dict[Any, Any], trainer_type: str) -> bool:
     """Returns False if a default has replaced a rejected value, since comparing that default would mislead."""
     table = HYPERPARAMETERS.get(trainer_type, BEHAVIOR)
     try:

@@ -24,19 +24,19 @@ _REPLACED = {
 }
 
 
-def _homes(section: Option, place: str, below: str = "") -> Iterator[tuple[str, str]]:
+def _locations(section: Option, place: str, below: str = "") -> Iterator[tuple[str, str]]:
     """Yields each option's name with the place in a config where it belongs."""
     for name in section.options:
         yield name, place
     for name, option in section.options.items():
-        yield from _homes(option, f"under {below}{name}", f"{below}{name}.")
+        yield from _locations(option, f"under {below}{name}", f"{below}{name}.")
 
 
 # Where an option exists in several places, the last entry names the usual one.
-_HOMES = dict(_homes(LESSON, "in a lesson"))
-_HOMES |= reversed(list(_homes(BEHAVIOR, "directly under a behavior's name")))
-_HOMES |= (entry for section in HYPERPARAMETERS.values() for entry in _homes(section, "under hyperparameters"))
-_HOMES |= _homes(RUN, "at the top level, with no indentation")
+_LOCATIONS = dict(_locations(LESSON, "in a lesson"))
+_LOCATIONS |= reversed(list(_locations(BEHAVIOR, "directly under a behavior's name")))
+_LOCATIONS |= (entry for section in HYPERPARAMETERS.values() for entry in _locations(section, "under hyperparameters"))
+_LOCATIONS |= _locations(RUN, "at the top level, with no indentation")
 
 
 def is_behavior(value: Any) -> bool:
@@ -57,8 +57,8 @@ def advice(key: Any, section: Option) -> str:
         return f"It is only for trainer_type {' or '.join(owners)}. Delete it, or change trainer_type."
     if name in _REPLACED:
         return _REPLACED[name]
-    if name in _HOMES:
-        return f"It belongs {_HOMES[name]}. Move it there, and check its indentation."
+    if name in _LOCATIONS:
+        return f"It belongs {_LOCATIONS[name]}. Move it there, and check its indentation."
     if hint := did_you_mean(name.lower(), section.options):
         return f"{hint}Correct the name, or delete it."
     return f"Delete it, or use one of: {', '.join(section.options)}."

@@ -42,7 +42,7 @@ def is_section(report: Report, keys: Keys, value: Any) -> bool:
         fix = "Indent its options below it as 'key: value' lines, with no dashes, or delete it."
         if value is None:
             fix = "Indent its options below it, write {} after the colon for the defaults, or delete the line."
-        report.invalid(keys, f"is {shown(value)}, but the trainer needs a section of keys there", fix)
+        report.error(keys, f"is {shown(value)}, but the trainer needs a section of keys there", fix)
     return isinstance(value, dict)
 
 
@@ -63,7 +63,7 @@ def check_section(
             report.add(severity, (*keys, key), problem, advice(key, section))
     for name, option in section.options.items():
         if option.required and name not in value and name not in inherited:
-            report.invalid(keys, f"has no {name}, which it needs", f"Add '{name}:' and its value, indented below it.")
+            report.error(keys, f"has no {name}, which it needs", f"Add '{name}:' and its value, indented below it.")
 
 
 def check_option(report: Report, keys: Keys, value: Any, option: Option, inherited: Any = None) -> None:
@@ -75,7 +75,7 @@ def check_option(report: Report, keys: Keys, value: Any, option: Option, inherit
     except ValueError:
         if not report.is_full("error"):
             needed, fix = _expectation(option, value)
-            report.invalid(keys, f"is {shown(value)}, but the trainer needs {needed}", fix)
+            report.error(keys, f"is {shown(value)}, but the trainer needs {needed}", fix)
         return
     if result is None:
         return
@@ -85,12 +85,12 @@ def check_option(report: Report, keys: Keys, value: Any, option: Option, inherit
     elif option.kind == "bool" and not isinstance(value, bool) and value not in (0, 1):
         if str(value).lower() not in ("true", "yes", "on", "y", "1"):
             problem = f"is {shown(value)}, which the trainer reads as {str(result).lower()}"
-            report.suspect(keys, problem, "Write true or false, without quotes.")
+            report.warning(keys, problem, "Write true or false, without quotes.")
     elif option.kind == "text":
         _check_text(report, keys, value)
     elif option.kind == "texts" and not isinstance(value, list):
         problem = f"is {shown(value)}, which the trainer splits into {shorten(str(result), 40)}"
-        report.suspect(keys, problem, 'Write a list with one item for each argument, such as ["--level", "2"].')
+        report.warning(keys, problem, 'Write a list with one item for each argument, such as ["--level", "2"].')
     elif option.kind == "texts":
         for index, item in enumerate(value):
             _check_text(report, (*keys, index), item)
@@ -105,7 +105,7 @@ def check_number(report: Report, keys: Keys, value: Any, result: float) -> None:
     # 500.000 is how much of the world writes 500,000.
     if misread or (isinstance(result, int) and re.fullmatch(r"[1-9]\d{0,2}\.000", spelling)):
         fix = "Write the number in plain digits, with no leading zero, and whole if the option counts something."
-        report.suspect(keys, f"is {shorten(spelling, 40)}, which the trainer reads as {result}", fix)
+        report.warning(keys, f"is {shorten(spelling, 40)}, which the trainer reads as {result}", fix)
 
 
 def _check_range(report: Report, keys: Keys, number: float) -> None:
@@ -113,13 +113,13 @@ def _check_range(report: Report, keys: Keys, number: float) -> None:
         severity: Severity = "error" if keys[-1] == "learning_rate" else "warning"
         report.add(severity, keys, f"is {number}, which is not a finite number", "Write an ordinary number.")
         return
-    for ranges, tell, outcome in [
-        (_REQUIRED, report.invalid, "which the trainer fails on"),
-        (_SENSIBLE, report.suspect, "which the trainer accepts but cannot work properly with"),
+    for ranges, add, outcome in [
+        (_REQUIRED, report.error, "which the trainer fails on"),
+        (_SENSIBLE, report.warning, "which the trainer accepts but cannot work properly with"),
     ]:
         for names, is_good, wording in ranges:
             if keys[-1] in names.split() and not is_good(number):
-                tell(keys, f"is {shown(number)}, {outcome}", f"Make it {wording}.")
+                add(keys, f"is {shown(number)}, {outcome}", f"Make it {wording}.")
                 return
 
 
@@ -127,14 +127,14 @@ def _check_text(report: Report, keys: Keys, value: Any) -> None:
     if not isinstance(value, str):
         if str(value) != (spelling := report.spelling(keys)):
             problem = f"is {spelling or shown(value)}, which the trainer reads as {shown(str(value))}"
-            report.suspect(keys, problem, "Put the text that you mean between single quotes.")
+            report.warning(keys, problem, "Put the text that you mean between single quotes.")
     elif re.search(r"[\x00-\x1f\x85\u2028\u2029]", value):
         fix = "Between double quotes a backslash starts an escape. Use forward slashes or single quotes."
-        report.suspect(keys, f"has a control character: it reads as {shown(value)}", fix)
+        report.warning(keys, f"has a control character: it reads as {shown(value)}", fix)
     elif re.fullmatch("[\u2018-\u201f].*[\u2018-\u201f]", value):
-        report.suspect(keys, "is between smart quotes, which become part of the text", "Use straight quotes.")
+        report.warning(keys, "is between smart quotes, which become part of the text", "Use straight quotes.")
     elif value == "None" and str(keys[-1]) in ("init_path", "env_path", "initialize_from"):
-        report.suspect(keys, "is the text 'None', which the trainer takes as a path", "Write null, or delete the line.")
+        report.warning(keys, "is the text 'None', which the trainer takes as a path", "Write null, or delete the line.")
 
 
 def _expectation(option: Option, value: Any) -> tuple[str, str]:

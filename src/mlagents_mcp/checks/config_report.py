@@ -19,10 +19,10 @@ class Report:
         self.document = document
         self._found: dict[Severity, dict[Any, Finding]] = {"error": {}, "warning": {}}
 
-    def invalid(self, keys: Keys, problem: str, fix: str) -> None:
+    def error(self, keys: Keys, problem: str, fix: str) -> None:
         self.add("error", keys, problem, fix)
 
-    def suspect(self, keys: Keys, problem: str, fix: str, line: int | None = None) -> None:
+    def warning(self, keys: Keys, problem: str, fix: str, line: int | None = None) -> None:
         self.add("warning", keys, problem, fix, line)
 
     def is_full(self, severity: Severity) -> bool:

@@ -16,7 +16,7 @@ _HELP = """Launch, watch, diagnose, compare, tune and ship Unity ML-Agents train
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 timed out, 130 interrupted."""
 
 # Commands that are more than one tool call. Each has its function, its summary and its help group.
-_OWN = {
+_CUSTOM_COMMANDS = {
     "demo": ("demo:demo", "Train a small bundled game, with no Unity.", "Set up"),
     "install-trainer": ("demo:install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
     "watch": ("watch:watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
@@ -27,8 +27,11 @@ _OWN = {
     ),
     "call": ("document_commands:call", "Call any tool with JSON arguments.", "Scripts"),
 }
-COMMAND_NAMES = (*COMMANDS, *_OWN)
-_FAMILIES = {"config": ("Show or edit a trainer config.", "Set up"), "campaign": ("Queues, chains and sweeps.", "Runs")}
+COMMAND_NAMES = (*COMMANDS, *_CUSTOM_COMMANDS)
+_PARENT_COMMANDS = {
+    "config": ("Show or edit a trainer config.", "Set up"),
+    "campaign": ("Queues, chains and sweeps.", "Runs"),
+}
 _GROUPS = {
     name: Group(name, sort_key=place) for place, name in enumerate(("Set up", "Runs", "Look", "Models", "Scripts"))
 }
@@ -39,7 +42,7 @@ def _function(name: str) -> Callable[..., Any]:
         from mlagents_mcp.cli.flags import command_function
 
         return command_function(name)
-    found: Callable[..., Any] = pkgutil.resolve_name(f"mlagents_mcp.cli.{_OWN[name][0]}")
+    found: Callable[..., Any] = pkgutil.resolve_name(f"mlagents_mcp.cli.{_CUSTOM_COMMANDS[name][0]}")
     return found
 
 
@@ -48,14 +51,14 @@ def build(argv: Sequence[str]) -> App:
     app = App(
         name="mlagents-mcp", help=_HELP, help_format="plaintext", version=__version__, result_action="return_value"
     )
-    for name, (summary, group) in _FAMILIES.items():
+    for name, (summary, group) in _PARENT_COMMANDS.items():
         app.command(App(name=name, help=summary, group=_GROUPS[group]))
     listed = {name: (command.summary, command.group) for name, command in COMMANDS.items()}
-    for name, (summary, group) in (listed | {name: own[1:] for name, own in _OWN.items()}).items():
-        *family, word = name.split()
-        function = _function(name) if list(argv[: len(family) + 1]) == name.split() else lambda: None
-        parent = app[family[0]] if family else app
-        parent.command(function, name=word, help=summary, group=None if family else _GROUPS[group])
+    for name, (summary, group) in (listed | {name: own[1:] for name, own in _CUSTOM_COMMANDS.items()}).items():
+        *parents, word = name.split()
+        function = _function(name) if list(argv[: len(parents) + 1]) == name.split() else lambda: None
+        parent = app[parents[0]] if parents else app
+        parent.command(function, name=word, help=summary, group=None if parents else _GROUPS[group])
     return app
 
 

@@ -49,7 +49,7 @@ _COMMAND_FOR |= {"start_campaign": "campaign start", "wait_for_first_metrics": "
 _TOOL_CALL = re.compile(rf"(?<![\w/'\\-])({'|'.join(_COMMAND_FOR)})\b(?:\((\w+)='([^']*)'\))?")
 
 
-def in_commands(advice: str) -> str:
+def for_terminal(advice: str) -> str:
     """Rewrites the tool names in a piece of advice as the commands that a person would type."""
 
     def command(call: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ from rich.live import Live
 
 from mlagents_mcp.cli import render
 from mlagents_mcp.cli.run_tool import FAILED
-from mlagents_mcp.cli.watch import board
+from mlagents_mcp.cli.watch import status_table
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.project import Project
 from mlagents_mcp.trainer import demo_project, install
@@ -98,7 +98,7 @@ async def _train(server: StdioServerParameters, game: demo_project.DemoProject) 
                     bar = "█" * max(1, round(15 * (point["value"] + 1.2)))
                     render.out.print(f"step {point['step']:>6,}  reward {point['value']:+.2f}  {bar}")
                     shown += 1
-                live.update(board([reply | {"reward_trend": []}]), refresh=True)
+                live.update(status_table([reply | {"reward_trend": []}]), refresh=True)
                 if reply["status"] != "running":
                     return await call("export_model" if reply["status"] == "completed" else "wait_for_first_metrics")
                 await anyio.sleep(0.5)

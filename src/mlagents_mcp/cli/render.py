@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from mlagents_mcp.cli.commands import in_commands
+from mlagents_mcp.cli.commands import for_terminal
 
 # Markup is off, because the user's names and log lines may contain square brackets.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -55,7 +55,7 @@ _LAYOUTS = {
 }
 _LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}
 _WHEN_EMPTY = {"entries": "The archive is empty.", "campaigns": "There are no campaigns."}
-_COPIED = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
+_NO_WRAP = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
 _SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
 
 
@@ -81,7 +81,7 @@ def _text(key: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if key == "detail":
-        return in_commands(value)
+        return for_terminal(value)
     if key == "shares":
         return "\n".join(f"{_label(name)} {share:.0%}" for name, share in value.items())
     if key == "eta_seconds":
@@ -122,7 +122,7 @@ def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], label: Cal
     )
     shown = [column for column in columns if any(row.get(column) not in (None, []) for row in rows)]
     for column in shown:
-        table.add_column(Text(label(column)), overflow="fold", no_wrap=column in _COPIED)
+        table.add_column(Text(label(column)), overflow="fold", no_wrap=column in _NO_WRAP)
     for row in rows:
         cells = {**row, "status": "queued"} if row.get("phase") == "queued" else row
         table.add_row(*(_cell(column, cells.get(column)) for column in shown))
@@ -157,16 +157,16 @@ def findings(found: Iterable[Reply], console: Console = out) -> None:
         console.print(Text.assemble("\n", heading, f"  {finding['message']}"))
         if finding["evidence"]:
             console.print(Padding(Text(finding["evidence"], "dim"), (0, 0, 0, 2), expand=False))
-        console.print(Padding(Text(f"Fix: {in_commands(finding['fix'])}"), (0, 0, 0, 2), expand=False))
+        console.print(Padding(Text(f"Fix: {for_terminal(finding['fix'])}"), (0, 0, 0, 2), expand=False))
 
 
 def _failure(reply: Reply) -> None:
     found = reply.get("findings", [])
     if all(finding["message"] != reply["error"] for finding in found):
-        errors.print(Text(in_commands(reply["error"]), "bold red"), soft_wrap=True)
+        errors.print(Text(for_terminal(reply["error"]), "bold red"), soft_wrap=True)
     findings(found, errors)
     if "fix" in reply and all(finding["fix"] != reply["fix"] for finding in found):
-        errors.print(in_commands(reply["fix"]), soft_wrap=True)
+        errors.print(for_terminal(reply["fix"]), soft_wrap=True)
     for key in ("available_configs", "available_keys", "note"):
         if reply.get(key):
             errors.print(_text(key, reply[key]), style="dim", soft_wrap=True)
@@ -190,4 +190,4 @@ def show(tool: str, reply: Reply) -> None:
     findings(reply.get("findings", []))
     unread = [entry["error"] for entry in reply.get("comparison", {}).values() if "error" in entry]
     for remark in (*unread, *reply.get("caveats", []), *([reply["note"]] if "note" in reply else [])):
-        (errors if tool == "get_training_logs" else out).print(in_commands(remark), style="italic", soft_wrap=True)
+        (errors if tool == "get_training_logs" else out).print(for_terminal(remark), style="italic", soft_wrap=True)

@@ -33,7 +33,7 @@ def spinner() -> Iterator[Progress]:
         yield Progress(lambda message: status.update(Text(message)))
 
 
-def ask(name: str, given: Mapping[str, Any], progress: Progress | None = None) -> dict[str, Any]:
+def call_tool(name: str, given: Mapping[str, Any], progress: Progress | None = None) -> dict[str, Any]:
     """Calls a tool in this process, and returns its reply unshortened."""
     tool = TOOLS[name]
     args = calling.parse_arguments(tool, given)
@@ -65,7 +65,7 @@ def run_tool(
 ) -> int:
     try:
         with spinner() as progress:
-            reply = _whole_curves(given) if csv else ask(name, given, progress)
+            reply = _whole_curves(given) if csv else call_tool(name, given, progress)
     except Failure as failure:
         return refuse(failure, json)
     if name == "get_metrics" and "available_keys" not in reply and "error" not in reply and not json:
@@ -91,8 +91,8 @@ def _show(name: str, reply: dict[str, Any], json: bool) -> None:
 
 
 def _whole_curves(given: Mapping[str, Any]) -> dict[str, Any]:
-    keys = given.get("metric_keys") or ask("get_metrics", {**given, "last_n": 0}).get("available_keys")
-    return ask("get_metrics", {"last_n": -1, **given, "metric_keys": keys})
+    keys = given.get("metric_keys") or call_tool("get_metrics", {**given, "last_n": 0}).get("available_keys")
+    return call_tool("get_metrics", {"last_n": -1, **given, "metric_keys": keys})
 
 
 def _write_csv(reply: Mapping[str, Any]) -> None:

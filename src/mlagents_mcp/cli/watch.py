@@ -13,12 +13,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mlagents_mcp.cli import render
-from mlagents_mcp.cli.run_tool import FAILED, ask
+from mlagents_mcp.cli.run_tool import FAILED, call_tool
 
 _SECONDS = 1.0
 
 
-def board(statuses: Sequence[Mapping[str, Any]]) -> Group:
+def status_table(statuses: Sequence[Mapping[str, Any]]) -> Group:
     """Returns a progress row for each run, with its warnings and errors below."""
     table = Table.grid(padding=(0, 1))
     remarks = []
@@ -44,7 +44,7 @@ def board(statuses: Sequence[Mapping[str, Any]]) -> Group:
 
 
 def _live_runs() -> list[str]:
-    return [run["run_id"] for run in ask("list_runs", {"status_filter": "running", "last_n": -1}).get("runs", [])]
+    return [run["run_id"] for run in call_tool("list_runs", {"status_filter": "running", "last_n": -1}).get("runs", [])]
 
 
 def watch(
@@ -60,17 +60,19 @@ def watch(
     try:
         with Live(console=console, auto_refresh=False, transient=not animated) as live:
             while True:
-                statuses = [ask("get_run_status", {"run_id": run_id}) for run_id in watched]
+                statuses = [call_tool("get_run_status", {"run_id": run_id}) for run_id in watched]
                 for status in statuses:
                     if "error" in status:
                         render.show("get_run_status", status)
                         return FAILED
                     seen = repr([status[key] for key in ("phase", "current_step", "health")])
                     if not animated and seen != watched[status["run_id"]]:
-                        print(json_module.dumps(status), flush=True) if json else render.out.print(board([status]))
+                        print(json_module.dumps(status), flush=True) if json else render.out.print(
+                            status_table([status])
+                        )
                     watched[status["run_id"]] = seen
                 if animated:
-                    live.update(board(statuses), refresh=True)
+                    live.update(status_table(statuses), refresh=True)
                 new = [run_id for run_id in ([] if run_ids else _live_runs()) if run_id not in watched]
                 watched |= dict.fromkeys(new, "")
                 if not new and all(status["status"] != "running" for status in statuses):

@@ -15,12 +15,12 @@ if sys.platform == "win32":
     _CONDA = "Scripts/conda.exe"
     _PATH_FOLDERS = ["", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin"]
     _SCRIPTS = "*.bat"
-    _CODE_TO_CONDA = set("%^")
+    _UNSAFE_FOR_CONDA = set("%^")
 else:
     _CONDA = "bin/conda"
     _PATH_FOLDERS = ["bin"]
     _SCRIPTS = "*.sh"
-    _CODE_TO_CONDA = set("$`'\"\\")
+    _UNSAFE_FOR_CONDA = set("$`'\"\\")
 
 
 def find_environment(conda_root: Path, name: str) -> Path | None:
@@ -30,11 +30,11 @@ def find_environment(conda_root: Path, name: str) -> Path | None:
     elif Path(name).name != name:
         places = iter([Path(os.path.abspath(os.path.expanduser(name)))])
     else:
-        places = _places(conda_root, name)
+        places = _candidate_prefixes(conda_root, name)
     return next((place for place in places if os.path.isdir(place / "conda-meta")), None)
 
 
-def _places(conda_root: Path, name: str) -> Iterator[Path]:
+def _candidate_prefixes(conda_root: Path, name: str) -> Iterator[Path]:
     personal = Path.home() / ".conda"
     chosen = [Path(folder).expanduser() for folder in os.environ.get("CONDA_ENVS_PATH", "").split(os.pathsep) if folder]
     yield from (folder / name for folder in [*chosen, conda_root / "envs", personal / "envs"])
@@ -63,7 +63,7 @@ def activated(prefix: Path, conda_root: Path | None, env: Mapping[str, str]) -> 
     root = conda_root or (prefix.parent.parent if prefix.parent.name == "envs" else prefix)
     steps = _activation_by_conda(root, prefix)
     # conda pastes the prefix into shell code with too little quoting.
-    if not steps or _CODE_TO_CONDA & set(str(prefix)):
+    if not steps or _UNSAFE_FOR_CONDA & set(str(prefix)):
         return _without_conda(prefix, env)
     after, output = variables_after(steps, env)
     # conda's own scripts do not always report a failure, so check the result.
@@ -85,7 +85,13 @@ def _without_conda(prefix: Path, env: Mapping[str, str]) -> dict[str, str]:
     """Activates an environment by hand, by setting its variables and running its activate.d scripts."""
     folders = [str(prefix / folder) for folder in _PATH_FOLDERS]
     path = os.pathsep.join(filter(None, [*folders, env.get("PATH", os.defpath)]))
-    env = {**env, "PATH": path, "CONDA_PREFIX": str(prefix), "CONDA_DEFAULT_ENV": prefix.name, **_configured(prefix)}
+    env = {
+        **env,
+        "PATH": path,
+        "CONDA_PREFIX": str(prefix),
+        "CONDA_DEFAULT_ENV": prefix.name,
+        **_configured_variables(prefix),
+    }
     scripts = sorted((prefix / "etc/conda/activate.d").glob(_SCRIPTS))
     if not scripts:
         return env
@@ -95,7 +101,7 @@ def _without_conda(prefix: Path, env: Mapping[str, str]) -> dict[str, str]:
     return after
 
 
-def _configured(prefix: Path) -> dict[str, str]:
+def _configured_variables(prefix: Path) -> dict[str, str]:
     """Returns the variables that packages declare, overridden by those set with `conda env config vars`."""
     variables: dict[str, str] = {}
     state = prefix / "conda-meta/state"

@@ -20,7 +20,7 @@ Step = Sequence[str | Path]
 
 # These describe the shell, not the environment.
 _SHELL_VARIABLES = ("_", "SHLVL", "PWD", "OLDPWD", "PROMPT")
-_WORD = "MLAGENTS_ACTIVATION_WORD_"
+_PATH_VARIABLE = "MLAGENTS_ACTIVATION_WORD_"
 _WRITE_VARIABLES = "import json, os, sys; open(sys.argv[1], 'w').write(json.dumps(dict(os.environ)))"
 
 
@@ -58,8 +58,8 @@ def _cmd(steps: Sequence[Step], variables: Path) -> tuple[str, dict[str, str]]:
     def word(text: str | Path) -> str:
         if isinstance(text, str):
             return text
-        words[f"{_WORD}{len(words)}"] = str(text)
-        return f'"%{_WORD}{len(words) - 1}%"'
+        words[f"{_PATH_VARIABLE}{len(words)}"] = str(text)
+        return f'"%{_PATH_VARIABLE}{len(words) - 1}%"'
 
     # `call` would expand the variables a second time. Only batch files need it, not a command line.
     commands = [" ".join(map(word, step)) for step in steps]

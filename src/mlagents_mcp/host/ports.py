@@ -27,7 +27,7 @@ def can_bind(port: int) -> bool:
     return sys.platform != "win32" or holder(port) is None
 
 
-def _take(ports: range, held: ExitStack) -> int | None:
+def _lock_ports(ports: range, held: ExitStack) -> int | None:
     """Locks the ports into `held`. Returns the first that is locked or in use, or None if all are free."""
     for port in ports:
         try:
@@ -42,7 +42,7 @@ def _take(ports: range, held: ExitStack) -> int | None:
 def first_taken(base: int, count: int) -> int | None:
     """Returns the first of `count` ports from `base` that is reserved or in use."""
     with ExitStack() as held:
-        return _take(range(base, base + count), held)
+        return _lock_ports(range(base, base + count), held)
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def claim(start: int, count: int, *, exact: bool = False) -> Iterator[int | None
     base = start
     while base <= (start if exact else min(start + _SEARCH_SPAN, LAST_PORT - count + 1)):
         with ExitStack() as held:
-            taken = _take(range(base, base + count), held)
+            taken = _lock_ports(range(base, base + count), held)
             if taken is None:
                 yield base
                 return

@@ -113,35 +113,35 @@ def marker_of(process: psutil.Process) -> Marker | None:
 
 def marked() -> list[tuple[psutil.Process, Marker]]:
     """Returns every running process that has a marker, with that marker."""
-    return [(process, mark) for process in all_processes() if (mark := marker_of(process)) and is_running(process)]
+    return [(process, marker) for process in all_processes() if (marker := marker_of(process)) and is_running(process)]
 
 
-def with_marker(mark: Marker) -> list[psutil.Process]:
-    return [process for process, found in marked() if found == mark]
+def with_marker(marker: Marker) -> list[psutil.Process]:
+    return [process for process, found in marked() if found == marker]
 
 
 def kill(processes: Iterable[psutil.Process]) -> dict[int, str]:
     """Kills the processes, and returns the reason for each pid that could not be killed."""
     failures: dict[int, str] = {}
-    doomed = []
+    dying = []
     for process in processes:
         try:
             process.kill()
-            doomed.append(process)
+            dying.append(process)
         except psutil.NoSuchProcess:
             continue
         except psutil.Error:
             failures[process.pid] = "Permission denied."
     deadline = time.monotonic() + _KILL_SECONDS
-    while (doomed := [process for process in doomed if is_running(process)]) and time.monotonic() < deadline:
+    while (dying := [process for process in dying if is_running(process)]) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return failures | {process.pid: "It is still there after being killed." for process in doomed}
+    return failures | {process.pid: "It is still there after being killed." for process in dying}
 
 
-def kill_with_marker(mark: Marker, others: Iterable[psutil.Process] = ()) -> None:
+def kill_with_marker(marker: Marker, others: Iterable[psutil.Process] = ()) -> None:
     """Kills every process that has the marker, and `others` too."""
-    kill({*others, *with_marker(mark)})
-    kill(with_marker(mark))  # a trainer may have restarted a player between the search and the kill
+    kill({*others, *with_marker(marker)})
+    kill(with_marker(marker))  # a trainer may have restarted a player between the search and the kill
 
 
 def cpu_seconds(process: psutil.Process) -> float:

@@ -24,16 +24,16 @@ _QUEUE_SECONDS = 20.0
 # A job has KillWait, by default 30 s, between SIGTERM and SIGKILL.
 _PREEMPTION_SECONDS = 5.0
 
-_FINDS_THE_CLUSTER = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}
-_CHANGES_THE_COMMANDS = ("SLURM_", "SLURMD_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX")
-_GPUS_OF_THIS_JOB = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}
+_CLUSTER_VARIABLES = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}
+_OPTION_PREFIXES = ("SLURM_", "SLURMD_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX")
+_GPU_VARIABLES = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}
 _UNREACHABLE = re.compile(
     "unable to contact slurm controller|socket timed out|zero bytes were transmitted|in standby mode"
     "|communication connection failure|connection refused|could not establish a configuration source",
     re.IGNORECASE,
 )
 
-_asking = threading.Lock()
+_queue_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def was_preempted(job_id: str) -> bool:
 def queue() -> Queue:
     """Returns this user's unfinished jobs. All threads and processes on a host share one recent answer."""
     file = cache_file("slurm", f"{socket.gethostname()}\n{os.environ.get('SLURM_CONF', '')}")
-    with _asking, _locked(file.with_suffix(".lock")):
+    with _queue_lock, _locked(file.with_suffix(".lock")):
         if recent := _recent(file):
             return recent
         answer = Queue(time.time(), _ask_for_jobs())
@@ -149,11 +149,11 @@ def _slurm(command: Sequence[str], seconds: float, cwd: Path | None = None) -> s
 
 def _environment() -> dict[str, str]:
     """Returns our environment without the variables of any job that we run in, which sbatch would pass on."""
-    of_this_job = _GPUS_OF_THIS_JOB if "SLURM_JOB_ID" in os.environ else set()
+    of_this_job = _GPU_VARIABLES if "SLURM_JOB_ID" in os.environ else set()
     return {
         name: value
         for name, value in os.environ.items()
-        if name in _FINDS_THE_CLUSTER or not (name.startswith(_CHANGES_THE_COMMANDS) or name in of_this_job)
+        if name in _CLUSTER_VARIABLES or not (name.startswith(_OPTION_PREFIXES) or name in of_this_job)
     }
 
 

@@ -18,7 +18,7 @@ from mlagents_mcp.host.files import retry_while_locked
 NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 # A bare Python starts in well under a second; a virus scanner on a busy machine can make that many times longer.
-_SIDE_PROCESS_SECONDS = 20.0
+_SCRIPT_SECONDS = 20.0
 
 _ES_CONTINUOUS = 0x80000000
 _ES_SYSTEM_REQUIRED = 0x1
@@ -49,13 +49,13 @@ def _start_through_wmi(launch: windows_starter.Launch) -> bool | None:
         python = _base_python().with_name("pythonw.exe")
         if not windows_wmi.create_process([str(python), "-I", "-S", windows_starter.__file__, folder]):
             return None
-        if not _appears(reply):
+        if not _wait_for_file(reply):
             try:
                 retry_while_locked(request.unlink)
                 return None
             except FileNotFoundError:
                 # The starter has taken the request, so starting the process here as well could make two.
-                if not _appears(reply):
+                if not _wait_for_file(reply):
                     return False
         outcome = json.loads(retry_while_locked(reply.read_bytes))
     if not outcome["started"]:
@@ -64,8 +64,8 @@ def _start_through_wmi(launch: windows_starter.Launch) -> bool | None:
     return bool(outcome["outside_jobs"] or outcome["parent"] != os.getpid())
 
 
-def _appears(path: Path) -> bool:
-    deadline = time.monotonic() + _SIDE_PROCESS_SECONDS
+def _wait_for_file(path: Path) -> bool:
+    deadline = time.monotonic() + _SCRIPT_SECONDS
     while not path.exists() and time.monotonic() < deadline:
         time.sleep(0.02)
     return path.exists()
@@ -86,7 +86,7 @@ def interrupt(pid: int) -> bool:
     """Sends one Ctrl-C to every process on the console of `pid`. Refuses when that console is also ours."""
     command = [_base_python(), "-I", "-S", windows_ctrl_c.__file__, str(pid), str(os.getpid())]
     try:
-        sender = run_hidden(command, _SIDE_PROCESS_SECONDS, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        sender = run_hidden(command, _SCRIPT_SECONDS, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     except (OSError, subprocess.TimeoutExpired):
         return False
     return sender.returncode == 0

@@ -247,7 +247,7 @@ def main(request_path: str) -> None:
     running.touch()
     finished = threading.Event()
 
-    def attend() -> None:
+    def watch_caller() -> None:
         follow_caller(Path(request["heartbeat_path"]), finished, lambda: publish(recorder.progress(), progress, 1))
         if not finished.is_set():
             running.unlink(missing_ok=True)
@@ -256,14 +256,14 @@ def main(request_path: str) -> None:
             time.sleep(GRACE_SECONDS + 2)
             os._exit(1)
 
-    attendant = threading.Thread(target=attend, daemon=True)
-    attendant.start()
+    watcher = threading.Thread(target=watch_caller, daemon=True)
+    watcher.start()
     try:
         play(request["argv"], recorder, running)
     finally:
         finished.set()
         running.unlink(missing_ok=True)
-        attendant.join()
+        watcher.join()
         publish(recorder.progress(), progress, 150)
     sys.exit(0 if recorder.lowest_team().done() else "The trainer ended before all episodes were played.")
 

@@ -27,7 +27,7 @@ def families() -> list[str]:
     return [family for family in _FAMILIES if family in installed]
 
 
-def lettered(text: str, room: int) -> str:
+def fit_label(text: str, room: int) -> str:
     """Shortens text to `room` letters. Letters that no font has are escaped, since empty boxes all look alike."""
     drawable = _drawable()
     shown = "".join(letter if ord(letter) in drawable else ascii(letter)[1:-1] for letter in text)

@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.metrics.fonts import families, lettered, width
+from mlagents_mcp.metrics.fonts import families, fit_label, width
 from mlagents_mcp.metrics.series import LESSON_PREFIX, Curves
 from mlagents_mcp.metrics.smoothing import band, smoothed
 
@@ -109,7 +109,7 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
     for place, key in enumerate(metric_keys):
         axes = figure.add_subplot(rows, columns, place + 1, sharex=panels[0] if panels else None)
         panels.append(axes)
-        axes.set_title(lettered(key, 100 // columns))
+        axes.set_title(fit_label(key, 100 // columns))
         for entry in entries:
             shown.update(_draw(axes, entry, key, smoothing, detailed=len(entries) <= _DETAILED_RUNS))
         if not axes.has_data():
@@ -119,7 +119,7 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
             axes.set_xlabel(f"step (smoothing {smoothing:g})" if smoothing else "step", color="#666666")
     panels[0].xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10], integer=True))
     panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.suptitle(lettered(title, 80), fontsize=13)
+    figure.suptitle(fit_label(title, 80), fontsize=13)
     legend_rows = _add_legend(figure, entries, shown)
     figure.set_size_inches(_WIDTH_INCHES, max(4.6, 2.6 * rows + 0.6) + 0.24 * legend_rows)
     return figure
@@ -183,7 +183,7 @@ def _lesson_changes(run: Curves) -> list[int]:
 def _add_legend(figure: Figure, entries: Sequence[_Entry], shown: set[str]) -> int:
     """Adds the legend, and returns how many rows it takes."""
     keys: list[tuple[Artist, str]] = [
-        (Line2D([], [], linewidth=2, **entry.style), lettered(entry.label, 56)) for entry in entries[:_LEGEND_RUNS]
+        (Line2D([], [], linewidth=2, **entry.style), fit_label(entry.label, 56)) for entry in entries[:_LEGEND_RUNS]
     ]
     if rest := entries[_LEGEND_RUNS:]:
         keys.append((Line2D([], [], **rest[0].style), f"{len(rest)} more"))

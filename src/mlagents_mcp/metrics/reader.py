@@ -10,7 +10,7 @@ from mlagents_mcp.metrics import disk_cache
 from mlagents_mcp.metrics.event_file import EventFile, is_event_file, launch_order
 from mlagents_mcp.metrics.history import History
 from mlagents_mcp.metrics.series import EMPTY, Curves
-from mlagents_mcp.metrics.stamp import Stamp, restamp
+from mlagents_mcp.metrics.stamp import Stamp, read_stamp
 
 # About 2.4 million points. The folder read last is kept whatever its size.
 MAX_MEMORY_BYTES = 48 * 2**20
@@ -36,7 +36,7 @@ def read_curves(behavior_folder: Path) -> Curves:
     folder = _memory.folder(path)
     with folder.lock:
         curves = folder.poll(sorted(names, key=launch_order))
-        _memory.weigh(folder)
+        _memory.record_size(folder)
     return curves
 
 
@@ -45,7 +45,7 @@ class _Folder:
         self.path = path
         self.lock = threading.Lock()
         self.history: History | None = None
-        self.weight = 0
+        self.size = 0
         self._unsaved_bytes = 0
 
     def poll(self, names: list[str]) -> Curves:
@@ -76,7 +76,7 @@ class _Folder:
         stamps = {}
         for file in history.files:
             try:
-                stamp, intact = restamp(self.path / file.name, file.stamp)
+                stamp, intact = read_stamp(self.path / file.name, file.stamp)
             except OSError:
                 stamp, intact = None, file.stamp is None
             if not intact or (stamp != file.stamp and file is not history.files[-1]):
@@ -87,7 +87,7 @@ class _Folder:
     def _read(self, history: History, file: EventFile, stamp: Stamp | None) -> None:
         # The stamp is taken first, so that a change during the read shows at the next poll.
         try:
-            file.stamp = stamp or restamp(self.path / file.name, None)[0]
+            file.stamp = stamp or read_stamp(self.path / file.name, None)[0]
             for records in file.new_records(self.path, file.stamp.size):
                 history.add(file, records)
         except OSError as error:
@@ -100,22 +100,22 @@ class _Memory:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._folders: OrderedDict[Path, _Folder] = OrderedDict()
-        self._weight = 0
+        self._size = 0
 
     def folder(self, path: Path) -> _Folder:
         with self._lock:
             return self._folders.setdefault(path, _Folder(path))
 
-    def weigh(self, folder: _Folder) -> None:
+    def record_size(self, folder: _Folder) -> None:
         """Records the folder's size, and evicts the least recently read folders when over the limit."""
-        weight = folder.history.bytes_held() if folder.history else 0
+        size = folder.history.bytes_held() if folder.history else 0
         with self._lock:
             if replaced := self._folders.pop(folder.path, None):
-                self._weight -= replaced.weight
-            self._folders[folder.path], folder.weight = folder, weight
-            self._weight += weight
-            while self._weight > MAX_MEMORY_BYTES and len(self._folders) > 1:
-                self._weight -= self._folders.popitem(last=False)[1].weight
+                self._size -= replaced.size
+            self._folders[folder.path], folder.size = folder, size
+            self._size += size
+            while self._size > MAX_MEMORY_BYTES and len(self._folders) > 1:
+                self._size -= self._folders.popitem(last=False)[1].size
 
 
 _memory = _Memory()

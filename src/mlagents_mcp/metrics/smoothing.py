@@ -10,7 +10,7 @@ from mlagents_mcp.metrics.series import Series
 
 Floats = NDArray[np.float64]
 
-# At 1, a new point would have almost no weight.
+# At 1, old points would never fade, and the line would stop following the curve.
 _MAX_SMOOTHING = 0.999
 _BAND_POINTS = 1000
 

@@ -20,7 +20,7 @@ class Stamp(NamedTuple):
     fingerprint: int
 
 
-def restamp(path: Path, earlier: Stamp | None) -> tuple[Stamp, bool]:
+def read_stamp(path: Path, earlier: Stamp | None) -> tuple[Stamp, bool]:
     """Returns the file's stamp, and whether the file still begins with what it held at `earlier`."""
     # The size must come from the open file, because NFS and Windows folder listings report old sizes.
     with path.open("rb", buffering=0) as file:

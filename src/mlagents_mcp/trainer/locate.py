@@ -51,7 +51,7 @@ def find_trainer(project: Project) -> Trainer:
         return _from_command(project, project.learn)
     if project.venv:
         prefix = project.path(project.venv)
-        return _in_prefix(prefix, "MLAGENTS_VENV") or _wrong("MLAGENTS_VENV", f"{prefix} holds no {LEARN}")
+        return _in_prefix(prefix, "MLAGENTS_VENV") or _bad_setting("MLAGENTS_VENV", f"{prefix} holds no {LEARN}")
     if project.conda_env:
         return _from_conda(project, project.conda_env)
     if on_path := shutil.which(LEARN):
@@ -69,7 +69,7 @@ def find_trainer(project: Project) -> Trainer:
     )
 
 
-def _wrong(setting: str, cause: str) -> NoReturn:
+def _bad_setting(setting: str, cause: str) -> NoReturn:
     fix = f"Correct {setting} in the server's settings, or unset it and run `mlagents-mcp install-trainer`."
     raise Failure("trainer_missing", f"{setting} is set, but {cause}.", fix)
 
@@ -78,10 +78,10 @@ def _from_command(project: Project, command: str) -> Trainer:
     try:
         first, *rest = split_command(command)
     except ValueError:
-        _wrong("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
+        _bad_setting("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
     program = shutil.which(str(project.path(first)) if os.path.dirname(first) else first)
     if program is None:
-        _wrong("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
+        _bad_setting("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
     if not rest:
         return _from_program(Path(program).absolute(), "MLAGENTS_LEARN")
     is_python = rest[:2] == ["-m", LEARN_MODULE]
@@ -92,10 +92,10 @@ def _from_conda(project: Project, name: str) -> Trainer:
     root = project.path(project.conda_path or "~/miniconda3")
     prefix = conda.find_environment(root, name)
     if prefix is None:
-        _wrong("MLAGENTS_CONDA_ENV", f"the conda at {root} (MLAGENTS_CONDA_PATH) has no environment {name!r}")
+        _bad_setting("MLAGENTS_CONDA_ENV", f"the conda at {root} (MLAGENTS_CONDA_PATH) has no environment {name!r}")
     program = in_environment(prefix, LEARN)
     if program is None:
-        _wrong("MLAGENTS_CONDA_ENV", f"{prefix} holds no {LEARN}")
+        _bad_setting("MLAGENTS_CONDA_ENV", f"{prefix} holds no {LEARN}")
     return Trainer((str(program),), "MLAGENTS_CONDA_ENV", _python_of(program), str(prefix), str(root))
 
 

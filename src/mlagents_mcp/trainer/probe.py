@@ -20,10 +20,10 @@ from mlagents_mcp.trainer.run_script import REINSTALL, script_process
 
 _IMPORT_SECONDS = 300  # a first import of torch, under a virus scanner or from a network disk
 BUILD_SECONDS = 30
-_INFLUENCES = ("PYTHONPATH", "CUDA_VISIBLE_DEVICES", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
+_CACHE_KEY_VARIABLES = ("PYTHONPATH", "CUDA_VISIBLE_DEVICES", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
 
 
-def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+def _run_probe(project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     with script_process(project, trainer) as running:
         reply = running.folder / "reply.json"
         if "config" in request:
@@ -51,12 +51,12 @@ def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
 
 def examine_environment(project: Project, trainer: Trainer, progress: Progress) -> dict[str, Any]:
     """Returns the environment's versions and devices, and any error in importing or exporting."""
-    cache = cache_file("probes", json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)]))
+    cache = cache_file("probes", json.dumps([HOST, trainer.python, *map(os.environ.get, _CACHE_KEY_VARIABLES)]))
     with locked(machine_locks(), str(cache)):  # launches that start together share one examination
         known = read_json(cache)
         if known and known.get("fingerprint") == _fingerprint(trainer, known):
             return known
-        answer = _ask(project, trainer, {"task": "environment"}, progress)
+        answer = _run_probe(project, trainer, {"task": "environment"}, progress)
         # A failure is never cached, because the fingerprint might not notice its fix.
         if not answer["import_error"] and not answer["export_error"]:
             save_cache(cache, answer | {"fingerprint": _fingerprint(trainer, answer)})
@@ -65,7 +65,7 @@ def examine_environment(project: Project, trainer: Trainer, progress: Progress) 
 
 def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], progress: Progress) -> str | None:
     """Returns the error that the trainer's own parser gives for the config, if any."""
-    error: str | None = _ask(project, trainer, {"task": "config", "config": config}, progress)["error"]
+    error: str | None = _run_probe(project, trainer, {"task": "config", "config": config}, progress)["error"]
     return error
 
 
@@ -75,4 +75,4 @@ def examine_build(
     """Starts the build briefly, and returns its versions, behaviors and Player log."""
     env_path = os.path.expanduser(game.env_path or "")
     build = {"env_path": env_path, "no_graphics": game.no_graphics, "env_args": game.env_args}
-    return _ask(project, trainer, {"task": "build", "port": port, "timeout": BUILD_SECONDS, **build}, progress)
+    return _run_probe(project, trainer, {"task": "build", "port": port, "timeout": BUILD_SECONDS, **build}, progress)

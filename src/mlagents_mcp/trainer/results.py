@@ -62,7 +62,7 @@ class ResultFolder:
     def behaviors(self) -> list[str]:
         """Returns the behaviors that have a folder of trainer files or, if none has, those with a model."""
         names = [name for name in names_in(self.path) if not name.startswith(".")]
-        trained = [name for name in names if any(_is_trainers(name, file) for file in names_in(self.path / name))]
+        trained = [name for name in names if any(_is_trainer_file(name, file) for file in names_in(self.path / name))]
         return sorted(trained or {name.rpartition(".")[0] for name in names if name.endswith(MODEL_SUFFIXES)})
 
     def trainer_files(self) -> list[Path]:
@@ -71,7 +71,7 @@ class ResultFolder:
         for behavior in self.behaviors():
             folder = self.path / behavior
             paths += [self.final_model(behavior), self.replay_buffer(behavior)]
-            paths += [folder / name for name in names_in(folder) if _is_trainers(behavior, name)]
+            paths += [folder / name for name in names_in(folder) if _is_trainer_file(behavior, name)]
         return [path for path in paths if path.is_file()]
 
     def numbered(self, behavior: str) -> dict[int, dict[str, Path]]:
@@ -83,7 +83,7 @@ def _checkpoint_name(behavior: str, name: str) -> re.Match[str] | None:
     return _STEP_AND_SUFFIX.fullmatch(name, len(behavior)) if name.startswith(behavior) else None
 
 
-def _is_trainers(behavior: str, name: str) -> bool:
+def _is_trainer_file(behavior: str, name: str) -> bool:
     return bool(EVENT_FILE.match(name) or name == "checkpoint.pt" or _checkpoint_name(behavior, name))
 
 

@@ -31,7 +31,9 @@ class ScriptProcess:
         self._trainer = trainer
         # The token names our process, so that cleanup can tell a script in progress from one whose caller died.
         owner = processes.own_id()
-        self._mark = processes.Marker("errand", f"{owner.pid} {owner.started} {uuid.uuid4().hex}", str(project.results))
+        self._marker = processes.Marker(
+            "errand", f"{owner.pid} {owner.started} {uuid.uuid4().hex}", str(project.results)
+        )
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self, script: str, request: dict[str, Any], *more: Path) -> subprocess.Popen[bytes]:
@@ -40,7 +42,7 @@ class ScriptProcess:
         request_file.write_text(json.dumps(request))
         argv = [self._trainer.python, str(_SCRIPTS / script), str(request_file), *map(str, more)]
         try:
-            env = self._trainer.environment() | self._mark.variables()
+            env = self._trainer.environment() | self._marker.variables()
             self._child = spawn.start(argv, self._project.root, env, self.log)
         except OSError as problem:
             raise Failure("trainer_broken", f"The trainer's Python cannot be started: {problem}.", REINSTALL) from None
@@ -49,16 +51,16 @@ class ScriptProcess:
     def end(self) -> None:
         """Kills the script and every process that it started."""
         if self._child:
-            family = []
+            tree = []
             with suppress(psutil.Error):
-                family = processes.process_tree(psutil.Process(self._child.pid)) if self._child.poll() is None else []
-            processes.kill_with_marker(self._mark, family)
+                tree = processes.process_tree(psutil.Process(self._child.pid)) if self._child.poll() is None else []
+            processes.kill_with_marker(self._marker, tree)
             self._child.wait()
 
 
-def is_abandoned(mark: processes.Marker) -> bool:
+def is_abandoned(marker: processes.Marker) -> bool:
     """Says whether the process that started this script process has ended."""
-    pid, started, _ = mark.token.split()
+    pid, started, _ = marker.token.split()
     return processes.ProcessId(int(pid), started, processes.HOST).find() is None
 
 

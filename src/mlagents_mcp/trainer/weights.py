@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 _BODY_LAYER = re.compile(r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.seq_layers\.\d+\.weight")
 _MAX_INDEX_BYTES = 16 * 2**20
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+_READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Tensor(NamedTuple):
     shape: tuple[int, ...]
 
 
-class _Inert:
+class _Placeholder:
     def __init__(self, *_: object) -> None:
         pass
 
@@ -48,7 +48,7 @@ class _ShapeReader(pickle.Unpickler):
             return collections.OrderedDict
         if name.startswith("_rebuild_tensor"):
             return lambda storage, _offset, shape, *_: _Tensor(storage, tuple(shape))
-        return name if name.endswith("Storage") else _Inert
+        return name if name.endswith("Storage") else _Placeholder
 
     def persistent_load(self, pid: Any) -> tuple[str, str]:
         return pid[1], pid[2]
@@ -63,7 +63,7 @@ def is_intact(path: Path) -> bool:
         # Parsing it as an empty message still checks that the length of every field fits the file.
         data = path.read_bytes()
         Empty.FromString(data)
-    except (*_DAMAGE, DecodeError):
+    except (*_READ_ERRORS, DecodeError):
         return False
     return len(data) > 64
 
@@ -80,7 +80,7 @@ def read_weights(path: Path) -> Weights | None:
             values = archive.read(index.filename.replace("data.pkl", f"data/{key}"))
         shapes = {name: tensor.shape for name, tensor in state["Policy"].items()}
         step = struct.unpack_from({"FloatStorage": "<f", "IntStorage": "<i"}.get(kind, "<q"), values)[0]
-    except (*_DAMAGE, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
+    except (*_READ_ERRORS, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
         return None
     return _describe(int(step), shapes)
 

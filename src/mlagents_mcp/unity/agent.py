@@ -13,7 +13,7 @@ from mlagents_mcp.unity.wiring import Wiring, read_wiring
 MAX_BRANCHES = 4096
 
 BehaviorType = Literal["default", "heuristic", "inference"]
-Open = Literal[
+Uncertainty = Literal[
     "name",  # Code sets the behavior name.
     "model",  # Code chooses the model.
     "decisions",  # Code asks for decisions, or sets their period.
@@ -49,7 +49,7 @@ class Agent:
     uses_camera: bool
     model: str | None
     unknowns: list[str]
-    left_to_code: frozenset[Open] = frozenset()
+    left_to_code: frozenset[Uncertainty] = frozenset()
     """The same facts as `unknowns`, for code to test. A sensor that is sized in code has no shape instead."""
     active: bool = True
     deterministic_inference: bool = False
@@ -62,9 +62,9 @@ class _Unknowns:
     """Collects what the saved files cannot tell, both as sentences and as typed values."""
 
     sentences: list[str] = field(default_factory=list)
-    aspects: set[Open] = field(default_factory=set)
+    aspects: set[Uncertainty] = field(default_factory=set)
 
-    def add(self, sentence: str, *aspects: Open) -> None:
+    def add(self, sentence: str, *aspects: Uncertainty) -> None:
         self.aspects.update(aspects)
         if sentence not in self.sentences:
             self.sentences.append(sentence)
@@ -77,7 +77,7 @@ def describe_agent(
     observations, certain = in_input_order(_observations(saved, wiring, texture_size, unknowns))
     if not certain or wiring.setter("SensorName"):
         unknowns.add("The order of its sensors cannot be told from their saved names.", "order")
-    _note_wiring(wiring, unknowns)
+    _note_code_overrides(wiring, unknowns)
     if not saved["active"]:
         unknowns.add("It is saved inactive, and acts only if code activates it.")
     model_guid = parameters.get("model.guid") or None
@@ -156,7 +156,7 @@ def _observations(
     if adder := wiring.adder("SensorComponent"):
         from_code(adder, "camera" if wiring.adder(_CAMERAS) else "custom", f"{adder} adds sensors in code.")
 
-    marked = wiring.agent_script is not None and "Observable" in wiring.agent_script.signs
+    marked = wiring.agent_script is not None and "Observable" in wiring.agent_script.members
     examined = number(parameters, "observableattributehandling") or wiring.setter("ObservableAttributeHandling")
     if examined and (marked or wiring.agent_unread):
         from_code("ObservableAttribute", "observable", "Members marked [Observable] add observations.")
@@ -168,7 +168,7 @@ def _observations(
     return found
 
 
-def _note_wiring(wiring: Wiring, unknowns: _Unknowns) -> None:
+def _note_code_overrides(wiring: Wiring, unknowns: _Unknowns) -> None:
     """Records each setting that the agent's scripts may change while the game runs."""
     if script := wiring.setter(*_ACTION_PROPERTIES):
         unknowns.add(f"{script} sets the actions in code.", "actions")
@@ -187,5 +187,7 @@ def _note_wiring(wiring: Wiring, unknowns: _Unknowns) -> None:
     if wiring.agent_unread:
         unknowns.add("The source of its Agent script was not found, and may change these settings.", "unread_agent")
     elif wiring.unread:
-        aspects: list[Open] = ["unread_sensor" if role == "sensor" else "unread_actuator" for role in wiring.unread]
+        aspects: list[Uncertainty] = [
+            "unread_sensor" if role == "sensor" else "unread_actuator" for role in wiring.unread
+        ]
         unknowns.add("A component whose source was not found may add observations or actions.", *aspects)

@@ -30,7 +30,7 @@ def require_text(head: bytes) -> None:
         raise BrokenAsset("is binary; set Project Settings > Editor > Asset Serialization to Force Text")
 
 
-def guids_mentioned(data: bytes) -> str:
+def referenced_guids(data: bytes) -> str:
     """Returns every GUID in an asset as one string, which is far quicker to cache and search than a list."""
     # Few assets contain a "<", and searching for one byte is many times faster than searching for eight.
     if b"<" in data and (data.startswith(b"<<<<<<< ") or b"\n<<<<<<< " in data):

@@ -65,7 +65,7 @@ def _observations(agent: Agent, signature: Signature) -> Fit | None:
             if _flat_size(given) > _flat_size(inputs):
                 return False
             given = tuple(shape for shape in given if len(shape) > 1)
-        return Counter(given) <= Counter(inputs) if "order" in agent.left_to_code else _within(given, inputs)
+        return Counter(given) <= Counter(inputs) if "order" in agent.left_to_code else _is_subsequence(given, inputs)
 
     reason = f"The agent observes {shapes_text(shapes)} and the model takes {shapes_text(taken)}."
     if could_be(taken):
@@ -86,7 +86,9 @@ def _actions(agent: Agent, signature: Signature) -> Fit | None:
     if same and agent.left_to_code.isdisjoint(("actions", "more_actions")):
         return None
     has_room = agent.continuous_actions <= signature.continuous_actions and (
-        sum(branches) <= sum(signature.discrete_branches) if joined else _within(branches, signature.discrete_branches)
+        sum(branches) <= sum(signature.discrete_branches)
+        if joined
+        else _is_subsequence(branches, signature.discrete_branches)
     )
     may_grow = not agent.left_to_code.isdisjoint(("more_actions", "unread_actuator"))
     return Fit(
@@ -96,7 +98,7 @@ def _actions(agent: Agent, signature: Signature) -> Fit | None:
     )
 
 
-def _within(part: Sequence[T], whole: Sequence[T]) -> bool:
+def _is_subsequence(part: Sequence[T], whole: Sequence[T]) -> bool:
     """Whether `whole` has all of `part`, in the same order."""
     rest = iter(whole)
     return all(item in rest for item in part)

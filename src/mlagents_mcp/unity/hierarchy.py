@@ -61,7 +61,7 @@ class Hierarchy:
     keys: dict[int, Key] = field(default_factory=dict)
     """Each object's key, by the file id that overrides in other files use for it."""
 
-    def lineage(self, key: Key | None) -> Iterator[Key]:
+    def ancestors(self, key: Key | None) -> Iterator[Key]:
         """Yields the object itself, and then each of its ancestors."""
         seen = set()
         while key in self.nodes and key is not None and key not in seen:
@@ -125,7 +125,9 @@ def read_hierarchy(
 
     agents = {node.parent for node in hierarchy.nodes.values() if node.script == BEHAVIOR_PARAMETERS}
     rest = [each for each in instances if each.id not in first]
-    below_agents = [each for each in rest if not agents.isdisjoint(hierarchy.lineage(hierarchy.keys.get(each.parent)))]
+    below_agents = [
+        each for each in rest if not agents.isdisjoint(hierarchy.ancestors(hierarchy.keys.get(each.parent)))
+    ]
     _expand_all(hierarchy, [(each, prefab(each.source)) for each in below_agents])
     return hierarchy
 
@@ -153,7 +155,7 @@ def _expand(hierarchy: Hierarchy, instance: _Instance, source: Hierarchy) -> Non
 
     root = hierarchy.keys.get(instance.parent)
     for key, node in source.nodes.items():
-        if not removed or removed.isdisjoint(source.lineage(key)):
+        if not removed or removed.isdisjoint(source.ancestors(key)):
             parent = (instance.id, *node.parent) if node.parent else root
             applied = (*node.overrides, *overrides[key]) if key in overrides else node.overrides
             hierarchy.nodes[(instance.id, *key)] = Node(node.kind, parent, node.document, node.script, applied)

@@ -50,7 +50,7 @@ def find_package(unity_root: Path) -> Package | None:
         if _lookup(description, "name") == NAME:
             return _from_folder(description.parent, f"file:{description.parent.name}")
     try:
-        listed = _dig(json.loads((packages / "manifest.json").read_bytes()), "dependencies", NAME)
+        listed = _string_at(json.loads((packages / "manifest.json").read_bytes()), "dependencies", NAME)
     except FileNotFoundError:
         listed = None
     except (OSError, ValueError) as error:
@@ -63,27 +63,27 @@ def find_package(unity_root: Path) -> Package | None:
         return _from_git(unity_root, source)
     if source.startswith("file:"):
         return _from_disk(packages, source)
-    for folder in _downloads(unity_root):
+    for folder in _cached_packages(unity_root):
         if _lookup(folder / "package.json", "version") == source:
             return _from_folder(folder, source)
-    return _described(source, source)
+    return _from_version(source, source)
 
 
-def _dig(value: Any, *keys: str) -> str | None:
+def _string_at(value: Any, *keys: str) -> str | None:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, str) else None
 
 
 def _lookup(path: Path, *keys: str) -> str | None:
-    return _dig(read_json(path), *keys)
+    return _string_at(read_json(path), *keys)
 
 
-def _downloads(unity_root: Path) -> list[Path]:
+def _cached_packages(unity_root: Path) -> list[Path]:
     return sorted((unity_root / "Library" / "PackageCache").glob(f"{NAME}@*"))
 
 
-def _described(version: str | None, source: str, academy: bytes = b"") -> Package:
+def _from_version(version: str | None, source: str, academy: bytes = b"") -> Package:
     """Takes the API version from the source of Academy.cs if it is given, or else from the package version."""
     stated = _API_VERSION.search(academy.decode(errors="replace"))
     numbers = _VERSION.fullmatch(version or "")
@@ -100,13 +100,13 @@ def _from_folder(folder: Path, source: str) -> Package:
     if version is None:
         return Package(None, source, problem=f"The package folder {folder} has no readable package.json.")
     try:
-        return _described(version, source, (folder / _ACADEMY).read_bytes())
+        return _from_version(version, source, (folder / _ACADEMY).read_bytes())
     except OSError:
-        return _described(version, source)
+        return _from_version(version, source)
 
 
 def _from_git(unity_root: Path, source: str) -> Package:
-    downloads = _downloads(unity_root)
+    downloads = _cached_packages(unity_root)
     commit = _lookup(unity_root / "Packages" / "packages-lock.json", "dependencies", NAME, "hash") or ""
     # Unity 6 names the folder by a fingerprint rather than by the commit, and keeps only one.
     current = [folder for folder in downloads if commit.startswith(folder.name.partition("@")[2])] or downloads
@@ -114,7 +114,7 @@ def _from_git(unity_root: Path, source: str) -> Package:
         return _from_folder(current[0], source)
     revision = source.partition("#")[2].partition("?")[0]
     release = _RELEASES.get(revision.removesuffix("_branch"))
-    return _described(release or re.split("[/_]", revision)[-1].removeprefix("v"), source)
+    return _from_version(release or re.split("[/_]", revision)[-1].removeprefix("v"), source)
 
 
 def _from_disk(packages: Path, source: str) -> Package:
@@ -137,4 +137,4 @@ def _from_archive(path: Path, source: str) -> Package:
             name = member.name.removeprefix("./").partition("/")[2]
             if name in ("package.json", _ACADEMY) and (file := archive.extractfile(member)):
                 found[name] = file.read(1 << 20)
-    return _described(_dig(json.loads(found["package.json"]), "version"), source, found.get(_ACADEMY, b""))
+    return _from_version(_string_at(json.loads(found["package.json"]), "version"), source, found.get(_ACADEMY, b""))

@@ -11,15 +11,15 @@ MAX_NESTING = 64
 class Prefabs:
     """A project's prefabs, each of which is expanded once, when it is first needed."""
 
-    def __init__(self, by_guid: dict[str, File], mentions: dict[str, str]) -> None:
+    def __init__(self, by_guid: dict[str, File], references: dict[str, str]) -> None:
         """`references` holds the GUIDs that each readable asset refers to, by the asset's path."""
         self._by_guid = by_guid
-        self._mentions = mentions
+        self._references = references
         self._expanded: dict[str, Hierarchy] = {}
         self._expanding: list[str] = []
         users: dict[str, list[str]] = {}
         for guid, file in by_guid.items():
-            for used in mentions.get(file.path, "").split():
+            for used in references.get(file.path, "").split():
                 users.setdefault(used, []).append(guid)
         self._with_agents = {BEHAVIOR_PARAMETERS}
         waiting = [BEHAVIOR_PARAMETERS]
@@ -28,14 +28,14 @@ class Prefabs:
             self._with_agents |= found
 
     def may_hold_agents(self, file: File) -> bool:
-        return not self._with_agents.isdisjoint(self._mentions.get(file.path, "").split())
+        return not self._with_agents.isdisjoint(self._references.get(file.path, "").split())
 
     def used_by(self, file: File) -> list[File]:
         """Returns every prefab that the asset refers to, at any depth."""
         found: dict[str, File] = {}
         waiting = [file]
         for each in waiting:
-            for guid in self._mentions.get(each.path, "").split():
+            for guid in self._references.get(each.path, "").split():
                 if guid in self._by_guid and guid not in found:
                     found[guid] = self._by_guid[guid]
                     waiting.append(found[guid])
@@ -48,7 +48,7 @@ class Prefabs:
         file = self._by_guid.get(guid)
         if file is None:
             return None
-        if file.path not in self._mentions:
+        if file.path not in self._references:
             return Hierarchy({(0,): Node(UNREADABLE_PREFAB, None)})
         if guid in self._expanding:
             raise BrokenAsset(f"nests {file.path}, which nests itself")

@@ -12,7 +12,7 @@ from mlagents_mcp.unity import assets
 from mlagents_mcp.unity.agent import Agent, describe_agent
 from mlagents_mcp.unity.assets import File
 from mlagents_mcp.unity.cache import Cache
-from mlagents_mcp.unity.documents import BrokenAsset, Fields, guids_mentioned
+from mlagents_mcp.unity.documents import BrokenAsset, Fields, referenced_guids
 from mlagents_mcp.unity.meta import guid_in
 from mlagents_mcp.unity.prefabs import Prefabs
 from mlagents_mcp.unity.scripts import Scripts
@@ -78,16 +78,16 @@ def scan(unity_root: Path) -> Scan:
     def by_guid(*suffixes: str) -> dict[str, File]:
         return {guid: file for file in reversed(listing.of_kind(*suffixes)) if (guid := guid_of(file))}
 
-    mentions = {}
+    references = {}
     for file in listing.of_kind(*assets.SERIALIZED):
         try:
-            mentions[file.path] = cache.get(_mentions, file)
+            references[file.path] = cache.get(_references, file)
         except BrokenAsset as error:
             if not _BAKED.search(file.path):
                 unreadable.append(f"{file.path} {error}")
-    models = [_model(file, guid_of(file), mentions, cache) for file in listing.of_kind(*assets.MODELS)]
+    models = [_model(file, guid_of(file), references, cache) for file in listing.of_kind(*assets.MODELS)]
     model_paths = {model.guid: model.path for model in reversed(models) if model.guid}
-    prefabs = Prefabs(by_guid(".prefab"), mentions)
+    prefabs = Prefabs(by_guid(".prefab"), references)
     scripts = Scripts(listing.of_kind(assets.SCRIPT), by_guid(assets.SCRIPT), cache)
     textures = by_guid(assets.RENDER_TEXTURE)
 
@@ -99,24 +99,26 @@ def scan(unity_root: Path) -> Scan:
         nested = [each for prefab in prefabs.used_by(file) for each in (prefab, listing.files[f"{prefab.path}.meta"])]
         try:
             found = cache.get(prefabs.agents, file, nested)
-            agents += _folded(describe_agent(file.path, saved, scripts, model_paths, texture_size) for saved in found)
+            agents += _merge_identical(
+                describe_agent(file.path, saved, scripts, model_paths, texture_size) for saved in found
+            )
         except BrokenAsset as error:
             unreadable.append(f"{file.path} {error}")
     cache.save()
     return Scan(agents, models, sorted(unreadable))
 
 
-def _folded(agents: Iterable[Agent]) -> list[Agent]:
+def _merge_identical(agents: Iterable[Agent]) -> list[Agent]:
     """Merges agents that differ only in what no model sees, such as the length of a ray."""
-    folded: dict[str, Agent] = {}
+    merged: dict[str, Agent] = {}
     for agent in agents:
         same = repr((replace(agent, object_name="", count=0, left_to_code=frozenset()), sorted(agent.left_to_code)))
-        folded.setdefault(same, replace(agent, count=0)).count += agent.count
-    return list(folded.values())
+        merged.setdefault(same, replace(agent, count=0)).count += agent.count
+    return list(merged.values())
 
 
-def _model(file: File, guid: str | None, mentions: dict[str, str], cache: Cache) -> Model:
-    users = [path for path, guids in mentions.items() if guid in guids] if guid else []
+def _model(file: File, guid: str | None, references: dict[str, str], cache: Cache) -> Model:
+    users = [path for path, guids in references.items() if guid in guids] if guid else []
     try:
         stored = cache.get(_signature, file)
     except BrokenAsset as error:
@@ -133,8 +135,8 @@ def _guid(meta: File) -> str | None:
     return guid_in(meta.read())
 
 
-def _mentions(file: File) -> str:
-    return guids_mentioned(file.read_serialized())
+def _references(file: File) -> str:
+    return referenced_guids(file.read_serialized())
 
 
 def _signature(file: File) -> dict[str, Any]:

@@ -51,10 +51,10 @@ def saved_agents(hierarchy: Hierarchy) -> list[SavedAgent]:
     if len(behaviors) > MAX_AGENTS:
         raise BrokenAsset(f"holds more than the limit of {MAX_AGENTS:,} agents")
     reader = _Reader(hierarchy)
-    folded: dict[str, SavedAgent] = {}
+    merged: dict[str, SavedAgent] = {}
     for agent in map(reader.agent, behaviors):
-        folded.setdefault(json.dumps({**agent, "object_name": ""}), agent)["count"] += 1
-    return list(folded.values())
+        merged.setdefault(json.dumps({**agent, "object_name": ""}), agent)["count"] += 1
+    return list(merged.values())
 
 
 def _is_active(node: Node) -> bool:
@@ -81,16 +81,16 @@ class _Reader:
 
     def agent(self, behavior: Node) -> SavedAgent:
         nodes, parameters = self._hierarchy.nodes, self._fields(behavior)
-        lineage = list(self._hierarchy.lineage(behavior.parent))
-        if not lineage or "behaviorname" not in parameters:
+        ancestors = list(self._hierarchy.ancestors(behavior.parent))
+        if not ancestors or "behaviorname" not in parameters:
             raise BrokenAsset("is cut short or damaged")
         return SavedAgent(
-            object_name=_name(nodes[lineage[0]]),
+            object_name=_name(nodes[ancestors[0]]),
             count=0,
-            active=all(_is_active(nodes[key]) for key in lineage),
+            active=all(_is_active(nodes[key]) for key in ancestors),
             parameters=parameters,
-            components=list(self._components(lineage[0])),
-            scripts_above=sorted({script for key in lineage[1:] for script in self._scripts_on.get(key, ())}),
+            components=list(self._components(ancestors[0])),
+            scripts_above=sorted({script for key in ancestors[1:] for script in self._scripts_on.get(key, ())}),
         )
 
     def _components(self, agent: Key) -> Iterator[SavedComponent]:

@@ -22,14 +22,14 @@ _ASSIGNED = re.compile(
     r"[.{,]\s*(\w+)\s*(?:\[[^\[\]]*\]\s*)?(?:[-+*/]?=(?![=>])|\+\+|--|\.(?:Add|AddRange|Remove\w*|Clear|Insert)\()"
 )
 _ADDED = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*(\w+)")
-_SIGNS = re.compile(r"\b(SetModel|RequestDecision)\s*\(|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
+_MEMBERS = re.compile(r"\b(SetModel|RequestDecision)\s*\(|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
 _USED = re.compile(r"\bnew\s+([A-Z]\w*)|\b([A-Z]\w*)\s*\.")
 # Before 1.0 these were spelt in camel case.
 _FORMER_NAMES = ("vectorObservationSize", "numStackedVectorObservations", "vectorActionSize", "behaviorName")
 
 
 class _Source(TypedDict):
-    signs: list[str]
+    members: list[str]
     adds: list[str]
     uses: list[str]
 
@@ -41,7 +41,7 @@ class Script:
     name: str
     lineage: tuple[str, ...]
     """The name of its class, followed by those of its base classes."""
-    signs: frozenset[str]
+    members: frozenset[str]
     """The properties that it assigns, and `SetModel`, `RequestDecision` and `Observable` if it uses them."""
     adds: frozenset[str]
     """The components that it adds, with their base classes."""
@@ -96,11 +96,11 @@ class Scripts:
         own = self._sources(classes)
         # A script often leaves the agent's set-up to another class that it calls.
         called = self._sources({used for source in own for used in source["uses"]} - {"Agent", *classes})
-        signs = {sign for source in own for sign in source["signs"]}
-        signs |= {sign for source in called for sign in source["signs"]} - {"Observable"}
+        members = {sign for source in own for sign in source["members"]}
+        members |= {sign for source in called for sign in source["members"]} - {"Observable"}
         adds = {base for source in own + called for added in source["adds"] for base in self._lineage(added)}
         complete = lineage[-1] in self._files or bool(_HARMLESS_BASE.fullmatch(lineage[-1]))
-        return Script(name, tuple(lineage), frozenset(signs), frozenset(adds), complete)
+        return Script(name, tuple(lineage), frozenset(members), frozenset(adds), complete)
 
 
 def _text(file: File) -> str:
@@ -121,7 +121,7 @@ def _source(file: File) -> _Source:
     code = _COMMENT_OR_TEXT.sub(" ", _text(file))
     assigned = {name[0].upper() + name[1:] if name in _FORMER_NAMES else name for name in _ASSIGNED.findall(code)}
     return _Source(
-        signs=sorted({name for name in assigned if name[0].isupper()} | set(map("".join, _SIGNS.findall(code)))),
+        members=sorted({name for name in assigned if name[0].isupper()} | set(map("".join, _MEMBERS.findall(code)))),
         adds=sorted(set(_ADDED.findall(code))),
         uses=sorted(set(map("".join, _USED.findall(code)))),
     )

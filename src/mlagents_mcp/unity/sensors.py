@@ -83,13 +83,13 @@ def stacked(name: str, kind: str, shape: Shape | None, stacks: int) -> Observati
 def in_input_order(observations: Iterable[Observation]) -> tuple[list[Observation], bool]:
     """Sorts by name as .NET's invariant culture does, and says whether that order is certain."""
     listed = list(observations)
-    ordered = sorted(listed, key=lambda each: _collation(each.name))
+    ordered = sorted(listed, key=lambda each: _sort_key(each.name))
     # .NET runtimes disagree on where punctuation sorts, and equal names may come in any order.
-    otherwise = sorted(ordered, key=lambda each: _collation(each.name.replace("-", "")), reverse=True)
+    otherwise = sorted(ordered, key=lambda each: _sort_key(each.name.replace("-", "")), reverse=True)
     same = [each.shape for each in ordered] == [each.shape for each in reversed(otherwise)]
     return ordered, same and all(re.fullmatch(r"[-\w :.()]*", each.name, re.ASCII) for each in listed)
 
 
-def _collation(name: str) -> tuple[list[tuple[bool, str]], str]:
+def _sort_key(name: str) -> tuple[list[tuple[bool, str]], str]:
     """Sorts punctuation before digits before letters. Case only breaks ties, with lower case first."""
     return [(character.isalnum(), character) for character in name.lower()], name.swapcase()

@@ -107,7 +107,7 @@ def _load(path: Path) -> "ModelProto":
     return model
 
 
-def _plain(name: str) -> str:
+def _tensor_name(name: str) -> str:
     """Drops the ":0" that models converted from TensorFlow add to each tensor's name."""
     return name.removesuffix(":0")
 
@@ -116,13 +116,13 @@ def _constant(graph: "GraphProto", name: str) -> tuple[int, ...]:
     """Returns the values of a constant output, following Identity nodes. It is empty if there is no such output."""
     from onnx import numpy_helper
 
-    tensors = {_plain(tensor.name): tensor for tensor in graph.initializer}
+    tensors = {_tensor_name(tensor.name): tensor for tensor in graph.initializer}
     sources = {}
     for node in graph.node:
         if node.op_type == "Identity" and node.input and node.output:
-            sources[_plain(node.output[0])] = _plain(node.input[0])
+            sources[_tensor_name(node.output[0])] = _tensor_name(node.input[0])
         elif node.op_type == "Constant" and node.attribute and node.output:
-            tensors[_plain(node.output[0])] = node.attribute[0].t
+            tensors[_tensor_name(node.output[0])] = node.attribute[0].t
     while name not in tensors and name in sources:
         name = sources.pop(name)
     tensor = tensors.get(name)
@@ -134,7 +134,7 @@ def _constant(graph: "GraphProto", name: str) -> tuple[int, ...]:
 def _observations(model: "ModelProto") -> tuple[Shape, ...]:
     found = {}
     for tensor in model.graph.input:
-        if named := _OBSERVATION.fullmatch(_plain(tensor.name)):
+        if named := _OBSERVATION.fullmatch(_tensor_name(tensor.name)):
             shape = tuple(dimension.dim_value for dimension in tensor.type.tensor_type.shape.dim[1:])
             if len(shape) == 3 and model.producer_name == "tf2onnx":
                 shape = (shape[2], shape[0], shape[1])
@@ -155,7 +155,7 @@ def _signature(model: "ModelProto") -> Signature:
         continuous, branches = (sum(only_kind), ()) if is_continuous else (0, only_kind)
     version = next(iter(_constant(graph, "version_number")), None)
     memory = _constant(graph, "memory_size")
-    names = {_plain(tensor.name) for tensor in (*graph.input, *graph.output)}
+    names = {_tensor_name(tensor.name) for tensor in (*graph.input, *graph.output)}
 
     problems = []
     if version is None or not memory:

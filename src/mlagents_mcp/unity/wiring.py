@@ -33,9 +33,9 @@ class Wiring:
     unread: set[Role] = field(default_factory=set)
     """The roles that components whose source was not found might have."""
 
-    def setter(self, *signs: str) -> str | None:
+    def setter(self, *members: str) -> str | None:
         """Returns the name of a script that assigns or calls one of these members."""
-        return next((script.name for script in self.scripts if not script.signs.isdisjoint(signs)), None)
+        return next((script.name for script in self.scripts if not script.members.isdisjoint(members)), None)
 
     def adder(self, component: str) -> str | None:
         """Returns the name of a script that adds a component whose class name matches the pattern."""

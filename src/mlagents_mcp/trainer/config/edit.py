@@ -47,7 +47,7 @@ def edit(
             return result
         splicer = Splicer(result.text, result.root, style)
         if isinstance(result.root, yaml.MappingNode):
-            text = _mend_mapping(splicer, result.root, result.data, wanted)
+            text = _update_mapping(splicer, result.root, result.data, wanted)
         else:
             text = splicer.start_with(wanted)
         if text == result.text:
@@ -126,25 +126,25 @@ def _as_written(new: Any, old: Any, keys: Keys) -> Any:
     return old if is_respelled else new
 
 
-def _mend(splicer: Splicer, parent: yaml.Node, index: int, old: Any, new: Any) -> str:
+def _update(splicer: Splicer, parent: yaml.Node, index: int, old: Any, new: Any) -> str:
     """Returns the text with the first difference between `old` and `new` resolved."""
     node = parent.value[index][1] if isinstance(parent, yaml.MappingNode) else parent.value[index]
     if isinstance(old, dict) and isinstance(new, dict) and old and new:
         if isinstance(node, yaml.MappingNode):
-            return _mend_mapping(splicer, node, old, new)
+            return _update_mapping(splicer, node, old, new)
         if old.keys() <= new.keys() and any(same(value, new[key]) for key, value in old.items()):
             alias = splicer.text[nodes.start(node) : node.end_mark.index]
             return splicer.replace(parent, index, {Verbatim("<<"): Verbatim(alias)})
     if isinstance(node, yaml.SequenceNode) and isinstance(old, list) and isinstance(new, list) and new:
-        return _mend_list(splicer, node, old, new)
+        return _update_list(splicer, node, old, new)
     return splicer.replace(parent, index, new)
 
 
-def _mend_mapping(splicer: Splicer, node: yaml.Node, old: dict[Any, Any], new: dict[Any, Any]) -> str:
+def _update_mapping(splicer: Splicer, node: yaml.Node, old: dict[Any, Any], new: dict[Any, Any]) -> str:
     own = {nodes.key_of(key): index for index, (key, _) in enumerate(node.value) if not nodes.is_merge(key)}
     for key, index in sorted(own.items(), key=lambda entry: entry[1]):
         if key in new and not same(old[key], new[key]):
-            return _mend(splicer, node, index, old[key], new[key])
+            return _update(splicer, node, index, old[key], new[key])
     if added := {key: value for key, value in new.items() if key not in old or not same(old[key], value)}:
         return splicer.insert(node, len(node.value), added)
     unwanted = next(key for key in old if key not in new)
@@ -156,7 +156,7 @@ def _mend_mapping(splicer: Splicer, node: yaml.Node, old: dict[Any, Any], new: d
     return splicer.insert(node, index + 1, inherited) if inherited else splicer.delete(node, index)
 
 
-def _mend_list(splicer: Splicer, node: yaml.Node, old: list[Any], new: list[Any]) -> str:
+def _update_list(splicer: Splicer, node: yaml.Node, old: list[Any], new: list[Any]) -> str:
     shared = min(len(old), len(new))
     index = next((index for index in range(shared) if not same(old[index], new[index])), shared)
     if len(old) > len(new) and (index == shared or any(same(item, new[index]) for item in old[index + 1 :])):
@@ -165,7 +165,7 @@ def _mend_list(splicer: Splicer, node: yaml.Node, old: list[Any], new: list[Any]
         return splicer.insert(node, index, new[index:])
     if len(old) < len(new) and any(same(old[index], item) for item in new[index + 1 :]):
         return splicer.insert(node, index, [new[index]])
-    return _mend(splicer, node, index, old[index], new[index])
+    return _update(splicer, node, index, old[index], new[index])
 
 
 def _with_note(text: str, note: str, newline: str) -> str:

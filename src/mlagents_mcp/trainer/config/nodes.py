@@ -17,7 +17,7 @@ MAX_DIGITS = 200
 
 # libyaml is much faster than the trainer's parser but more lenient about tabs, tags, flow style and block text.
 # So it only gets text without those features, which covers what the trainer saves and most people write.
-_BEYOND_LIBYAML = re.compile(r"""[^\w \r\n.:/\\#'",;()+=~$<-]""", re.ASCII)
+_UNSAFE_FOR_LIBYAML = re.compile(r"""[^\w \r\n.:/\\#'",;()+=~$<-]""", re.ASCII)
 
 
 class TooLarge(Exception):
@@ -67,7 +67,7 @@ def _check_size(depth: int, count: int) -> None:
 
 
 def compose(text: str) -> yaml.Node | None:
-    if yaml.__with_libyaml__ and not _BEYOND_LIBYAML.search(text.replace(": {}", "").replace(": []", "")):
+    if yaml.__with_libyaml__ and not _UNSAFE_FOR_LIBYAML.search(text.replace(": {}", "").replace(": []", "")):
         try:
             return _Composer(yaml.CSafeLoader(text)).get_single_node()
         except yaml.YAMLError:

@@ -27,7 +27,7 @@ def inline(value: Any, quote: str | None = None) -> str:
     return yaml.safe_dump([value], default_flow_style=True, default_style=style, width=2**30).strip()[1:-1]
 
 
-def is_filled(value: Any) -> bool:
+def has_items(value: Any) -> bool:
     return isinstance(value, dict | list) and bool(value)
 
 
@@ -48,7 +48,7 @@ class Style:
                 lines += [f"- {first}", *(f"  {line}" for line in rest)]
             return lines
         for key, value in collection.items():
-            if is_filled(value):
+            if has_items(value):
                 lines += [f"{inline(key)}:", *(" " * self.step(value) + line for line in self.lines(value))]
             else:
                 lines.append(f"{inline(key)}: {inline(value)}")

@@ -119,16 +119,16 @@ def as_number(value: Any, keys: Keys) -> Any:
 def for_json(data: Any, keys: Keys = ()) -> Any:
     """Converts config data to valid JSON values. NaN and infinity become None."""
     if isinstance(data, Mapping):
-        return {_legible(key): for_json(value, (*keys, key)) for key, value in data.items()}
+        return {_encodable(key): for_json(value, (*keys, key)) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return [for_json(item, (*keys, index)) for index, item in enumerate(data)]
     data = as_number(data, keys)
     if isinstance(data, float):
         return data if math.isfinite(data) else None
-    return data if data is None or isinstance(data, int) else _legible(data)
+    return data if data is None or isinstance(data, int) else _encodable(data)
 
 
-def _legible(value: Any) -> str:
+def _encodable(value: Any) -> str:
     return str(value).encode("utf-8", "backslashreplace").decode()  # an escape in YAML can make a lone surrogate
 
 
