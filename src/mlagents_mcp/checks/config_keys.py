@@ -1,4 +1,4 @@
-"""What to do about a key that the trainer does not know."""
+"""Gives advice about a key that the trainer does not know."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,22 +24,19 @@ _REPLACED = {
 }
 
 
-def _homes(section: Option, place: str, below: str = "") -> Iterator[tuple[str, str]]:
+def _locations(section: Option, place: str, below: str = "") -> Iterator[tuple[str, str]]:
+    """Yields each option's name with the place in a config where it belongs."""
     for name in section.options:
         yield name, place
     for name, option in section.options.items():
-        yield from _homes(option, f"under {below}{name}", f"{below}{name}.")
+        yield from _locations(option, f"under {below}{name}", f"{below}{name}.")
 
 
 # Where an option exists in several places, the last entry names the usual one.
-_HOMES = dict(
-    [
-        *_homes(LESSON, "in a lesson"),
-        *reversed(list(_homes(BEHAVIOR, "directly under a behavior's name"))),
-        *(entry for section in HYPERPARAMETERS.values() for entry in _homes(section, "under hyperparameters")),
-        *_homes(RUN, "at the top level, with no indentation"),
-    ]
-)
+_LOCATIONS = dict(_locations(LESSON, "in a lesson"))
+_LOCATIONS |= reversed(list(_locations(BEHAVIOR, "directly under a behavior's name")))
+_LOCATIONS |= (entry for section in HYPERPARAMETERS.values() for entry in _locations(section, "under hyperparameters"))
+_LOCATIONS |= _locations(RUN, "at the top level, with no indentation")
 
 
 def is_behavior(value: Any) -> bool:
@@ -47,20 +44,21 @@ def is_behavior(value: Any) -> bool:
 
 
 def is_old_format(value: Any) -> bool:
-    """Before mid-2020, hyperparameters and network settings stood directly under the behavior."""
+    """Detects the format before mid-2020, with hyperparameters and network settings directly under the behavior."""
     flat = {"trainer", "use_recurrent", "batch_size", "buffer_size", "hidden_units", "num_layers", "beta"}
     return isinstance(value, dict) and "trainer_type" not in value and bool(flat & value.keys())
 
 
 def advice(key: Any, section: Option) -> str:
+    """Returns the fix for an unknown key: rename, move or delete it."""
     name = shorten(str(key), 60)
     owners = [trainer for trainer, table in HYPERPARAMETERS.items() if name in table.options]
     if owners and section in HYPERPARAMETERS.values():
         return f"It is only for trainer_type {' or '.join(owners)}. Delete it, or change trainer_type."
     if name in _REPLACED:
         return _REPLACED[name]
-    if name in _HOMES:
-        return f"It belongs {_HOMES[name]}. Move it there, and check its indentation."
+    if name in _LOCATIONS:
+        return f"It belongs {_LOCATIONS[name]}. Move it there, and check its indentation."
     if hint := did_you_mean(name.lower(), section.options):
         return f"{hint}Correct the name, or delete it."
     return f"Delete it, or use one of: {', '.join(section.options)}."

@@ -1,7 +1,7 @@
 """The command line. Only the command that was asked for is loaded, so that --help is quick."""
 
-import importlib
 import io
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,20 +15,23 @@ _HELP = """Launch, watch, diagnose, compare, tune and ship Unity ML-Agents train
 
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 timed out, 130 interrupted."""
 
-# Commands that are more than one call of a tool: the module with a function of that name, a summary and a group.
-_OWN = {
-    "demo": ("demo.demo", "Train a small bundled game, with no Unity.", "Set up"),
-    "install-trainer": ("demo.install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
-    "watch": ("watch.watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
+# Commands that are more than one tool call. Each has its function, its summary and its help group.
+_CUSTOM_COMMANDS = {
+    "demo": ("demo:demo", "Train a small bundled game, with no Unity.", "Set up"),
+    "install-trainer": ("demo:install_trainer", "Install a CPU trainer that is known to work.", "Set up"),
+    "watch": ("watch:watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
     "campaign start": (
-        "document_commands.start_campaign",
+        "document_commands:start_campaign",
         "Start a campaign from a YAML file, or continue one by name.",
         "Runs",
     ),
-    "call": ("document_commands.call", "Call any tool with JSON arguments.", "Scripts"),
+    "call": ("document_commands:call", "Call any tool with JSON arguments.", "Scripts"),
 }
-COMMAND_NAMES = (*COMMANDS, *_OWN)
-_FAMILIES = {"config": ("Show or edit a trainer config.", "Set up"), "campaign": ("Queues, chains and sweeps.", "Runs")}
+COMMAND_NAMES = (*COMMANDS, *_CUSTOM_COMMANDS)
+_PARENT_COMMANDS = {
+    "config": ("Show or edit a trainer config.", "Set up"),
+    "campaign": ("Queues, chains and sweeps.", "Runs"),
+}
 _GROUPS = {
     name: Group(name, sort_key=place) for place, name in enumerate(("Set up", "Runs", "Look", "Models", "Scripts"))
 }
@@ -39,24 +42,23 @@ def _function(name: str) -> Callable[..., Any]:
         from mlagents_mcp.cli.flags import command_function
 
         return command_function(name)
-    module, function = _OWN[name][0].split(".")
-    found: Callable[..., Any] = getattr(importlib.import_module(f"mlagents_mcp.cli.{module}"), function)
+    found: Callable[..., Any] = pkgutil.resolve_name(f"mlagents_mcp.cli.{_CUSTOM_COMMANDS[name][0]}")
     return found
 
 
 def build(argv: Sequence[str]) -> App:
+    """Builds the app with every command listed, but imports only the one that `argv` names."""
     app = App(
         name="mlagents-mcp", help=_HELP, help_format="plaintext", version=__version__, result_action="return_value"
     )
-    for name, (summary, group) in _FAMILIES.items():
+    for name, (summary, group) in _PARENT_COMMANDS.items():
         app.command(App(name=name, help=summary, group=_GROUPS[group]))
     listed = {name: (command.summary, command.group) for name, command in COMMANDS.items()}
-    for name, (summary, group) in (listed | {name: own[1:] for name, own in _OWN.items()}).items():
-        *family, word = name.split()
-        function = _function(name) if list(argv[: len(family) + 1]) == name.split() else lambda: None
-        (app[family[0]] if family else app).command(
-            function, name=word, help=summary, group=None if family else _GROUPS[group]
-        )
+    for name, (summary, group) in (listed | {name: own[1:] for name, own in _CUSTOM_COMMANDS.items()}).items():
+        *parents, word = name.split()
+        function = _function(name) if list(argv[: len(parents) + 1]) == name.split() else lambda: None
+        parent = app[parents[0]] if parents else app
+        parent.command(function, name=word, help=summary, group=None if parents else _GROUPS[group])
     return app
 
 

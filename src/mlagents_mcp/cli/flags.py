@@ -1,4 +1,4 @@
-"""Turning a tool's arguments into a command's flags."""
+"""Turns a tool's arguments into a command's flags."""
 
 import inspect
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _SET = Annotated[
 
 
 def _kind(field: FieldInfo) -> Any:
-    """The flag's type, or `dict` for one that is written as YAML."""
+    """Returns the flag's type, or `dict` for a flag whose value is written as YAML."""
     union = get_origin(field.annotation) in (Union, UnionType)
     kinds = [kind for kind in get_args(field.annotation) if kind is not NoneType] if union else [field.annotation]
     kind = get_args(kinds[0])[0] if get_origin(kinds[0]) is Annotated else kinds[0]
@@ -69,31 +69,25 @@ def _parameter(tool: str, name: str, field: FieldInfo, positional: bool) -> insp
 
 
 def command_function(name: str) -> Callable[..., int]:
+    """Builds the function for a command, with a signature from which cyclopts derives its flags."""
     command = COMMANDS[name]
     fields = TOOLS[command.tool].arguments.model_fields
     order = [*command.positional, *(field for field in fields if field not in command.positional)]
     parameters = [_parameter(command.tool, field, fields[field], field in command.positional) for field in order]
     extra = {**_EXTRA.get(command.tool, {}), **({"set": _SET} if command.tool in _SET_INTO else {}), "json": Json}
-    parameters += [
-        inspect.Parameter(
-            flag,
-            inspect.Parameter.KEYWORD_ONLY,
-            annotation=annotation,
-            default=False if get_args(annotation)[0] is bool else None,
-        )
-        for flag, annotation in extra.items()
-    ]
+    for flag, annotation in extra.items():
+        default = False if get_args(annotation)[0] is bool else None
+        keyword = inspect.Parameter(flag, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+        parameters.append(keyword)
     signature = inspect.Signature(parameters)
 
     def function(*args: Any, **flags: Any) -> int:
         given = {key: value for key, value in signature.bind(*args, **flags).arguments.items() if value is not None}
         options = {flag: given.pop(flag, None) for flag in extra}
         try:
-            given |= {
-                key: flag_value(key, text)
-                for key, text in given.items()
-                if _kind(fields[key]) is dict or (key == "init_from" and text[:1] == "{")
-            }
+            for key, text in given.items():
+                if _kind(fields[key]) is dict or (key == "init_from" and text[:1] == "{"):
+                    given[key] = flag_value(key, text)
             for assignment in options.pop("set", None) or ():
                 key, equals, text = assignment.partition("=")
                 if not equals:

@@ -1,4 +1,4 @@
-"""Calling a tool for a command, and turning its reply into output and an exit code."""
+"""Calls a tool for a command, and turns its reply into output and an exit code."""
 
 import csv as csv_module
 import json as json_module
@@ -33,13 +33,15 @@ def spinner() -> Iterator[Progress]:
         yield Progress(lambda message: status.update(Text(message)))
 
 
-def ask(name: str, given: Mapping[str, Any], progress: Progress | None = None) -> dict[str, Any]:
+def call_tool(name: str, given: Mapping[str, Any], progress: Progress | None = None) -> dict[str, Any]:
+    """Calls a tool in this process, and returns its reply unshortened."""
     tool = TOOLS[name]
     args = calling.parse_arguments(tool, given)
     return calling.call(tool, Project.from_environment(os.environ), args, progress or Progress(), shorten=False)
 
 
 def refuse(failure: Failure, json: bool) -> int:
+    """Prints the failure, and returns the exit code for wrong usage."""
     _show("", calling.strict_json(calling.failure_reply(failure)), json)
     return WRONG_USAGE
 
@@ -63,7 +65,7 @@ def run_tool(
 ) -> int:
     try:
         with spinner() as progress:
-            reply = _whole_curves(given) if csv else ask(name, given, progress)
+            reply = _whole_curves(given) if csv else call_tool(name, given, progress)
     except Failure as failure:
         return refuse(failure, json)
     if name == "get_metrics" and "available_keys" not in reply and "error" not in reply and not json:
@@ -75,10 +77,8 @@ def run_tool(
         try:
             reply["path"] = str(Path(shutil.copy(reply["path"], output)).absolute())
         except OSError as problem:
-            return refuse(
-                Failure("file_error", f"{output} cannot be written: {problem.strerror}.", "Give another --output."),
-                json,
-            )
+            message = f"{output} cannot be written: {problem.strerror}."
+            return refuse(Failure("file_error", message, "Give another --output."), json)
     _show(name, reply, json)
     return exit_code(name, reply)
 
@@ -91,13 +91,13 @@ def _show(name: str, reply: dict[str, Any], json: bool) -> None:
 
 
 def _whole_curves(given: Mapping[str, Any]) -> dict[str, Any]:
-    keys = given.get("metric_keys") or ask("get_metrics", {**given, "last_n": 0}).get("available_keys")
-    return ask("get_metrics", {"last_n": -1, **given, "metric_keys": keys})
+    keys = given.get("metric_keys") or call_tool("get_metrics", {**given, "last_n": 0}).get("available_keys")
+    return call_tool("get_metrics", {"last_n": -1, **given, "metric_keys": keys})
 
 
 def _write_csv(reply: Mapping[str, Any]) -> None:
     def as_text(cell: str) -> str:
-        """A spreadsheet would run a name that begins like a formula."""
+        """Prefixes a name that begins like a formula, so that a spreadsheet does not run it."""
         return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
     writer = csv_module.writer(sys.stdout, lineterminator="\n")

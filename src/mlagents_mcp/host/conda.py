@@ -1,4 +1,4 @@
-"""Finds a conda environment, and the variables that activating it gives."""
+"""Finds a conda environment, and the environment variables that activating it sets."""
 
 import json
 import os
@@ -9,32 +9,32 @@ from pathlib import Path
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.conda_shell import CONDA_SECONDS, Step, variables_after
-from mlagents_mcp.host.windows import NO_WINDOW
+from mlagents_mcp.host.windows import run_hidden
 
 if sys.platform == "win32":
     _CONDA = "Scripts/conda.exe"
     _PATH_FOLDERS = ["", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin"]
     _SCRIPTS = "*.bat"
-    _CODE_TO_CONDA = set("%^")
+    _UNSAFE_FOR_CONDA = set("%^")
 else:
     _CONDA = "bin/conda"
     _PATH_FOLDERS = ["bin"]
     _SCRIPTS = "*.sh"
-    _CODE_TO_CONDA = set("$`'\"\\")
+    _UNSAFE_FOR_CONDA = set("$`'\"\\")
 
 
 def find_environment(conda_root: Path, name: str) -> Path | None:
-    """The prefix for what `conda activate` takes: a name, "base" or a path."""
+    """Returns the environment's folder. Like `conda activate`, it takes a name, "base" or a path."""
     if name == "base":
         places: Iterator[Path] = iter([conda_root])
     elif Path(name).name != name:
         places = iter([Path(os.path.abspath(os.path.expanduser(name)))])
     else:
-        places = _places(conda_root, name)
+        places = _candidate_prefixes(conda_root, name)
     return next((place for place in places if os.path.isdir(place / "conda-meta")), None)
 
 
-def _places(conda_root: Path, name: str) -> Iterator[Path]:
+def _candidate_prefixes(conda_root: Path, name: str) -> Iterator[Path]:
     personal = Path.home() / ".conda"
     chosen = [Path(folder).expanduser() for folder in os.environ.get("CONDA_ENVS_PATH", "").split(os.pathsep) if folder]
     yield from (folder / name for folder in [*chosen, conda_root / "envs", personal / "envs"])
@@ -47,29 +47,26 @@ def _places(conda_root: Path, name: str) -> Iterator[Path]:
 
 def _listed_by_conda(conda_root: Path) -> list[Path]:
     try:
-        listing = subprocess.run(
-            [conda_root / _CONDA, "env", "list", "--json"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=CONDA_SECONDS,
-            creationflags=NO_WINDOW,
-        )
+        listing = run_hidden([conda_root / _CONDA, "env", "list", "--json"], CONDA_SECONDS, capture_output=True)
         return [Path(prefix) for prefix in json.loads(listing.stdout)["envs"]]
     except (OSError, subprocess.TimeoutExpired, ValueError, KeyError):
         return []
 
 
 def activated(prefix: Path, conda_root: Path | None, env: Mapping[str, str]) -> dict[str, str]:
-    """`env` as it is after activating `prefix`. Without `conda_root`, the installation that holds `prefix` is used."""
+    """Returns `env` as it is after activating `prefix`.
+
+    `conda_root` defaults to the installation that holds `prefix`.
+    """
     env = {name.upper() if sys.platform == "win32" else name: value for name, value in env.items()}
     prefix = prefix.absolute()
     root = conda_root or (prefix.parent.parent if prefix.parent.name == "envs" else prefix)
     steps = _activation_by_conda(root, prefix)
     # conda pastes the prefix into shell code with too little quoting.
-    if not steps or _CODE_TO_CONDA & set(str(prefix)):
+    if not steps or _UNSAFE_FOR_CONDA & set(str(prefix)):
         return _without_conda(prefix, env)
     after, output = variables_after(steps, env)
-    # conda's own scripts do not always pass a failure on.
+    # conda's own scripts do not always report a failure, so check the result.
     if after is None or os.path.realpath(after.get("CONDA_PREFIX", "")) != os.path.realpath(prefix):
         raise _not_activated(prefix, output)
     return after
@@ -85,9 +82,16 @@ def _activation_by_conda(root: Path, prefix: Path) -> list[Step]:
 
 
 def _without_conda(prefix: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """Activates an environment by hand, by setting its variables and running its activate.d scripts."""
     folders = [str(prefix / folder) for folder in _PATH_FOLDERS]
     path = os.pathsep.join(filter(None, [*folders, env.get("PATH", os.defpath)]))
-    env = {**env, "PATH": path, "CONDA_PREFIX": str(prefix), "CONDA_DEFAULT_ENV": prefix.name, **_configured(prefix)}
+    env = {
+        **env,
+        "PATH": path,
+        "CONDA_PREFIX": str(prefix),
+        "CONDA_DEFAULT_ENV": prefix.name,
+        **_configured_variables(prefix),
+    }
     scripts = sorted((prefix / "etc/conda/activate.d").glob(_SCRIPTS))
     if not scripts:
         return env
@@ -97,8 +101,8 @@ def _without_conda(prefix: Path, env: Mapping[str, str]) -> dict[str, str]:
     return after
 
 
-def _configured(prefix: Path) -> dict[str, str]:
-    """What packages declare, and then what `conda env config vars` has set."""
+def _configured_variables(prefix: Path) -> dict[str, str]:
+    """Returns the variables that packages declare, overridden by those set with `conda env config vars`."""
     variables: dict[str, str] = {}
     state = prefix / "conda-meta/state"
     for file in [*sorted((prefix / "etc/conda/env_vars.d").glob("*.json")), *([state] if state.is_file() else [])]:

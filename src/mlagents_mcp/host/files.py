@@ -1,6 +1,7 @@
-"""File operations that a kill at any moment leaves either done or not done."""
+"""File operations. The writes are atomic, so a kill leaves either the old file or the new one."""
 
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -8,9 +9,9 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import platformdirs
 
@@ -21,11 +22,24 @@ _HELD_OPEN_SECONDS = 3.0 if sys.platform == "win32" else 0.0
 
 
 def cache_dir() -> Path:
-    """Where everything disposable goes."""
+    """Returns the folder for everything that can safely be deleted."""
     return Path(os.environ.get("MLAGENTS_CACHE_DIR") or platformdirs.user_cache_dir("mlagents-mcp", False)).expanduser()
 
 
+def cache_file(folder: str, key: str, suffix: str = ".json") -> Path:
+    """Returns the path of the cache entry for `key`, which may be any text."""
+    return cache_dir() / folder / (hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:24] + suffix)
+
+
+def save_cache(path: Path, value: Any) -> None:
+    """Writes a cache entry as JSON. A cache that cannot be written is not an error."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, json.dumps(value).encode(), durable=False)
+
+
 def retry_while_locked(action: Callable[[], T]) -> T:
+    """Calls `action`, retrying for a few seconds on Windows while another program has the file open."""
     deadline = time.monotonic() + _HELD_OPEN_SECONDS
     while True:
         try:
@@ -37,12 +51,13 @@ def retry_while_locked(action: Callable[[], T]) -> T:
 
 
 def temporary_sibling(path: Path) -> Path:
-    """A free name in the same folder, which Unity, TensorBoard and our own listings all pass over."""
+    """Returns an unused name in the same folder, which Unity, TensorBoard and our own listings ignore."""
     return path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
 
 
 @contextmanager
-def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
+def open_atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Yields a temporary file that replaces `path` when the block ends. `durable` syncs it to disk first."""
     scratch = temporary_sibling(path)
     try:
         with scratch.open("xb") as file:
@@ -58,13 +73,13 @@ def _replacing(path: Path, durable: bool) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    with _replacing(path, durable) as file:
+    with open_atomically(path, durable=durable) as file:
         file.write(data)
 
 
 def copy_atomically(source: Path, target: Path, *, keep_time: bool = True) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with source.open("rb") as original, _replacing(target, durable=True) as file:
+    with source.open("rb") as original, open_atomically(target) as file:
         times = os.fstat(original.fileno())
         shutil.copyfileobj(original, file)
     if keep_time:
@@ -72,7 +87,7 @@ def copy_atomically(source: Path, target: Path, *, keep_time: bool = True) -> No
 
 
 def is_link(path: Path) -> bool:
-    """True for symbolic links and for Windows junctions."""
+    """Returns True for symbolic links and for Windows junctions."""
     try:
         found = path.lstat()
     except OSError:
@@ -81,8 +96,17 @@ def is_link(path: Path) -> bool:
     return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == junction
 
 
+def subfolders(folder: Path | str) -> list[str]:
+    """Returns the paths of the folders in `folder`, except hidden ones, or none if it cannot be listed."""
+    try:
+        with os.scandir(folder) as entries:
+            return [entry.path for entry in entries if entry.name[0] != "." and entry.is_dir()]
+    except OSError:
+        return []
+
+
 def files_under(folder: Path) -> Iterator[Path]:
-    """Every file and link at any depth. A link is listed and never followed."""
+    """Yields every file and link at any depth, without following links."""
     for entry in sorted(folder.iterdir()):
         if entry.is_dir() and not is_link(entry):
             yield from files_under(entry)
@@ -95,7 +119,7 @@ def sha256(path: Path) -> str:
 
 
 def modified(path: Path) -> float:
-    """The time of the last write, or 0 for a file that is not there."""
+    """Returns the time of the last write, or 0 if the file is missing."""
     try:
         return path.stat().st_mtime
     except OSError:

@@ -1,6 +1,5 @@
-"""Slurm, through sbatch, squeue and scancel. sacct is avoided, because a cluster may have no accounting database."""
+"""Talks to Slurm through sbatch, squeue and scancel. It avoids sacct, as a cluster may have no accounting database."""
 
-import hashlib
 import json
 import os
 import re
@@ -15,7 +14,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.files import cache_file, save_cache
+from mlagents_mcp.host.windows import run_hidden
 
 QUEUE_INTERVAL_SECONDS = 5.0
 # Slurm's commands give up on the controller by themselves, by default after about 10 s.
@@ -24,20 +24,22 @@ _QUEUE_SECONDS = 20.0
 # A job has KillWait, by default 30 s, between SIGTERM and SIGKILL.
 _PREEMPTION_SECONDS = 5.0
 
-_FINDS_THE_CLUSTER = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}
-_CHANGES_THE_COMMANDS = ("SLURM_", "SLURMD_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX")
-_GPUS_OF_THIS_JOB = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}
+_CLUSTER_VARIABLES = {"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT"}
+_OPTION_PREFIXES = ("SLURM_", "SLURMD_", "SQUEUE_", "SCANCEL_", "SBATCH_WAIT", "SBATCH_ARRAY_INX")
+_GPU_VARIABLES = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}
 _UNREACHABLE = re.compile(
     "unable to contact slurm controller|socket timed out|zero bytes were transmitted|in standby mode"
     "|communication connection failure|connection refused|could not establish a configuration source",
     re.IGNORECASE,
 )
 
-_asking = threading.Lock()
+_queue_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Job:
+    """An unfinished job, as squeue lists it."""
+
     job_id: str
     state: str
     reason: str
@@ -46,14 +48,17 @@ class Job:
 
 @dataclass(frozen=True)
 class Queue:
-    """A job submitted after `asked_at` may be missing. `jobs` is None when Slurm gave no answer."""
+    """One answer from squeue.
+
+    It may lack jobs submitted after `asked_at`, and `jobs` is None if Slurm did not answer.
+    """
 
     asked_at: float
     jobs: Mapping[str, Job] | None
 
 
 def submit(script: Path, options: Sequence[str], cwd: Path) -> str:
-    """Returns the job's id."""
+    """Submits the script, and returns the job's id."""
     answer = _slurm(["sbatch", "--parsable", *options, str(cwd.absolute() / script)], _COMMAND_SECONDS, cwd)
     # A site's wrapper may print lines of its own, and a federation adds ";cluster".
     ids: list[str] = re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)
@@ -63,17 +68,17 @@ def submit(script: Path, options: Sequence[str], cwd: Path) -> str:
 
 
 def test_submit(script: Path, options: Sequence[str], cwd: Path) -> None:
-    """Fails as `submit` would, and submits nothing."""
+    """Fails if `submit` would fail, but submits nothing."""
     _slurm(["sbatch", "--test-only", *options, str(cwd.absolute() / script)], _COMMAND_SECONDS, cwd)
 
 
 def cancel(job_id: str) -> None:
-    """A job that has already ended is no error."""
+    """Cancels the job. It is not an error if the job has already ended."""
     _slurm(["scancel", "--quiet", "--", job_id], _COMMAND_SECONDS)
 
 
 def was_preempted(job_id: str) -> bool:
-    """For a job that has just got SIGTERM. False also when Slurm does not answer."""
+    """Says whether the SIGTERM that a job just got was a preemption. Returns False if Slurm does not answer."""
     command = ["squeue", "--noheader", "--all", "--states=all", f"--jobs={job_id}", "--Format=PreemptTime"]
     try:
         return any(character.isdigit() for character in _slurm(command, _PREEMPTION_SECONDS))
@@ -82,16 +87,14 @@ def was_preempted(job_id: str) -> bool:
 
 
 def queue() -> Queue:
-    """This user's unfinished jobs. All threads and processes of a host share one recent answer."""
-    cluster = hashlib.sha256(os.fsencode(f"{socket.gethostname()}\n{os.environ.get('SLURM_CONF', '')}")).hexdigest()
-    file = cache_dir() / "slurm" / f"queue-{cluster[:16]}.json"
-    with _asking, _locked(file.with_suffix(".lock")):
+    """Returns this user's unfinished jobs. All threads and processes on a host share one recent answer."""
+    file = cache_file("slurm", f"{socket.gethostname()}\n{os.environ.get('SLURM_CONF', '')}")
+    with _queue_lock, _locked(file.with_suffix(".lock")):
         if recent := _recent(file):
             return recent
         answer = Queue(time.time(), _ask_for_jobs())
-        # Age counts from the answer, or everyone who waited for a slow one would ask again.
-        with suppress(OSError):
-            write_atomically(file, json.dumps({**asdict(answer), "answered_at": time.time()}).encode(), durable=False)
+        # The age counts from the answer. Otherwise everyone who waited for a slow answer would ask again.
+        save_cache(file, {**asdict(answer), "answered_at": time.time()})
         return answer
 
 
@@ -128,16 +131,7 @@ def _ask_for_jobs() -> dict[str, Job] | None:
 
 def _slurm(command: Sequence[str], seconds: float, cwd: Path | None = None) -> str:
     try:
-        done = subprocess.run(
-            command,
-            cwd=cwd,
-            env=_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=seconds,
-        )
+        done = run_hidden(command, seconds, cwd=cwd, env=_environment(), capture_output=True)
     except subprocess.TimeoutExpired:
         raise _unreachable(f"{command[0]} gave no answer in {seconds:.0f} seconds.") from None
     except OSError as error:
@@ -146,19 +140,20 @@ def _slurm(command: Sequence[str], seconds: float, cwd: Path | None = None) -> s
             f"{command[0]} could not be run: {error}",
             "Run this on the cluster's login node, with Slurm's commands on PATH, or use executor=\"local\".",
         ) from error
+    stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in (done.stdout, done.stderr))
     if done.returncode == 0:
-        return done.stdout
-    message = (done.stderr.strip() or done.stdout.strip())[-1000:] or f"{command[0]} exited with {done.returncode}."
+        return stdout
+    message = (stderr.strip() or stdout.strip())[-1000:] or f"{command[0]} exited with {done.returncode}."
     raise _unreachable(message) if _UNREACHABLE.search(message) else _rejected(message)
 
 
 def _environment() -> dict[str, str]:
-    """Without the variables of a job that we may be in, which sbatch would hand on to the new one."""
-    of_this_job = _GPUS_OF_THIS_JOB if "SLURM_JOB_ID" in os.environ else set()
+    """Returns our environment without the variables of any job that we run in, which sbatch would pass on."""
+    of_this_job = _GPU_VARIABLES if "SLURM_JOB_ID" in os.environ else set()
     return {
         name: value
         for name, value in os.environ.items()
-        if name in _FINDS_THE_CLUSTER or not (name.startswith(_CHANGES_THE_COMMANDS) or name in of_this_job)
+        if name in _CLUSTER_VARIABLES or not (name.startswith(_OPTION_PREFIXES) or name in of_this_job)
     }
 
 

@@ -1,10 +1,9 @@
-"""Keeps what was read from large event files, so that another process need not read them again.
+"""Caches what was read from large event files, so that another process need not read them again.
 
-An entry is checksummed blocks: a JSON header, then one for each column, so that it is never in memory twice. It is
-only a head start, which the reader checks against the files. It may be deleted at any time.
+An entry is a series of checksummed blocks: a JSON header, then one block per column, so the data is never in memory
+twice. The reader checks an entry against the event files, and an entry may be deleted at any time.
 """
 
-import hashlib
 import json
 import os
 import sys
@@ -14,7 +13,7 @@ from typing import Any, BinaryIO
 
 from google_crc32c import value as crc32c
 
-from mlagents_mcp.host.files import cache_dir, temporary_sibling
+from mlagents_mcp.host.files import cache_file, open_atomically
 from mlagents_mcp.metrics.columns import episode_table, scalar_table
 from mlagents_mcp.metrics.event_file import EventFile
 from mlagents_mcp.metrics.history import History
@@ -24,7 +23,7 @@ from mlagents_mcp.metrics.stamp import Stamp
 MAX_BYTES = 256 * 2**20
 MAX_ENTRIES = 1000
 
-# Part of each entry's name. Raise it when the layout changes, or what is made of a record.
+# This is part of each entry's name. Raise it when the layout changes, or the way that records are interpreted.
 _FORMAT = 2
 
 
@@ -49,22 +48,16 @@ def save(folder: Path, history: History) -> None:
     entry = _entry(folder)
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        scratch = temporary_sibling(entry)
-        try:
-            with scratch.open("wb") as file:
-                _write_block(file, json.dumps(_header(history)).encode())
-                for table in history.tables():
-                    for column in table:
-                        _write_block(file, column.tobytes())
-            scratch.replace(entry)
-        finally:
-            scratch.unlink(missing_ok=True)
+        with open_atomically(entry, durable=False) as file:
+            _write_block(file, json.dumps(_header(history)).encode())
+            for table in history.tables():
+                for column in table:
+                    _write_block(file, column.tobytes())
         _evict(entry.parent)
 
 
 def _entry(folder: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(f"{_FORMAT} {sys.byteorder} {folder}")).hexdigest()[:32]
-    return cache_dir() / "curves" / name
+    return cache_file("curves", f"{_FORMAT} {sys.byteorder} {folder}", suffix="")
 
 
 def _write_block(file: BinaryIO, data: bytes) -> None:
@@ -91,7 +84,7 @@ def _header(history: History) -> dict[str, Any]:
 
 
 def _from_header(header: dict[str, Any]) -> tuple[History, list[int]]:
-    """A history whose tables are still empty, and the rows that each should get."""
+    """Returns a history whose tables are still empty, and the number of rows that each should get."""
     history = History(
         files=[EventFile(**file | {"stamp": file["stamp"] and Stamp(*file["stamp"])}) for file in header["files"]],
         launches=[Launch(*launch) for launch in header["launches"]],

@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.metrics.fonts import families, lettered, width
+from mlagents_mcp.metrics.fonts import families, fit_label, width
 from mlagents_mcp.metrics.series import LESSON_PREFIX, Curves
 from mlagents_mcp.metrics.smoothing import band, smoothed
 
@@ -76,7 +76,7 @@ def render(
     smoothing: float,
     title: str,
 ) -> bytes:
-    """`curves` is keyed by label, and `groups` lists those labels. Runs in no group are drawn by themselves."""
+    """Returns the PNG. `curves` is keyed by label, `groups` lists labels, and runs in no group are drawn alone."""
     if not 1 <= len(metric_keys) <= MAX_PANELS:
         message = f"A plot holds 1 to {MAX_PANELS} metrics, and {len(metric_keys)} were asked for."
         raise Failure("invalid_argument", message, "Change metric_keys, or make several plots.")
@@ -109,7 +109,7 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
     for place, key in enumerate(metric_keys):
         axes = figure.add_subplot(rows, columns, place + 1, sharex=panels[0] if panels else None)
         panels.append(axes)
-        axes.set_title(lettered(key, 100 // columns))
+        axes.set_title(fit_label(key, 100 // columns))
         for entry in entries:
             shown.update(_draw(axes, entry, key, smoothing, detailed=len(entries) <= _DETAILED_RUNS))
         if not axes.has_data():
@@ -119,14 +119,14 @@ def _figure(entries: Sequence[_Entry], metric_keys: Sequence[str], smoothing: fl
             axes.set_xlabel(f"step (smoothing {smoothing:g})" if smoothing else "step", color="#666666")
     panels[0].xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10], integer=True))
     panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.suptitle(lettered(title, 80), fontsize=13)
+    figure.suptitle(fit_label(title, 80), fontsize=13)
     legend_rows = _add_legend(figure, entries, shown)
     figure.set_size_inches(_WIDTH_INCHES, max(4.6, 2.6 * rows + 0.6) + 0.24 * legend_rows)
     return figure
 
 
 def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool) -> Iterator[str]:
-    """Yields what it drew that the legend must explain."""
+    """Draws one entry on a panel, and yields the name of each symbol that the legend must explain."""
     style, colour = entry.style, entry.style["color"]
     if key.startswith(LESSON_PREFIX):
         style, smoothing = style | {"drawstyle": "steps-post"}, 0
@@ -141,7 +141,7 @@ def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool)
     for run, line in lines:
         heights = line.smooth
         if seeds:
-            # Past the shortest seed each goes on alone. Until then its marks sit on the mean.
+            # After the shortest seed ends, each seed is drawn alone. Before that, its markers sit on the mean.
             alone = line.steps >= seeds.steps[-1]
             axes.plot(line.steps[alone], line.smooth[alone], linewidth=0.8, alpha=0.6, **style)
             heights = np.where(line.steps > seeds.steps[-1], heights, np.interp(line.steps, seeds.steps, seeds.mean))
@@ -157,19 +157,12 @@ def _draw(axes: Axes, entry: _Entry, key: str, smoothing: float, detailed: bool)
 
 
 def _marker(kind: str, colour: str) -> dict[str, Any]:
-    face = "white" if kind == _RESUME else colour
-    edge = colour if kind == _RESUME else "black"
-    return {
-        "linestyle": "",
-        "marker": _MARKERS[kind],
-        "markersize": 7,
-        "markerfacecolor": face,
-        "markeredgecolor": edge,
-    }
+    face, edge = ("white", colour) if kind == _RESUME else (colour, "black")
+    return {"linestyle": "", "marker": _MARKERS[kind], "markersize": 7, "mfc": face, "mec": edge}
 
 
 def _resumes(run: Curves) -> list[int]:
-    """Where each launch that still has points took over from an earlier one."""
+    """Returns the steps at which a launch that still has points took over from an earlier one."""
     starts: list[int] = []
     for launch in run.launches:
         if launch.first_step is not None:
@@ -188,9 +181,9 @@ def _lesson_changes(run: Curves) -> list[int]:
 
 
 def _add_legend(figure: Figure, entries: Sequence[_Entry], shown: set[str]) -> int:
-    """Returns how many rows it takes."""
+    """Adds the legend, and returns how many rows it takes."""
     keys: list[tuple[Artist, str]] = [
-        (Line2D([], [], linewidth=2, **entry.style), lettered(entry.label, 56)) for entry in entries[:_LEGEND_RUNS]
+        (Line2D([], [], linewidth=2, **entry.style), fit_label(entry.label, 56)) for entry in entries[:_LEGEND_RUNS]
     ]
     if rest := entries[_LEGEND_RUNS:]:
         keys.append((Line2D([], [], **rest[0].style), f"{len(rest)} more"))

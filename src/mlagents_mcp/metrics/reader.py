@@ -10,19 +10,19 @@ from mlagents_mcp.metrics import disk_cache
 from mlagents_mcp.metrics.event_file import EventFile, is_event_file, launch_order
 from mlagents_mcp.metrics.history import History
 from mlagents_mcp.metrics.series import EMPTY, Curves
-from mlagents_mcp.metrics.stamp import Stamp, restamp
+from mlagents_mcp.metrics.stamp import Stamp, read_stamp
 
 # About 2.4 million points. The folder read last is kept whatever its size.
 MAX_MEMORY_BYTES = 48 * 2**20
 
-# Less than this is read again about as quickly as it is loaded.
+# Anything smaller is parsed again about as quickly as it loads from the disk cache.
 _WORTH_SAVING_BYTES = 2**19
 # Saving only after growth by a share of the whole keeps the average cost of a poll constant.
 _WORTH_SAVING_SHARE = 1 / 16
 
 
 def read_curves(behavior_folder: Path) -> Curves:
-    """Safe from any thread. Damage is reported in `problems`, never raised."""
+    """Returns a behavior's curves. It is thread-safe, and reports damage in `problems` instead of raising."""
     path = behavior_folder.absolute()
     try:
         with os.scandir(path) as listing:
@@ -36,7 +36,7 @@ def read_curves(behavior_folder: Path) -> Curves:
     folder = _memory.folder(path)
     with folder.lock:
         curves = folder.poll(sorted(names, key=launch_order))
-        _memory.weigh(folder)
+        _memory.record_size(folder)
     return curves
 
 
@@ -45,11 +45,11 @@ class _Folder:
         self.path = path
         self.lock = threading.Lock()
         self.history: History | None = None
-        self.weight = 0
+        self.size = 0
         self._unsaved_bytes = 0
 
     def poll(self, names: list[str]) -> Curves:
-        # Taken out meanwhile, so that an interrupt cannot leave half an update behind.
+        # `self.history` is cleared during the update, so that an interrupt cannot leave half an update behind.
         history, self.history = self.history or disk_cache.load(self.path) or History(), None
         stamps = self._stamps_if_only_added_to(history, names)
         if stamps is None:
@@ -70,13 +70,13 @@ class _Folder:
         return history.curves()
 
     def _stamps_if_only_added_to(self, history: History, names: list[str]) -> dict[str, Stamp | None] | None:
-        """The known files' stamps, or None if anything but growth of the last file, or later files, has happened."""
+        """Returns the known files' stamps, or None unless the only changes are new files or a longer last file."""
         if [file.name for file in history.files] != names[: len(history.files)]:
             return None
         stamps = {}
         for file in history.files:
             try:
-                stamp, intact = restamp(self.path / file.name, file.stamp)
+                stamp, intact = read_stamp(self.path / file.name, file.stamp)
             except OSError:
                 stamp, intact = None, file.stamp is None
             if not intact or (stamp != file.stamp and file is not history.files[-1]):
@@ -87,7 +87,7 @@ class _Folder:
     def _read(self, history: History, file: EventFile, stamp: Stamp | None) -> None:
         # The stamp is taken first, so that a change during the read shows at the next poll.
         try:
-            file.stamp = stamp or restamp(self.path / file.name, None)[0]
+            file.stamp = stamp or read_stamp(self.path / file.name, None)[0]
             for records in file.new_records(self.path, file.stamp.size):
                 history.add(file, records)
         except OSError as error:
@@ -95,26 +95,27 @@ class _Folder:
 
 
 class _Memory:
-    """The folders read most recently. Its lock is never held during a read."""
+    """Keeps the most recently read folders in memory. Its lock is never held during a read."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._folders: OrderedDict[Path, _Folder] = OrderedDict()
-        self._weight = 0
+        self._size = 0
 
     def folder(self, path: Path) -> _Folder:
         with self._lock:
             return self._folders.setdefault(path, _Folder(path))
 
-    def weigh(self, folder: _Folder) -> None:
-        weight = folder.history.bytes_held() if folder.history else 0
+    def record_size(self, folder: _Folder) -> None:
+        """Records the folder's size, and evicts the least recently read folders when over the limit."""
+        size = folder.history.bytes_held() if folder.history else 0
         with self._lock:
             if replaced := self._folders.pop(folder.path, None):
-                self._weight -= replaced.weight
-            self._folders[folder.path], folder.weight = folder, weight
-            self._weight += weight
-            while self._weight > MAX_MEMORY_BYTES and len(self._folders) > 1:
-                self._weight -= self._folders.popitem(last=False)[1].weight
+                self._size -= replaced.size
+            self._folders[folder.path], folder.size = folder, size
+            self._size += size
+            while self._size > MAX_MEMORY_BYTES and len(self._folders) > 1:
+                self._size -= self._folders.popitem(last=False)[1].size
 
 
 _memory = _Memory()

@@ -3,18 +3,19 @@
 import os
 import platform
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.windows import run_hidden
 
 VERSION = "1.1.0"
 # mlagents takes no newer Python or numpy. Newer torch breaks its ONNX export, and newer setuptools its import.
 _PYTHON, _TORCH, _NUMPY, _SETUPTOOLS = "3.10.12", "2.5.1", "1.23.5", "69.5.1"
-# The trainer and the downloads that it is unpacked from.
+# Enough for the trainer and for the downloads that it is unpacked from.
 _NEEDED_BYTES = 3 * 10**9
 
 _DISK_FIX = "Free 3 GB on that disk, or set MLAGENTS_CACHE_DIR to a folder on another one. Then try again."
@@ -44,7 +45,10 @@ def is_installed() -> bool:
 
 
 def install(report: Callable[[str], None]) -> Path:
-    """Returns the prefix. It blocks for a minute or so and runs an event loop, so async code calls it in a thread."""
+    """Installs the trainer if needed, and returns its folder.
+
+    It blocks for about a minute and runs its own event loop, so async code must call it in a thread.
+    """
     if not is_installed():
         try:
             _install_once(report)
@@ -64,19 +68,17 @@ def _install_once(report: Callable[[str], None]) -> None:
     prefix.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{prefix}.lock")
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         report("Waiting for another process that is installing the trainer")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         if not is_installed():
             _build(prefix, report)
-    finally:
-        lock.release()
 
 
 def _build(prefix: Path, report: Callable[[str], None]) -> None:
-    # An environment has its own path written into it, so it is built in place and marked when whole.
+    # An environment contains its own path, so it cannot be moved. It is built in place and marked when complete.
     _marker().unlink(missing_ok=True)
     if prefix.exists():
         shutil.rmtree(prefix)
@@ -128,24 +130,14 @@ def _install_packages(prefix: Path) -> None:
 
 
 def _run(step: str, command: list[str]) -> None:
-    result = subprocess.run(
-        command,
-        cwd=installed_prefix(),
-        env={name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
+    result = run_hidden(command, None, cwd=installed_prefix(), env=env, stdout=PIPE, stderr=STDOUT)
     if result.returncode != 0:
-        raise _failure(step, result.stdout or f"exit code {result.returncode}")
+        raise _failure(step, result.stdout.decode(errors="replace") or f"exit code {result.returncode}")
 
 
 def _failure(step: str, cause: str) -> Failure:
     cause = "\n".join(cause.strip().splitlines()[-8:])
     fix = next((fix for fix, signs in _FIXES if any(sign in cause.lower() for sign in signs)), _OTHER_FIX)
-    return Failure(
-        "install_failed", f"Installing the trainer in {installed_prefix()} failed while {step}: {cause}", fix
-    )
+    message = f"Installing the trainer in {installed_prefix()} failed while {step}: {cause}"
+    return Failure("install_failed", message, fix)

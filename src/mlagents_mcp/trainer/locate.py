@@ -1,4 +1,4 @@
-"""Finding the user's mlagents-learn, and the Python behind it."""
+"""Finds the user's mlagents-learn, and the Python that runs it."""
 
 import os
 import shlex
@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, NoReturn
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import conda
@@ -17,13 +18,17 @@ from mlagents_mcp.trainer import install
 LEARN = "mlagents-learn"
 LEARN_MODULE = "mlagents.trainers.learn"
 
+FoundBy = Literal["MLAGENTS_LEARN", "MLAGENTS_VENV", "MLAGENTS_CONDA_ENV", "PATH", "project", "install-trainer"]
+
 _NOT_SEARCHED = {"Library", "Temp", "Assets", "node_modules", ".git"}
 
 
 @dataclass(frozen=True)
 class Trainer:
+    """An mlagents-learn that was found, and how to run it."""
+
     command: tuple[str, ...]
-    found_by: str
+    found_by: FoundBy
     python: str | None = None  # None for a wrapper that we cannot look inside
     conda_prefix: str | None = None
     conda_root: str | None = None
@@ -32,6 +37,7 @@ class Trainer:
         return self.command[0] if len(self.command) == 1 else shlex.join(self.command)
 
     def environment(self) -> dict[str, str]:
+        """Returns the environment variables to run it with, after activating its conda environment if any."""
         env = inherited_environment()
         if self.conda_prefix:
             env = conda.activated(Path(self.conda_prefix), Path(self.conda_root) if self.conda_root else None, env)
@@ -40,11 +46,12 @@ class Trainer:
 
 
 def find_trainer(project: Project) -> Trainer:
+    """Looks in the settings, on PATH, in the project's venvs and in our own install, in that order."""
     if project.learn:
         return _from_command(project, project.learn)
     if project.venv:
         prefix = project.path(project.venv)
-        return _in_prefix(prefix, "MLAGENTS_VENV") or _wrong("MLAGENTS_VENV", f"{prefix} holds no {LEARN}")
+        return _in_prefix(prefix, "MLAGENTS_VENV") or _bad_setting("MLAGENTS_VENV", f"{prefix} holds no {LEARN}")
     if project.conda_env:
         return _from_conda(project, project.conda_env)
     if on_path := shutil.which(LEARN):
@@ -62,7 +69,7 @@ def find_trainer(project: Project) -> Trainer:
     )
 
 
-def _wrong(setting: str, cause: str) -> Trainer:
+def _bad_setting(setting: str, cause: str) -> NoReturn:
     fix = f"Correct {setting} in the server's settings, or unset it and run `mlagents-mcp install-trainer`."
     raise Failure("trainer_missing", f"{setting} is set, but {cause}.", fix)
 
@@ -71,10 +78,10 @@ def _from_command(project: Project, command: str) -> Trainer:
     try:
         first, *rest = split_command(command)
     except ValueError:
-        return _wrong("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
+        _bad_setting("MLAGENTS_LEARN", "it is blank or has an unclosed quote")
     program = shutil.which(str(project.path(first)) if os.path.dirname(first) else first)
     if program is None:
-        return _wrong("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
+        _bad_setting("MLAGENTS_LEARN", f"{first!r} is not a program that can be run")
     if not rest:
         return _from_program(Path(program).absolute(), "MLAGENTS_LEARN")
     is_python = rest[:2] == ["-m", LEARN_MODULE]
@@ -85,10 +92,10 @@ def _from_conda(project: Project, name: str) -> Trainer:
     root = project.path(project.conda_path or "~/miniconda3")
     prefix = conda.find_environment(root, name)
     if prefix is None:
-        return _wrong("MLAGENTS_CONDA_ENV", f"the conda at {root} (MLAGENTS_CONDA_PATH) has no environment {name!r}")
+        _bad_setting("MLAGENTS_CONDA_ENV", f"the conda at {root} (MLAGENTS_CONDA_PATH) has no environment {name!r}")
     program = in_environment(prefix, LEARN)
     if program is None:
-        return _wrong("MLAGENTS_CONDA_ENV", f"{prefix} holds no {LEARN}")
+        _bad_setting("MLAGENTS_CONDA_ENV", f"{prefix} holds no {LEARN}")
     return Trainer((str(program),), "MLAGENTS_CONDA_ENV", _python_of(program), str(prefix), str(root))
 
 
@@ -104,19 +111,19 @@ def _subfolders(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names) if name not in _NOT_SEARCHED]
 
 
-def _in_prefix(prefix: Path, found_by: str) -> Trainer | None:
+def _in_prefix(prefix: Path, found_by: FoundBy) -> Trainer | None:
     program = in_environment(prefix, LEARN)
     return _from_program(program, found_by) if program else None
 
 
-def _from_program(program: Path, found_by: str) -> Trainer:
+def _from_program(program: Path, found_by: FoundBy) -> Trainer:
     prefix = program.resolve().parent.parent
     is_conda = (prefix / "conda-meta").is_dir()  # on Windows its libraries load only with its folders on PATH
     return Trainer((str(program),), found_by, _python_of(program), str(prefix) if is_conda else None)
 
 
 def _python_of(program: Path) -> str | None:
-    """The interpreter of an entry point as pip, uv or conda write it. Any other program is a wrapper."""
+    """Returns the interpreter of an entry point written by pip, uv or conda. Any other program is a wrapper."""
     program = program.resolve()
     with program.open("rb") as file:
         head = file.read(4096)

@@ -1,14 +1,12 @@
-"""Asking the trainer's own environment, in a fresh process. Good answers are kept until it changes."""
+"""Runs checks in the trainer's own Python. A healthy environment's result is cached until it changes."""
 
-import hashlib
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import cache_dir, modified, write_atomically
+from mlagents_mcp.host.files import cache_file, modified, save_cache
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.host.processes import HOST
 from mlagents_mcp.host.text import last_lines
@@ -18,14 +16,14 @@ from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.trainer.results import read_json
-from mlagents_mcp.trainer.run_script import script_process
+from mlagents_mcp.trainer.run_script import REINSTALL, script_process
 
 _IMPORT_SECONDS = 300  # a first import of torch, under a virus scanner or from a network disk
 BUILD_SECONDS = 30
-_INFLUENCES = ("PYTHONPATH", "CUDA_VISIBLE_DEVICES", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
+_CACHE_KEY_VARIABLES = ("PYTHONPATH", "CUDA_VISIBLE_DEVICES", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
 
 
-def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+def _run_probe(project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress) -> dict[str, Any]:
     with script_process(project, trainer) as running:
         reply = running.folder / "reply.json"
         if "config" in request:
@@ -41,49 +39,40 @@ def _ask(project: Project, trainer: Trainer, request: dict[str, Any], progress: 
             return answer | {"player_log": last_lines(running.folder / "Player-0.log", 2**20)[0]}
         said = "\n".join(last_lines(running.log, 1000)[0])
         cause = f"gave no answer in {_IMPORT_SECONDS} s" if child.poll() is None else f"exited with {child.returncode}"
-        raise Failure(
-            "trainer_broken",
-            f"The trainer's Python, {trainer.python}, {cause}.",
-            "Recreate that environment, or run `mlagents-mcp install-trainer`.",
-            evidence=said,
-        )
+        raise Failure("trainer_broken", f"The trainer's Python, {trainer.python}, {cause}.", REINSTALL, evidence=said)
 
 
 def _fingerprint(trainer: Trainer, answer: dict[str, Any]) -> list[float]:
-    """Installing or removing a package touches a folder on the search path; patching the trainer touches a file."""
+    """Returns file times that change when a package is installed or removed, or the trainer is patched."""
     paths = [Path(trainer.python or ""), *map(Path, answer.get("search_path", []))]
     sources = (path for folder in answer.get("source_folders", []) for path in Path(folder).rglob("*.py"))
     return [*map(modified, paths), max(map(modified, sources), default=0.0)]
 
 
 def examine_environment(project: Project, trainer: Trainer, progress: Progress) -> dict[str, Any]:
-    key = json.dumps([HOST, trainer.python, *map(os.environ.get, _INFLUENCES)])
-    cache = cache_dir() / "probes" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    """Returns the environment's versions and devices, and any error in importing or exporting."""
+    cache = cache_file("probes", json.dumps([HOST, trainer.python, *map(os.environ.get, _CACHE_KEY_VARIABLES)]))
     with locked(machine_locks(), str(cache)):  # launches that start together share one examination
         known = read_json(cache)
         if known and known.get("fingerprint") == _fingerprint(trainer, known):
             return known
-        answer = _ask(project, trainer, {"task": "environment"}, progress)
-        # A fault is never kept: its fix may be one that the fingerprint cannot see.
+        answer = _run_probe(project, trainer, {"task": "environment"}, progress)
+        # A failure is never cached, because the fingerprint might not notice its fix.
         if not answer["import_error"] and not answer["export_error"]:
-            with suppress(OSError):
-                cache.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(cache, json.dumps(answer | {"fingerprint": _fingerprint(trainer, answer)}).encode())
+            save_cache(cache, answer | {"fingerprint": _fingerprint(trainer, answer)})
         return answer
 
 
 def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], progress: Progress) -> str | None:
-    error: str | None = _ask(project, trainer, {"task": "config", "config": config}, progress)["error"]
+    """Returns the error that the trainer's own parser gives for the config, if any."""
+    error: str | None = _run_probe(project, trainer, {"task": "config", "config": config}, progress)["error"]
     return error
 
 
 def examine_build(
     project: Project, trainer: Trainer, game: GameSettings, port: int, progress: Progress
 ) -> dict[str, Any]:
-    request = {
-        "task": "build",
-        "env_path": os.path.expanduser(game.env_path or ""),
-        "port": port,
-        "timeout": BUILD_SECONDS,
-    }
-    return _ask(project, trainer, request | {"no_graphics": game.no_graphics, "env_args": game.env_args}, progress)
+    """Starts the build briefly, and returns its versions, behaviors and Player log."""
+    env_path = os.path.expanduser(game.env_path or "")
+    build = {"env_path": env_path, "no_graphics": game.no_graphics, "env_args": game.env_args}
+    return _run_probe(project, trainer, {"task": "build", "port": port, "timeout": BUILD_SECONDS, **build}, progress)

@@ -1,4 +1,4 @@
-"""Running one of our scripts in the trainer's own Python, and leaving nothing of it behind."""
+"""Runs one of our scripts in the trainer's own Python, and cleans up its processes and files."""
 
 import json
 import subprocess
@@ -16,18 +16,24 @@ from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.project import Project
 from mlagents_mcp.trainer.locate import Trainer
 
+REINSTALL = "Recreate that environment, or run `mlagents-mcp install-trainer`."
+
 _SCRIPTS = Path(__file__).parent.parent / "inside"
 
 
 class ScriptProcess:
+    """One run of a script from `inside/`, with a temporary folder for its request and log."""
+
     def __init__(self, project: Project, trainer: Trainer, folder: Path) -> None:
         self.folder = folder
         self.log = folder / "console.log"
         self._project = project
         self._trainer = trainer
-        # The token names us, so that cleanup can tell an errand in progress from one whose caller died.
+        # The token names our process, so that cleanup can tell a script in progress from one whose caller died.
         owner = processes.own_id()
-        self._mark = processes.Marker("errand", f"{owner.pid} {owner.started} {uuid.uuid4().hex}", str(project.results))
+        self._marker = processes.Marker(
+            "errand", f"{owner.pid} {owner.started} {uuid.uuid4().hex}", str(project.results)
+        )
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self, script: str, request: dict[str, Any], *more: Path) -> subprocess.Popen[bytes]:
@@ -36,24 +42,25 @@ class ScriptProcess:
         request_file.write_text(json.dumps(request))
         argv = [self._trainer.python, str(_SCRIPTS / script), str(request_file), *map(str, more)]
         try:
-            env = self._trainer.environment() | self._mark.variables()
+            env = self._trainer.environment() | self._marker.variables()
             self._child = spawn.start(argv, self._project.root, env, self.log)
         except OSError as problem:
-            fix = "Recreate that environment, or run `mlagents-mcp install-trainer`."
-            raise Failure("trainer_broken", f"The trainer's Python cannot be started: {problem}.", fix) from None
+            raise Failure("trainer_broken", f"The trainer's Python cannot be started: {problem}.", REINSTALL) from None
         return self._child
 
     def end(self) -> None:
+        """Kills the script and every process that it started."""
         if self._child:
-            family = []
+            tree = []
             with suppress(psutil.Error):
-                family = processes.process_tree(psutil.Process(self._child.pid)) if self._child.poll() is None else []
-            processes.kill_with_marker(self._mark, family)
+                tree = processes.process_tree(psutil.Process(self._child.pid)) if self._child.poll() is None else []
+            processes.kill_with_marker(self._marker, tree)
             self._child.wait()
 
 
-def is_abandoned(mark: processes.Marker) -> bool:
-    pid, started, _ = mark.token.split()
+def is_abandoned(marker: processes.Marker) -> bool:
+    """Says whether the process that started this script process has ended."""
+    pid, started, _ = marker.token.split()
     return processes.ProcessId(int(pid), started, processes.HOST).find() is None
 
 

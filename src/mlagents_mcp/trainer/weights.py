@@ -1,4 +1,4 @@
-"""Reading a checkpoint's step and layer shapes without torch, and without running anything that it holds."""
+"""Reads a checkpoint's step and layer shapes without torch, and without running any code that it holds."""
 
 import collections
 import io
@@ -16,12 +16,12 @@ from google.protobuf.message import DecodeError
 
 _BODY_LAYER = re.compile(r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.seq_layers\.\d+\.weight")
 _MAX_INDEX_BYTES = 16 * 2**20
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
+_READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """None where the file does not tell."""
+    """A checkpoint's step and network settings. A field is None if the file does not reveal it."""
 
     step: int | None = None
     hidden_units: int | None = None
@@ -35,39 +35,41 @@ class _Tensor(NamedTuple):
     shape: tuple[int, ...]
 
 
-class _Inert:
+class _Placeholder:
     def __init__(self, *_: object) -> None:
         pass
 
 
 class _ShapeReader(pickle.Unpickler):
+    """Unpickles a checkpoint with harmless stand-ins for its classes, keeping only tensor shapes."""
+
     def find_class(self, module: str, name: str) -> Any:
         if name == "OrderedDict":
             return collections.OrderedDict
         if name.startswith("_rebuild_tensor"):
             return lambda storage, _offset, shape, *_: _Tensor(storage, tuple(shape))
-        return name if name.endswith("Storage") else _Inert
+        return name if name.endswith("Storage") else _Placeholder
 
     def persistent_load(self, pid: Any) -> tuple[str, str]:
         return pid[1], pid[2]
 
 
 def is_intact(path: Path) -> bool:
-    """False for a .pt or .onnx that is missing, or was cut short by a kill or a full disk."""
+    """Returns False for a .pt or .onnx file that is missing, or was cut short by a kill or a full disk."""
     try:
         if path.suffix == ".pt":
             with zipfile.ZipFile(path) as archive:
                 return bool(archive.namelist())
-        # Parsing with no known field still checks that every length fits.
+        # Parsing it as an empty message still checks that the length of every field fits the file.
         data = path.read_bytes()
         Empty.FromString(data)
-    except (*_DAMAGE, DecodeError):
+    except (*_READ_ERRORS, DecodeError):
         return False
     return len(data) > 64
 
 
 def read_weights(path: Path) -> Weights | None:
-    """None when the file is not a whole ML-Agents checkpoint."""
+    """Returns None if the file is not a complete ML-Agents checkpoint."""
     try:
         with zipfile.ZipFile(path) as archive:
             index = next(member for member in archive.infolist() if member.filename.endswith("/data.pkl"))
@@ -78,7 +80,7 @@ def read_weights(path: Path) -> Weights | None:
             values = archive.read(index.filename.replace("data.pkl", f"data/{key}"))
         shapes = {name: tensor.shape for name, tensor in state["Policy"].items()}
         step = struct.unpack_from({"FloatStorage": "<f", "IntStorage": "<i"}.get(kind, "<q"), values)[0]
-    except (*_DAMAGE, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
+    except (*_READ_ERRORS, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
         return None
     return _describe(int(step), shapes)
 
@@ -87,7 +89,7 @@ def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
     layers = [shape for name, shape in shapes.items() if _BODY_LAYER.fullmatch(name)]
     recurrent = next((shape for name, shape in shapes.items() if name.endswith("lstm.weight_hh_l0")), None)
     normalizes = any(".normalizer." in name for name in shapes)
-    # Only vector observations are normalized, and those leave no other trace.
+    # Only vector observations are normalized, and without normalization they leave no trace in the weights.
     only_vectors = not any(".processors." in name for name in shapes)
     return Weights(
         step=step,

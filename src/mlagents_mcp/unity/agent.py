@@ -1,4 +1,4 @@
-"""An agent as Unity would set it up, from its saved settings and its scripts."""
+"""Works out how Unity would set up an agent, from its saved settings and its scripts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,22 +6,23 @@ from typing import Literal
 
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, number
 from mlagents_mcp.unity.saved_agents import SavedAgent
+from mlagents_mcp.unity.scripts import Scripts
 from mlagents_mcp.unity.sensors import SENSORS, Observation, in_input_order, stacked
-from mlagents_mcp.unity.wiring import Wiring
+from mlagents_mcp.unity.wiring import Wiring, read_wiring
 
 MAX_BRANCHES = 4096
 
 BehaviorType = Literal["default", "heuristic", "inference"]
-Open = Literal[
+Uncertainty = Literal[
     "name",  # Code sets the behavior name.
     "model",  # Code chooses the model.
     "decisions",  # Code asks for decisions, or sets their period.
     "actions",  # Code replaces the saved actions.
-    "more_actions",  # An actuator adds to them.
+    "more_actions",  # An actuator adds to the saved actions.
     "order",  # The order of the observations is not certain.
     "unread_agent",  # The agent's source was not found. Its serialized sizes are still trusted.
-    "unread_sensor",  # A component without source might add observations,
-    "unread_actuator",  # or actions.
+    "unread_sensor",  # A component whose source was not found might add observations.
+    "unread_actuator",  # A component whose source was not found might add actions.
 ]
 
 _BEHAVIOR_TYPES: dict[int, BehaviorType] = {1: "heuristic", 2: "inference"}
@@ -32,6 +33,8 @@ _CAMERAS = "(Camera|RenderTexture)SensorComponent"
 
 @dataclass
 class Agent:
+    """An agent in a scene or prefab, standing for `count` copies with the same settings."""
+
     asset: str
     object_name: str
     count: int
@@ -46,33 +49,35 @@ class Agent:
     uses_camera: bool
     model: str | None
     unknowns: list[str]
-    left_to_code: frozenset[Open] = frozenset()
-    """`unknowns` in a form to test. An observation that code sizes has no shape instead."""
+    left_to_code: frozenset[Uncertainty] = frozenset()
+    """The same facts as `unknowns`, for code to test. A sensor that is sized in code has no shape instead."""
     active: bool = True
     deterministic_inference: bool = False
     model_guid: str | None = None
-    """Set even when no model in the project has it."""
+    """The GUID of the assigned model, even when the project has no model with that GUID."""
 
 
 @dataclass
 class _Unknowns:
-    sentences: list[str] = field(default_factory=list)
-    aspects: set[Open] = field(default_factory=set)
+    """Collects what the saved files cannot tell, both as sentences and as typed values."""
 
-    def add(self, sentence: str, *aspects: Open) -> None:
+    sentences: list[str] = field(default_factory=list)
+    aspects: set[Uncertainty] = field(default_factory=set)
+
+    def add(self, sentence: str, *aspects: Uncertainty) -> None:
         self.aspects.update(aspects)
         if sentence not in self.sentences:
             self.sentences.append(sentence)
 
 
 def describe_agent(
-    asset: str, saved: SavedAgent, wiring: Wiring, models: dict[str, str], texture_size: Callable[[str], Fields]
+    asset: str, saved: SavedAgent, scripts: Scripts, models: dict[str, str], texture_size: Callable[[str], Fields]
 ) -> Agent:
-    parameters, unknowns = saved["parameters"], _Unknowns()
+    parameters, wiring, unknowns = saved["parameters"], read_wiring(saved, scripts), _Unknowns()
     observations, certain = in_input_order(_observations(saved, wiring, texture_size, unknowns))
     if not certain or wiring.setter("SensorName"):
         unknowns.add("The order of its sensors cannot be told from their saved names.", "order")
-    _note_wiring(wiring, unknowns)
+    _note_code_overrides(wiring, unknowns)
     if not saved["active"]:
         unknowns.add("It is saved inactive, and acts only if code activates it.")
     model_guid = parameters.get("model.guid") or None
@@ -114,6 +119,7 @@ def _array(fields: Fields, path: str) -> tuple[int, ...]:
 
 
 def _actions(parameters: Fields) -> tuple[int, tuple[int, ...]]:
+    """Returns the continuous size and the discrete branches, from today's fields or those before ActionSpec."""
     continuous = number(parameters, "brainparameters.actionspec.numcontinuousactions")
     branches = _array(parameters, "brainparameters.actionspec.branchsizes")
     if continuous or branches or number(parameters, "brainparameters.hasupgradedbrainparameterswithactionspec"):
@@ -150,7 +156,7 @@ def _observations(
     if adder := wiring.adder("SensorComponent"):
         from_code(adder, "camera" if wiring.adder(_CAMERAS) else "custom", f"{adder} adds sensors in code.")
 
-    marked = wiring.agent_script is not None and "Observable" in wiring.agent_script.signs
+    marked = wiring.agent_script is not None and "Observable" in wiring.agent_script.members
     examined = number(parameters, "observableattributehandling") or wiring.setter("ObservableAttributeHandling")
     if examined and (marked or wiring.agent_unread):
         from_code("ObservableAttribute", "observable", "Members marked [Observable] add observations.")
@@ -162,7 +168,8 @@ def _observations(
     return found
 
 
-def _note_wiring(wiring: Wiring, unknowns: _Unknowns) -> None:
+def _note_code_overrides(wiring: Wiring, unknowns: _Unknowns) -> None:
+    """Records each setting that the agent's scripts may change while the game runs."""
     if script := wiring.setter(*_ACTION_PROPERTIES):
         unknowns.add(f"{script} sets the actions in code.", "actions")
     if script := wiring.adder("ActuatorComponent") or wiring.setter("UseChildActuators"):
@@ -180,5 +187,7 @@ def _note_wiring(wiring: Wiring, unknowns: _Unknowns) -> None:
     if wiring.agent_unread:
         unknowns.add("The source of its Agent script was not found, and may change these settings.", "unread_agent")
     elif wiring.unread:
-        aspects: list[Open] = ["unread_sensor" if role == "sensor" else "unread_actuator" for role in wiring.unread]
+        aspects: list[Uncertainty] = [
+            "unread_sensor" if role == "sensor" else "unread_actuator" for role in wiring.unread
+        ]
         unknowns.add("A component whose source was not found may add observations or actions.", *aspects)

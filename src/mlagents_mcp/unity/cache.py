@@ -1,4 +1,4 @@
-"""What was learnt from each file of a project, kept until that file changes."""
+"""Caches what was read from each file of a project until that file changes."""
 
 import hashlib
 import json
@@ -9,20 +9,21 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from mlagents_mcp import __version__
-from mlagents_mcp.host.files import cache_dir, write_atomically
+from mlagents_mcp.host.files import cache_file, save_cache
 from mlagents_mcp.unity.assets import File
 from mlagents_mcp.unity.documents import BrokenAsset
 
 T = TypeVar("T")
 
-# File times can be this coarse, so a file this fresh could change again and keep its stamp.
+# File times can be this coarse, so a file newer than this could change again without its time changing.
 _SETTLE_NS = 2 * 10**9
 
 
 class Cache:
+    """The cached results for one Unity project, loaded for one scan."""
+
     def __init__(self, unity_root: Path) -> None:
-        name = hashlib.sha256(f"{__version__} {unity_root.resolve()!a}".encode()).hexdigest()[:24]
-        self._path = cache_dir() / "unity" / f"{name}.json"
+        self._path = cache_file("unity", f"{__version__} {unity_root.resolve()}")
         self._started_ns = time.time_ns()
         self._used: dict[str, list[Any]] = {}
         try:
@@ -31,7 +32,10 @@ class Cache:
             self._stored = {}
 
     def get(self, read: Callable[[File], T], file: File, also: Sequence[File] = ()) -> T:
-        """`read(file)`, which must be plain JSON and depend only on `file` and `also`. Raises `BrokenAsset`."""
+        """Returns `read(file)`, from the cache if possible, or raises `BrokenAsset`.
+
+        The result must be plain JSON, and must depend only on `file` and the files in `also`.
+        """
         key = f"{read.__name__} {file.path}"
         entry = self._used.get(key)
         if entry is None:
@@ -49,16 +53,20 @@ class Cache:
             raise BrokenAsset(entry[2])
         return cast(T, entry[1])
 
+    def get_or_none(self, read: Callable[[File], T], file: File | None) -> T | None:
+        """Like `get`, but returns None for a file that is missing or broken."""
+        with suppress(BrokenAsset):
+            return self.get(read, file) if file else None
+        return None
+
     def save(self) -> None:
-        """Keeps only what this scan used, so that deleted files drop out."""
+        """Writes only the entries that this scan used, so that those of deleted files drop out."""
         if self._used != self._stored:
-            with suppress(OSError):
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self._path, json.dumps(self._used).encode(), durable=False)
+            save_cache(self._path, self._used)
 
     def _stamp(self, file: File, also: Sequence[File]) -> str | None:
-        for each in (file, *also):
-            if abs(self._started_ns - each.modified_ns) < _SETTLE_NS:
-                return None
+        """Returns a text that changes when the files do, or None if they are too new to be cached."""
+        if any(abs(self._started_ns - each.modified_ns) < _SETTLE_NS for each in (file, *also)):
+            return None
         stamp = f"{file.size} {file.modified_ns} {file.changed_ns}"
         return f"{stamp} {hashlib.sha256(ascii(also).encode()).hexdigest()[:24]}" if also else stamp

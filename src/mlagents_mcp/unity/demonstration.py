@@ -1,4 +1,4 @@
-"""The observations and actions that a `.demo` file was recorded with."""
+"""Reads the observations and actions that a `.demo` file was recorded with."""
 
 import io
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
+from mlagents_mcp.trainer.protobuf import Messages, message_classes
 from mlagents_mcp.unity.signature import LFS_POINTER, Shape
 
 # The first recorded step must end within this many bytes.
@@ -15,33 +16,35 @@ MAX_HEAD_BYTES = 16 << 20
 _BRAIN_OFFSET = 33
 _RECORD_AGAIN = "Record it again with a Demonstration Recorder, and stop Play so that Unity finishes the file."
 
-# The part of the trainer's protocol that is read here: name, number, type, and whether it repeats.
-_MESSAGES = {
-    "Meta": [("api_version", 1, "int32", False)],
-    "Actions": [("continuous", 1, "int32", False), ("branches", 3, "int32", True)],
+# Only the fields of the trainer's protocol that are read here.
+_MESSAGES: Messages = {
+    "Meta": [("api_version", 1, "int32")],
+    "Actions": [("continuous", 1, "int32"), ("branches", 3, ["int32"])],
     "Brain": [
-        ("old_sizes", 3, "int32", True),
-        ("old_is_continuous", 6, "int32", False),
-        ("name", 7, "string", False),
-        ("actions", 9, "Actions", False),
+        ("old_sizes", 3, ["int32"]),
+        ("old_is_continuous", 6, "int32"),
+        ("name", 7, "string"),
+        ("actions", 9, "Actions"),
     ],
-    "Observation": [("shape", 1, "int32", True)],
-    "AgentInfo": [("observations", 13, "Observation", True)],
-    "Step": [("agent", 1, "AgentInfo", False)],
+    "Observation": [("shape", 1, ["int32"])],
+    "AgentInfo": [("observations", 13, ["Observation"])],
+    "Step": [("agent", 1, "AgentInfo")],
 }
 
 
 @dataclass(frozen=True)
 class Demonstration:
+    """The behavior name, observation shapes and actions of a recording."""
+
     behavior_name: str
     observations: tuple[Shape, ...]
-    """As recorded: packages before 3.0 put an image's channels last."""
+    """The shapes as they were recorded. Packages before 3.0 put an image's channels last."""
     continuous_actions: int
     discrete_branches: tuple[int, ...]
 
 
 def demo_files(path: Path) -> list[Path]:
-    """The files that the trainer would load: it looks one level deep, and minds the suffix's case."""
+    """Returns the files that the trainer would load. It skips subfolders, and `.demo` must be in lower case."""
     fix = "Point demo_path at a .demo file, or at a folder that holds some."
     try:
         found = sorted(path.iterdir()) if path.is_dir() else [path] if path.exists() else None
@@ -80,30 +83,12 @@ def read_demonstration(path: Path) -> Demonstration:
 
     continuous, branches = brain.actions.continuous, tuple(brain.actions.branches)
     if not continuous and not branches:
-        continuous, branches = (
-            (sum(brain.old_sizes[:1]), ()) if brain.old_is_continuous else (0, tuple(brain.old_sizes))
-        )
+        sizes = tuple(brain.old_sizes)
+        continuous, branches = (sum(sizes[:1]), ()) if brain.old_is_continuous else (0, sizes)
     shapes = tuple(tuple(observation.shape) for observation in step.agent.observations)
     return Demonstration(brain.name.partition("?team=")[0], shapes, continuous, branches)
 
 
 @cache
 def _message(name: str) -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    field = descriptor_pb2.FieldDescriptorProto
-    scalars = {"int32": field.TYPE_INT32, "string": field.TYPE_STRING}
-    file = descriptor_pb2.FileDescriptorProto(name="demonstration.proto", syntax="proto3")
-    for message, fields in _MESSAGES.items():
-        described = file.message_type.add(name=message)
-        for field_name, number, kind, repeats in fields:
-            described.field.add(
-                name=field_name,
-                number=number,
-                label=field.LABEL_REPEATED if repeats else field.LABEL_OPTIONAL,
-                type=scalars.get(kind, field.TYPE_MESSAGE),
-                type_name=None if kind in scalars else f".{kind}",
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    return message_classes(_MESSAGES, "proto3")[name]

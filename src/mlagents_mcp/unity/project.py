@@ -1,25 +1,23 @@
-"""The agents and models of a Unity project, from its saved files."""
+"""Scans a Unity project's saved files for its agents and models."""
 
-import os
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import is_link
+from mlagents_mcp.host.files import is_link, subfolders
 from mlagents_mcp.unity import assets
 from mlagents_mcp.unity.agent import Agent, describe_agent
 from mlagents_mcp.unity.assets import File
 from mlagents_mcp.unity.cache import Cache
-from mlagents_mcp.unity.documents import BrokenAsset, Fields, guids_mentioned
+from mlagents_mcp.unity.documents import BrokenAsset, Fields, referenced_guids
 from mlagents_mcp.unity.meta import guid_in
 from mlagents_mcp.unity.prefabs import Prefabs
 from mlagents_mcp.unity.scripts import Scripts
 from mlagents_mcp.unity.sensors import Observation
 from mlagents_mcp.unity.signature import Signature, read_signature
-from mlagents_mcp.unity.wiring import read_wiring
 
 __all__ = ["Agent", "Model", "Observation", "Scan", "find_unity_root", "scan"]
 
@@ -30,6 +28,8 @@ _LEVELS = 2
 
 @dataclass
 class Model:
+    """A model file in the project, with its signature and the assets that refer to it."""
+
     path: str
     guid: str | None
     signature: Signature | None
@@ -39,18 +39,20 @@ class Model:
 
 @dataclass
 class Scan:
+    """The agents and models of a project, and a sentence for each asset that could not be read."""
+
     agents: list[Agent]
     models: list[Model]
     unreadable: list[str]
 
 
 def find_unity_root(project_root: Path) -> Path | None:
-    """The folder with Assets: this one, the only one up to two levels below, or one up to two levels above."""
+    """Finds the folder that holds Assets: this one, the only one up to two levels below, or one up to two above."""
     level = [project_root]
     found: list[Path] = []
     for depth in range(_LEVELS + 1):
-        children = {folder: _folders(folder) for folder in level}
-        # Compared by name, since Windows and macOS would also find a web page's "assets".
+        children = {folder: list(map(Path, subfolders(folder))) for folder in level}
+        # Compare the exact name, because Windows and macOS would also match a website's "assets" folder.
         roots = [folder for folder in level if any(child.name == "Assets" for child in children[folder])]
         if roots and depth == 0:
             return project_root
@@ -61,7 +63,7 @@ def find_unity_root(project_root: Path) -> Path | None:
     if len(found) == 1:
         return found[0]
     for parent in project_root.absolute().parents[:_LEVELS]:
-        if any(child.name == "Assets" for child in _folders(parent)):
+        if str(parent / "Assets") in subfolders(parent):
             return parent
     return None
 
@@ -71,41 +73,34 @@ def scan(unity_root: Path) -> Scan:
     unreadable = listing.skipped
 
     def guid_of(file: File) -> str | None:
-        meta = listing.files.get(f"{file.path}.meta")
-        with suppress(BrokenAsset):
-            return meta and cache.get(_guid, meta)
-        return None
+        return cache.get_or_none(_guid, listing.files.get(f"{file.path}.meta"))
 
     def by_guid(*suffixes: str) -> dict[str, File]:
         return {guid: file for file in reversed(listing.of_kind(*suffixes)) if (guid := guid_of(file))}
 
-    mentions = {}
+    references = {}
     for file in listing.of_kind(*assets.SERIALIZED):
         try:
-            mentions[file.path] = cache.get(_mentions, file)
+            references[file.path] = cache.get(_references, file)
         except BrokenAsset as error:
             if not _BAKED.search(file.path):
                 unreadable.append(f"{file.path} {error}")
-    models = [_model(file, guid_of(file), mentions, cache) for file in listing.of_kind(*assets.MODELS)]
+    models = [_model(file, guid_of(file), references, cache) for file in listing.of_kind(*assets.MODELS)]
     model_paths = {model.guid: model.path for model in reversed(models) if model.guid}
-    prefabs = Prefabs(by_guid(".prefab"), mentions)
+    prefabs = Prefabs(by_guid(".prefab"), references)
     scripts = Scripts(listing.of_kind(assets.SCRIPT), by_guid(assets.SCRIPT), cache)
     textures = by_guid(assets.RENDER_TEXTURE)
 
     def texture_size(guid: str) -> Fields:
-        with suppress(BrokenAsset):
-            return cache.get(_texture_size, textures[guid]) if guid in textures else {}
-        return {}
+        return cache.get_or_none(_texture_size, textures.get(guid)) or {}
 
     agents = []
     for file in filter(prefabs.may_hold_agents, listing.of_kind(*assets.HIERARCHIES)):
         nested = [each for prefab in prefabs.used_by(file) for each in (prefab, listing.files[f"{prefab.path}.meta"])]
         try:
-            agents += _folded(
-                [
-                    describe_agent(file.path, saved, read_wiring(saved, scripts), model_paths, texture_size)
-                    for saved in cache.get(prefabs.agents, file, nested)
-                ]
+            found = cache.get(prefabs.agents, file, nested)
+            agents += _merge_identical(
+                describe_agent(file.path, saved, scripts, model_paths, texture_size) for saved in found
             )
         except BrokenAsset as error:
             unreadable.append(f"{file.path} {error}")
@@ -113,50 +108,42 @@ def scan(unity_root: Path) -> Scan:
     return Scan(agents, models, sorted(unreadable))
 
 
-def _folders(folder: Path) -> list[Path]:
-    try:
-        with os.scandir(folder) as entries:
-            return [Path(entry.path) for entry in entries if entry.name[0] != "." and entry.is_dir()]
-    except OSError:
-        return []
-
-
-def _folded(agents: list[Agent]) -> list[Agent]:
-    """Saved agents can differ in what no model sees, such as the length of a ray."""
-    folded: dict[str, Agent] = {}
+def _merge_identical(agents: Iterable[Agent]) -> list[Agent]:
+    """Merges agents that differ only in what no model sees, such as the length of a ray."""
+    merged: dict[str, Agent] = {}
     for agent in agents:
         same = repr((replace(agent, object_name="", count=0, left_to_code=frozenset()), sorted(agent.left_to_code)))
-        folded.setdefault(same, replace(agent, count=0)).count += agent.count
-    return list(folded.values())
+        merged.setdefault(same, replace(agent, count=0)).count += agent.count
+    return list(merged.values())
 
 
-def _model(file: File, guid: str | None, mentions: dict[str, str], cache: Cache) -> Model:
-    users = [path for path, guids in mentions.items() if guid in guids] if guid else []
+def _model(file: File, guid: str | None, references: dict[str, str], cache: Cache) -> Model:
+    users = [path for path, guids in references.items() if guid in guids] if guid else []
     try:
         stored = cache.get(_signature, file)
     except BrokenAsset as error:
         return Model(file.path, guid, None, str(error), users)
-    tuples: dict[str, Any] = {
-        "observations": tuple(map(tuple, stored["observations"])),
-        "discrete_branches": tuple(stored["discrete_branches"]),
-        "problems": tuple(stored["problems"]),
-    }
-    return Model(file.path, guid, Signature(**stored | tuples), None, users)
+    return Model(file.path, guid, Signature(**{key: _as_tuples(value) for key, value in stored.items()}), None, users)
+
+
+def _as_tuples(value: Any) -> Any:
+    """Restores the tuples that JSON turned into lists."""
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _guid(meta: File) -> str | None:
     return guid_in(meta.read())
 
 
-def _mentions(file: File) -> str:
-    return guids_mentioned(file.read_serialized())
+def _references(file: File) -> str:
+    return referenced_guids(file.read_serialized())
 
 
 def _signature(file: File) -> dict[str, Any]:
     try:
         return asdict(read_signature(Path(file.location)))
     except Failure as failure:
-        # A file that another program holds open is worth trying again, so that is not to be cached.
+        # Another program may only be holding the file open, so this failure must not be cached.
         if isinstance(failure.__cause__, OSError):
             raise failure.__cause__ from None
         raise BrokenAsset(f"{failure.message} {failure.fix}") from failure

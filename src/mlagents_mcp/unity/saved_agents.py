@@ -1,4 +1,4 @@
-"""Each Behavior Parameters in a hierarchy, with the components around it, as they were saved."""
+"""Finds each Behavior Parameters component in a hierarchy, with the saved components around it."""
 
 import json
 import re
@@ -25,14 +25,18 @@ _DECISION_PERIOD = re.compile(rb"\n  DecisionPeriod: (\d+)")
 
 
 class SavedComponent(TypedDict):
+    """A script component on an agent or on one of its children."""
+
     script: str
-    """Its GUID; empty for a nested prefab that cannot be read."""
+    """The script's GUID. It is empty for a nested prefab that cannot be read."""
     on_child: bool
     has_agent_fields: bool
     fields: Fields
 
 
 class SavedAgent(TypedDict):
+    """An agent exactly as it was saved, before its scripts are taken into account."""
+
     object_name: str
     count: int
     active: bool
@@ -42,15 +46,15 @@ class SavedAgent(TypedDict):
 
 
 def saved_agents(hierarchy: Hierarchy) -> list[SavedAgent]:
-    """Agents that differ only in name are folded."""
+    """Returns the hierarchy's agents. Those that differ only in name are merged and counted."""
     behaviors = [node for node in hierarchy.nodes.values() if node.script == BEHAVIOR_PARAMETERS]
     if len(behaviors) > MAX_AGENTS:
         raise BrokenAsset(f"holds more than the limit of {MAX_AGENTS:,} agents")
     reader = _Reader(hierarchy)
-    folded: dict[str, SavedAgent] = {}
+    merged: dict[str, SavedAgent] = {}
     for agent in map(reader.agent, behaviors):
-        folded.setdefault(json.dumps({**agent, "object_name": ""}), agent)["count"] += 1
-    return list(folded.values())
+        merged.setdefault(json.dumps({**agent, "object_name": ""}), agent)["count"] += 1
+    return list(merged.values())
 
 
 def _is_active(node: Node) -> bool:
@@ -77,20 +81,20 @@ class _Reader:
 
     def agent(self, behavior: Node) -> SavedAgent:
         nodes, parameters = self._hierarchy.nodes, self._fields(behavior)
-        lineage = list(self._hierarchy.lineage(behavior.parent))
-        if not lineage or "behaviorname" not in parameters:
+        ancestors = list(self._hierarchy.ancestors(behavior.parent))
+        if not ancestors or "behaviorname" not in parameters:
             raise BrokenAsset("is cut short or damaged")
         return SavedAgent(
-            object_name=_name(nodes[lineage[0]]),
+            object_name=_name(nodes[ancestors[0]]),
             count=0,
-            active=all(_is_active(nodes[key]) for key in lineage),
+            active=all(_is_active(nodes[key]) for key in ancestors),
             parameters=parameters,
-            components=list(self._components(lineage[0])),
-            scripts_above=sorted({script for key in lineage[1:] for script in self._scripts_on.get(key, ())}),
+            components=list(self._components(ancestors[0])),
+            scripts_above=sorted({script for key in ancestors[1:] for script in self._scripts_on.get(key, ())}),
         )
 
     def _components(self, agent: Key) -> Iterator[SavedComponent]:
-        """As GetComponentsInChildren finds them: disabled components count, those on inactive objects do not."""
+        """Works like GetComponentsInChildren: it finds disabled components, but none on inactive objects."""
         waiting = [agent]
         for owner in waiting:
             for key in self._children.get(owner, ()):
@@ -109,11 +113,11 @@ class _Reader:
         if node.document not in self._parsed:
             self._parsed[node.document] = read_fields(node.document)
         fields = self._parsed[node.document] | node.overridden()
-        # References within the file differ between copies that are otherwise the same.
+        # File ids are dropped, because they differ between copies that are otherwise the same.
         return {path: value for path, value in fields.items() if not path.endswith(".fileid")}
 
 
 def _decision_period(node: Node) -> Fields:
-    """The one field wanted from other scripts, which are too many and too large to parse."""
+    """Reads just DecisionPeriod, since components other than sensors are too many and too large to parse."""
     saved = _DECISION_PERIOD.search(node.document)
     return {"decisionperiod": node.overridden().get("decisionperiod", saved[1].decode())} if saved else {}

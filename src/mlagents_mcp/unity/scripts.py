@@ -1,7 +1,6 @@
-"""What a component's C# source does to an agent. This reads for signs; it is no compiler."""
+"""Finds what a component's C# source does to an agent, by matching patterns rather than by compiling it."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypedDict
@@ -12,7 +11,7 @@ from mlagents_mcp.unity.documents import BrokenAsset
 
 MAX_SCRIPT_BYTES = 4 << 20
 
-# Base classes that are not in the project, and that set up no agent.
+# These base classes have no source in the project, but are known not to change an agent's settings.
 _HARMLESS_BASE = re.compile(
     r"MonoBehaviour\w*|\w*(Behaviour|SensorComponent\w*|ActuatorComponent)|Agent|DecisionRequester"
 )
@@ -23,24 +22,26 @@ _ASSIGNED = re.compile(
     r"[.{,]\s*(\w+)\s*(?:\[[^\[\]]*\]\s*)?(?:[-+*/]?=(?![=>])|\+\+|--|\.(?:Add|AddRange|Remove\w*|Clear|Insert)\()"
 )
 _ADDED = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*(\w+)")
-_SIGNS = re.compile(r"\b(SetModel|RequestDecision)\s*\(|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
+_MEMBERS = re.compile(r"\b(SetModel|RequestDecision)\s*\(|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
 _USED = re.compile(r"\bnew\s+([A-Z]\w*)|\b([A-Z]\w*)\s*\.")
 # Before 1.0 these were spelt in camel case.
 _FORMER_NAMES = ("vectorObservationSize", "numStackedVectorObservations", "vectorActionSize", "behaviorName")
 
 
 class _Source(TypedDict):
-    signs: list[str]
+    members: list[str]
     adds: list[str]
     uses: list[str]
 
 
 @dataclass(frozen=True)
 class Script:
+    """What a C# component, its base classes and the classes that it calls do to an agent."""
+
     name: str
     lineage: tuple[str, ...]
-    """Its class, then each base class."""
-    signs: frozenset[str]
+    """The name of its class, followed by those of its base classes."""
+    members: frozenset[str]
     """The properties that it assigns, and `SetModel`, `RequestDecision` and `Observable` if it uses them."""
     adds: frozenset[str]
     """The components that it adds, with their base classes."""
@@ -49,6 +50,8 @@ class Script:
 
 
 class Scripts:
+    """An index of the project's C# classes."""
+
     def __init__(self, files: list[File], by_guid: dict[str, File], cache: Cache) -> None:
         self._by_guid = by_guid
         self._cache = cache
@@ -56,13 +59,13 @@ class Scripts:
         self._files: dict[str, list[File]] = {}
         self._bases: dict[str, str] = {}
         for file in files:
-            with suppress(BrokenAsset):
-                for name, base in cache.get(_classes, file).items():
-                    self._files.setdefault(name, []).append(file)
-                    if base:
-                        self._bases.setdefault(name, base)
+            for name, base in (cache.get_or_none(_classes, file) or {}).items():
+                self._files.setdefault(name, []).append(file)
+                if base:
+                    self._bases.setdefault(name, base)
 
     def find(self, guid: str) -> Script | None:
+        """Returns the script with this GUID, or None if its source is missing or unreadable."""
         if guid not in self._known:
             try:
                 self._known[guid] = self._read(self._by_guid[guid]) if guid in self._by_guid else None
@@ -91,13 +94,13 @@ class Scripts:
         lineage = self._lineage(name, declared[name])
         classes = [each for each in lineage if each != "Agent"]
         own = self._sources(classes)
-        # The wiring is often left to a class that the script calls.
+        # A script often leaves the agent's set-up to another class that it calls.
         called = self._sources({used for source in own for used in source["uses"]} - {"Agent", *classes})
-        signs = {sign for source in own for sign in source["signs"]}
-        signs |= {sign for source in called for sign in source["signs"]} - {"Observable"}
+        members = {sign for source in own for sign in source["members"]}
+        members |= {sign for source in called for sign in source["members"]} - {"Observable"}
         adds = {base for source in own + called for added in source["adds"] for base in self._lineage(added)}
         complete = lineage[-1] in self._files or bool(_HARMLESS_BASE.fullmatch(lineage[-1]))
-        return Script(name, tuple(lineage), frozenset(signs), frozenset(adds), complete)
+        return Script(name, tuple(lineage), frozenset(members), frozenset(adds), complete)
 
 
 def _text(file: File) -> str:
@@ -107,7 +110,7 @@ def _text(file: File) -> str:
 
 
 def _classes(file: File) -> dict[str, str]:
-    """Each class with its base, or with "" if it has none; one part of a partial class may list only interfaces."""
+    """Maps each class to its base class, or to "". One part of a partial class may list only interfaces."""
     declared: dict[str, str] = {}
     for name, base in _CLASS.findall(_COMMENT_OR_TEXT.sub(" ", _text(file))):
         declared[name] = declared.get(name) or ("" if _INTERFACE.match(base) else base)
@@ -118,7 +121,7 @@ def _source(file: File) -> _Source:
     code = _COMMENT_OR_TEXT.sub(" ", _text(file))
     assigned = {name[0].upper() + name[1:] if name in _FORMER_NAMES else name for name in _ASSIGNED.findall(code)}
     return _Source(
-        signs=sorted({name for name in assigned if name[0].isupper()} | set(map("".join, _SIGNS.findall(code)))),
+        members=sorted({name for name in assigned if name[0].isupper()} | set(map("".join, _MEMBERS.findall(code)))),
         adds=sorted(set(_ADDED.findall(code))),
         uses=sorted(set(map("".join, _USED.findall(code)))),
     )

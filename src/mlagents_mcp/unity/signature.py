@@ -1,4 +1,4 @@
-"""What an exported model takes and gives."""
+"""Reads the inputs and outputs of an exported ONNX model."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ Shape = tuple[int, ...]
 
 MAX_MODEL_BYTES = 1 << 30
 LFS_POINTER = b"version https://git-lfs"
-# Version 2 joins all flat observations into one input, and all discrete branches into one size.
+# Models of format version 2 join all vector observations into one input, and all discrete branches into one size.
 JOINED_VERSION = 2
 
 _EXPORT_AGAIN = "Use an .onnx file that mlagents-learn finished writing."
@@ -26,13 +26,15 @@ _MAX_CONSTANT_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Signature:
+    """The observation shapes that a model takes and the actions that it gives."""
+
     observations: tuple[Shape, ...]
     continuous_actions: int
     discrete_branches: tuple[int, ...]
     memory_size: int = 0
     version: int | None = 3
     problems: tuple[str, ...] = ()
-    """Why Unity would refuse the model, whatever the agent."""
+    """The reasons why Unity would refuse the model for any agent."""
     deterministic: bool = field(default=True, compare=False)
     """Whether it has the outputs that Deterministic Inference needs."""
 
@@ -46,7 +48,7 @@ def read_signature(path: Path) -> Signature:
 
 
 def differences(a: Signature, b: Signature) -> list[str]:
-    """Why one model cannot stand in for the other. Memory is no reason: Unity keeps whatever a model asks for."""
+    """Lists why one model cannot replace the other. Memory size is ignored, since Unity adapts to the model's."""
     observations, branches = [a.observations, b.observations], [a.discrete_branches, b.discrete_branches]
     if JOINED_VERSION in (a.version, b.version):
         observations = [joined_observations(each) for each in observations]
@@ -62,6 +64,7 @@ def differences(a: Signature, b: Signature) -> list[str]:
 
 
 def joined_observations(shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+    """Returns the shapes as a version 2 model has them, with all vectors joined into the first input."""
     flat = sum(shape[0] for shape in shapes if len(shape) == 1)
     others = sorted((shape for shape in shapes if len(shape) > 1), key=len, reverse=True)
     return ((flat,), *others) if flat else tuple(others)
@@ -104,22 +107,22 @@ def _load(path: Path) -> "ModelProto":
     return model
 
 
-def _plain(name: str) -> str:
-    """Models converted from TensorFlow number each tensor's output."""
+def _tensor_name(name: str) -> str:
+    """Drops the ":0" that models converted from TensorFlow add to each tensor's name."""
     return name.removesuffix(":0")
 
 
 def _constant(graph: "GraphProto", name: str) -> tuple[int, ...]:
-    """The values of a constant output, which may lie behind Identity nodes; empty when there is none."""
+    """Returns the values of a constant output, following Identity nodes. It is empty if there is no such output."""
     from onnx import numpy_helper
 
-    tensors = {_plain(tensor.name): tensor for tensor in graph.initializer}
+    tensors = {_tensor_name(tensor.name): tensor for tensor in graph.initializer}
     sources = {}
     for node in graph.node:
         if node.op_type == "Identity" and node.input and node.output:
-            sources[_plain(node.output[0])] = _plain(node.input[0])
+            sources[_tensor_name(node.output[0])] = _tensor_name(node.input[0])
         elif node.op_type == "Constant" and node.attribute and node.output:
-            tensors[_plain(node.output[0])] = node.attribute[0].t
+            tensors[_tensor_name(node.output[0])] = node.attribute[0].t
     while name not in tensors and name in sources:
         name = sources.pop(name)
     tensor = tensors.get(name)
@@ -131,7 +134,7 @@ def _constant(graph: "GraphProto", name: str) -> tuple[int, ...]:
 def _observations(model: "ModelProto") -> tuple[Shape, ...]:
     found = {}
     for tensor in model.graph.input:
-        if named := _OBSERVATION.fullmatch(_plain(tensor.name)):
+        if named := _OBSERVATION.fullmatch(_tensor_name(tensor.name)):
             shape = tuple(dimension.dim_value for dimension in tensor.type.tensor_type.shape.dim[1:])
             if len(shape) == 3 and model.producer_name == "tf2onnx":
                 shape = (shape[2], shape[0], shape[1])
@@ -148,12 +151,11 @@ def _signature(model: "ModelProto") -> Signature:
         only_kind = _constant(graph, "action_output_shape")
         if not only_kind:
             raise ValueError("it states no action sizes")
-        continuous, branches = (
-            (sum(only_kind), ()) if any(_constant(graph, "is_continuous_control")) else (0, only_kind)
-        )
+        is_continuous = any(_constant(graph, "is_continuous_control"))
+        continuous, branches = (sum(only_kind), ()) if is_continuous else (0, only_kind)
     version = next(iter(_constant(graph, "version_number")), None)
     memory = _constant(graph, "memory_size")
-    names = {_plain(tensor.name) for tensor in (*graph.input, *graph.output)}
+    names = {_tensor_name(tensor.name) for tensor in (*graph.input, *graph.output)}
 
     problems = []
     if version is None or not memory:

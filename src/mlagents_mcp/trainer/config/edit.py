@@ -1,7 +1,7 @@
 """Changes a config's values and leaves the rest of its text as it is.
 
-The text is mended one difference at a time, from the top, and read again after each. Whatever a changed anchor does
-to its aliases is then just a later difference, and the loop ends only when the text reads as intended.
+The text is changed one difference at a time, from the top, and parsed again after each change. If a changed anchor
+affects its aliases, that shows up as a later difference. The loop ends only when the text parses as intended.
 """
 
 import difflib
@@ -36,7 +36,7 @@ _HEADER = re.compile(r"\ufeff?(?:#[^\r\n]*(?:\r\n|\r|\n))*")
 def edit(
     document: Document, updates: Mapping[Any, Any], remove: Sequence[str] = (), note: str | None = None
 ) -> Document:
-    """Removes first, so removing and updating one key replaces it whole."""
+    """Returns the edited document. Removals come first, so removing and updating one key replaces it whole."""
     _check_depth(updates)
     kept = _without(document.data, {_existing(dotted, document) for dotted in remove})
     wanted = _as_written(merge(kept, expand_dotted(updates, kept)), document.data, ())
@@ -47,7 +47,7 @@ def edit(
             return result
         splicer = Splicer(result.text, result.root, style)
         if isinstance(result.root, yaml.MappingNode):
-            text = _mend_mapping(splicer, result.root, result.data, wanted)
+            text = _update_mapping(splicer, result.root, result.data, wanted)
         else:
             text = splicer.start_with(wanted)
         if text == result.text:
@@ -86,6 +86,7 @@ def _check_depth(value: Any, depth: int = 0) -> None:
 
 
 def _existing(dotted: str, document: Document) -> Keys:
+    """Resolves a dotted key, and fails with a hint if the config does not have it."""
     keys, data = split_dotted(dotted, document.data), document.data
     for depth, key in enumerate(keys):
         children = children_of(data)
@@ -108,7 +109,10 @@ def _without(data: Any, removed: set[Keys], keys: Keys = ()) -> Any:
 
 
 def _as_written(new: Any, old: Any, keys: Keys) -> Any:
-    """Keeps the old spelling of an equal number if the trainer accepts it, and gives new numbers one that it does."""
+    """Returns the values to write.
+
+    An equal number keeps its spelling if the trainer accepts it, and a new number gets a spelling that it accepts.
+    """
     if same(new, old):
         return old
     if isinstance(new, dict):
@@ -122,36 +126,37 @@ def _as_written(new: Any, old: Any, keys: Keys) -> Any:
     return old if is_respelled else new
 
 
-def _mend(splicer: Splicer, parent: yaml.Node, index: int, old: Any, new: Any) -> str:
+def _update(splicer: Splicer, parent: yaml.Node, index: int, old: Any, new: Any) -> str:
+    """Returns the text with the first difference between `old` and `new` resolved."""
     node = parent.value[index][1] if isinstance(parent, yaml.MappingNode) else parent.value[index]
     if isinstance(old, dict) and isinstance(new, dict) and old and new:
         if isinstance(node, yaml.MappingNode):
-            return _mend_mapping(splicer, node, old, new)
+            return _update_mapping(splicer, node, old, new)
         if old.keys() <= new.keys() and any(same(value, new[key]) for key, value in old.items()):
             alias = splicer.text[nodes.start(node) : node.end_mark.index]
             return splicer.replace(parent, index, {Verbatim("<<"): Verbatim(alias)})
     if isinstance(node, yaml.SequenceNode) and isinstance(old, list) and isinstance(new, list) and new:
-        return _mend_list(splicer, node, old, new)
+        return _update_list(splicer, node, old, new)
     return splicer.replace(parent, index, new)
 
 
-def _mend_mapping(splicer: Splicer, node: yaml.Node, old: dict[Any, Any], new: dict[Any, Any]) -> str:
+def _update_mapping(splicer: Splicer, node: yaml.Node, old: dict[Any, Any], new: dict[Any, Any]) -> str:
     own = {nodes.key_of(key): index for index, (key, _) in enumerate(node.value) if not nodes.is_merge(key)}
     for key, index in sorted(own.items(), key=lambda entry: entry[1]):
         if key in new and not same(old[key], new[key]):
-            return _mend(splicer, node, index, old[key], new[key])
+            return _update(splicer, node, index, old[key], new[key])
     if added := {key: value for key, value in new.items() if key not in old or not same(old[key], value)}:
         return splicer.insert(node, len(node.value), added)
     unwanted = next(key for key in old if key not in new)
     if unwanted in own:
         return splicer.delete(node, own[unwanted])
-    # A merge key brings it in, so the keys that stay are written out and the merge key goes.
+    # The unwanted key comes from a merge key (<<), so write out the keys that stay, and then delete the merge key.
     index = next(index for index, (key, _) in enumerate(node.value) if nodes.is_merge(key))
     inherited = {key: value for key, value in new.items() if key not in own}
     return splicer.insert(node, index + 1, inherited) if inherited else splicer.delete(node, index)
 
 
-def _mend_list(splicer: Splicer, node: yaml.Node, old: list[Any], new: list[Any]) -> str:
+def _update_list(splicer: Splicer, node: yaml.Node, old: list[Any], new: list[Any]) -> str:
     shared = min(len(old), len(new))
     index = next((index for index in range(shared) if not same(old[index], new[index])), shared)
     if len(old) > len(new) and (index == shared or any(same(item, new[index]) for item in old[index + 1 :])):
@@ -160,7 +165,7 @@ def _mend_list(splicer: Splicer, node: yaml.Node, old: list[Any], new: list[Any]
         return splicer.insert(node, index, new[index:])
     if len(old) < len(new) and any(same(old[index], item) for item in new[index + 1 :]):
         return splicer.insert(node, index, [new[index]])
-    return _mend(splicer, node, index, old[index], new[index])
+    return _update(splicer, node, index, old[index], new[index])
 
 
 def _with_note(text: str, note: str, newline: str) -> str:
