@@ -11,6 +11,7 @@ from support.events import write_events
 from support.unity import write_model
 
 START = 1_700_000_000.0
+PEAKED = [0, 0, 0, 5, 5, 5, 5, 5, 1, 1, 1, 1, 1, 1]
 
 
 def write_checkpoint(run, behavior, step, when=START + 1000, **shape):

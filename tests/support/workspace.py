@@ -23,11 +23,12 @@ from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.trainer.config.values import merge
 from mlagents_mcp.trainer.demo_project import CONFIG
 from support.builds import make_build
-from support.client import Server, check_reply
+from support.client import Server, check_reply, reply_of
 from support.unity import write_model
 
 FAKE_TRAINER = Path(__file__).with_name("fake_trainer.py")
 ENDLESS = 100_000_000
+FOR_EVER = {"behaviors.Seeker.max_steps": ENDLESS}
 
 
 def until(condition, seconds=120):
@@ -48,6 +49,21 @@ def snapshot(folder):
     return {
         str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files if path.is_file()
     }
+
+
+def refused(project, tool, **arguments):
+    """The code of a refusal that changed no file."""
+    before = snapshot(project.root.parent)
+    reply = project.ask(tool, **arguments)
+    assert snapshot(project.root.parent) == before
+    return reply["code"]
+
+
+def race(project, tool, each):
+    """The codes that several servers give when they are called at once; a success has an empty one."""
+    servers = [project.serve() for _ in each]
+    calls = [server.begin(tool, **arguments) for server, arguments in zip(servers, each, strict=True)]
+    return sorted(reply_of(tool, call.result(300)).get("code", "") for call in calls)
 
 
 class Workspace:

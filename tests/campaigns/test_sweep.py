@@ -1,0 +1,110 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from mlagents_mcp.campaigns.space import default_space
+from mlagents_mcp.host import processes
+from mlagents_mcp.trainer.demo_project import CONFIG
+from support.campaigns import finish, reasons
+from support.workspace import until
+
+RATE = "hyperparameters.learning_rate"
+
+
+def test_a_sweep_drops_the_hopeless_and_confirms_its_leader(project):
+    job = project.job("", overrides={"behaviors.Seeker": {"max_steps": 30000, "checkpoint_interval": 10000}})
+    space = {RATE: {"choices": [0.0003, 0.001, 1e-7]}}
+    project.server.ok(
+        "start_campaign",
+        name="lr",
+        sweep={"job": job, "space": space, "sampler": "grid", "confirm_top": 1},
+        max_parallel=1,
+    )
+    ended = finish(project, "lr")
+    assert ended["status"] == "completed" and reasons(ended)["lr-t002"] == "stopped_early"
+    best = ended["best"]
+    assert (best["params"], best["confirmed"], best["seeds"]) == ({RATE: 0.001}, True, 3)
+    assert len({project.status(run_id)["seed"] for run_id in reasons(ended) if "t001" in run_id}) == 4
+    saved = yaml.safe_load(Path(best["config_path"]).read_text())
+    assert saved["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"] == 0.001
+
+
+def test_a_failed_trial_does_not_end_a_sweep_over_several_seeds(project):
+    space = {"env_settings.env_args": {"choices": [["fail"], []]}}
+    sweep = {"job": project.job(""), "space": space, "sampler": "grid", "seeds": [5, 6]}
+    project.server.ok("start_campaign", name="s", sweep=sweep, max_parallel=2)
+    ended = finish(project, "s")
+    assert list(reasons(ended).values()) == ["error", "error", "max_steps", "max_steps"]
+    assert ended["status"] == "completed" and ended["best"]["interval"] and project.status("s-t001-s1")["seed"] == 6
+
+
+def test_the_default_sweep_tries_different_settings(project):
+    project.server.ok("start_campaign", name="s", sweep={"job": project.job(""), "trials": 7}, max_parallel=2)
+    ended = finish(project, "s")
+    rates = {
+        project.attempt(run_id).settings.overrides["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"]
+        for run_id in reasons(ended)
+    }
+    assert len(rates) == 7 and ended["best"]["params"][RATE] == max(rates) and "luck" in ended["caveats"][0]
+
+
+@pytest.mark.parametrize(
+    ("sweep", "code"),
+    [
+        ({"space": {"hyperparameters.learning_rat": {"choices": [1]}}}, "config_invalid"),
+        ({"space": {"network_settings.hiden_units": {"choices": [1]}}}, "config_invalid"),
+        ({"space": {RATE: {"low": 0.1, "high": 1}}, "sampler": "grid"}, "campaign_invalid"),
+        ({"space": {"behaviors.seeker.time_horizon": {"choices": [1]}}}, "config_invalid"),
+        ({"trials": 500, "seeds": 3}, "limit_exceeded"),
+    ],
+)
+def test_a_sweep_that_would_waste_its_runs_is_refused(project, sweep, code):
+    assert project.ask("start_campaign", name="s", sweep={"job": project.job("")} | sweep)["code"] == code
+
+
+@pytest.mark.parametrize("kind", ["ppo", "poca", "sac"])
+@pytest.mark.parametrize(("batch", "buffer"), [(1024, 10240), (120, 12000), (33, 100), (1, 1)])
+def test_in_the_default_space_every_buffer_is_a_multiple_of_every_batch(kind, batch, buffer):
+    settings = {"trainer_type": kind, "hyperparameters": {"batch_size": batch, "buffer_size": buffer}}
+    space = default_space({"behaviors": {"B": settings}})
+    batches, buffers = (space[f"hyperparameters.{name}_size"].choices for name in ("batch", "buffer"))
+    assert {size % one for size in buffers for one in batches} == {0}
+
+
+def test_a_sweep_on_a_metric_that_never_comes_ends_early(project):
+    project.server.ok("start_campaign", name="s", sweep={"job": project.job(""), "metric": "rewrd"}, max_parallel=1)
+    ended = finish(project, "s")
+    assert (ended["status"], ended["total_runs"], ended["planned_runs"]) == ("failed", 2, 20) and "rewrd" in ended[
+        "detail"
+    ]
+
+
+def test_a_sweep_survives_a_killed_driver(real):
+    job = real.job("", overrides={"behaviors.Seeker": {"max_steps": 7000, "summary_freq": 500}})
+    (real.root / "config/seeker.yaml").write_text(CONFIG)
+    space = {"hyperparameters.learning_rate": {"choices": [0.01, 1e-6, 0.00001]}}
+    real.server.ok(
+        "start_campaign",
+        name="lr",
+        sweep={"job": job, "space": space, "sampler": "grid", "stop_early": False},
+        max_parallel=1,
+    )
+    until(lambda: real.ask("get_run_status", run_id="lr-t001").get("phase") == "training", 600)
+    processes.kill(real.processes("driver"))
+    assert real.server.ok("get_campaign", name="lr")["status"] == "failed"
+
+    real.server.ok("start_campaign", name="lr")
+    ended = real.server.ok("get_campaign", name="lr", wait_timeout=600)
+    assert ended["status"] == "completed" and [real.status(run["run_id"])["attempts"] for run in ended["runs"]] == [
+        1,
+        1,
+        1,
+    ]
+    assert not real.server.ok("restore_archived")["entries"]
+    assert (ended["best"]["run_id"], ended["best"]["params"]) == ("lr-t000", {"hyperparameters.learning_rate": 0.01})
+    best = Path(ended["best"]["config_path"]).read_text()
+    assert (
+        "# Too low learns slowly" in best
+        and yaml.safe_load(best)["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"] == 0.01
+    )

@@ -1,0 +1,6 @@
+def finish(project, name):
+    return project.server.ok("get_campaign", name=name, wait_timeout=600, limit=-1)
+
+
+def reasons(campaign):
+    return {run["run_id"]: run["end_reason"] for run in campaign["runs"]}
