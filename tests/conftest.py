@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.trainer import install
+from support.cluster import Cluster
 from support.workspace import Workspace
 
 _EXAMPLES = int(os.environ.get("MLAGENTS_TEST_EXAMPLES", "150"))
@@ -14,6 +16,21 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=_EXAMPLES, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    # The two longest tests go first, one to each worker, so that neither worker idles at the end.
+    items.sort(key=lambda item: item.path.name != "test_kills.py")
+    for item in items:
+        if "trainer_prefix" in item.fixturenames:
+            item.add_marker("real_trainer")
+        if any(map(item.get_closest_marker, ("real_trainer", "slurm"))):
+            item.add_marker("slow")
+        if item.get_closest_marker("slurm") and not os.environ.get("MLAGENTS_TEST_SLURM"):
+            item.add_marker(pytest.mark.skip(reason="needs a Slurm cluster (.ci/slurm)"))
+        if item.get_closest_marker("windows") and sys.platform != "win32":
+            item.add_marker(pytest.mark.skip(reason="needs Windows or Wine (.ci/windows)"))
 
 
 @pytest.fixture(autouse=True)
@@ -72,3 +89,11 @@ def trained_project(trainer_prefix, shared_folder):
 def trained(real, trained_project):
     real.copy_from(trained_project)
     return real
+
+
+@pytest.fixture
+def cluster():
+    assert os.environ.get("MLAGENTS_TEST_SLURM"), "Only a private cluster may be emptied: mark the test `slurm`"
+    cluster = Cluster()
+    yield cluster
+    cluster.empty()

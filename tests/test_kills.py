@@ -4,6 +4,7 @@ Each operation is a generator: it sets the scene, yields the call that is to be 
 must have survived.
 """
 
+import math
 import os
 import random
 import time
@@ -12,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from mlagents_mcp.host import processes
 from mlagents_mcp.trainer.weights import read_weights
@@ -164,6 +166,9 @@ def disturb(scene, name, victim, seconds):
     server(
         tool, **arguments | ({"dry_run": True} if name in ("deploy", "prune", "edit") else {"run_id": "", "name": ""})
     )
+    if victim == "supervisor" and tool in ("force_training", "resume_training"):
+        # Nobody is left to say that the run is ready, and the call would sit out its two minutes.
+        arguments = arguments | {"wait_timeout": math.ceil(3 * seconds)}
     began, call = time.monotonic(), server.begin(tool, **arguments)
     if victim is None:
         call.result(600)
@@ -202,6 +207,7 @@ def kill_at_random(project, usual):
     scene.retrain()
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_to_kills_with_the_fake_trainer(project):
     kill_at_random(project, 24)
 

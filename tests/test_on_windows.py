@@ -1,7 +1,6 @@
 """The Windows build of the real trainer."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from support.unity import write_agent_prefab, write_model
 from support.workspace import ENDLESS, Workspace, until
 
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows or Wine (.ci/windows)")
+pytestmark = [pytest.mark.windows, pytest.mark.slow]
 
 
 def test_a_run_outlives_its_launcher_stops_with_a_save_resumes_and_ships(tmp_path, trainer_prefix, shared_folder):

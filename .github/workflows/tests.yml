@@ -14,15 +14,17 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, tests: tests }
-          - { os: macos-latest, tests: tests }
-          - { os: windows-latest, tests: tests/fast tests/fake tests/windows }
+          - { os: ubuntu-latest, select: "" }
+          - { os: macos-latest, select: "" }
+          - { os: windows-latest, select: '-m "windows or not real_trainer" --ignore tests/test_kills.py' }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     env:
       UV_NO_SYNC: "1"
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the upgrade tests install an earlier commit
       - uses: astral-sh/setup-uv@v6
       - run: uv venv --python 3.11
       - run: uv pip install --constraint constraints.txt --group dev --editable .
@@ -30,4 +32,4 @@ jobs:
       - run: uv run mypy
       - run: uv run lint-imports
       - run: uv run mlagents-mcp demo
-      - run: uv run pytest ${{ matrix.tests }}
+      - run: uv run pytest ${{ matrix.select }}

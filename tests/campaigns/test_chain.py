@@ -1,8 +1,11 @@
+import pytest
+
 from support.campaigns import finish, reasons
 from support.runs import write_run
 from support.workspace import FOR_EVER, until
 
 
+@pytest.mark.slow
 def test_children_of_a_failed_job_are_skipped_until_it_is_mended(project):
     jobs = [project.job("a", env_args=["fail"]), project.job("b", after="a"), project.job("c", init_from="b")]
     project.server.ok("start_campaign", name="chain", jobs=[*jobs, project.job("free")])
@@ -18,6 +21,7 @@ def test_children_of_a_failed_job_are_skipped_until_it_is_mended(project):
     assert set(reasons(finish(project, "chain")).values()) == {"max_steps"} and project.status("free")["attempts"] == 1
 
 
+@pytest.mark.slow
 def test_a_configs_init_path_may_name_a_parents_weights_and_protects_them(project):
     write_run(project.results / "base")
     jobs = [project.job("a", overrides=FOR_EVER)]
@@ -28,6 +32,7 @@ def test_a_configs_init_path_may_name_a_parents_weights_and_protects_them(projec
     assert project.ask("prune_runs", run_ids=["base"], keep="nothing")["code"] == "run_is_needed"
 
 
+@pytest.mark.slow
 def test_a_job_that_was_pruned_before_it_succeeded_starts_anew(project):
     jobs = [project.job("a", overrides=FOR_EVER), project.job("b", after="a")]
     project.server.ok("start_campaign", name="chain", jobs=jobs)

@@ -1,9 +1,12 @@
+import pytest
+
 from mlagents_mcp.host import processes
 from support.campaigns import finish, reasons
 from support.runs import write_run
 from support.workspace import FOR_EVER, race, until
 
 
+@pytest.mark.slow
 def test_a_stopped_campaign_saves_and_what_its_queue_needs_cannot_be_pruned(project):
     write_run(project.results / "base")
     jobs = [project.job("a", overrides=FOR_EVER), project.job("b", init_from="base")]
@@ -19,25 +22,34 @@ def test_a_stopped_campaign_saves_and_what_its_queue_needs_cannot_be_pruned(proj
     until(lambda: not project.processes())
 
 
+@pytest.mark.slow
 def test_max_minutes_ends_a_campaign_with_every_model_saved(project):
     jobs = [project.job(name, overrides=FOR_EVER) for name in "ab"]
-    project.server.ok("start_campaign", name="night", jobs=jobs, max_parallel=1, max_minutes=0.25)
+    project.server.ok("start_campaign", name="night", jobs=jobs, max_parallel=1)
+    project.reach("a", 500)
+    # The limit comes with a new driver, or a slow launch could use it up before there is a model.
+    processes.kill(project.processes("driver"))
+    project.server.ok("start_campaign", name="night", max_minutes=0.01)
     ended = finish(project, "night")
     assert (ended["status"], reasons(ended)) == ("stopped", {"a": "interrupted", "b": "interrupted"})
     assert project.ask("export_model", run_id="a")["final_model"]
 
 
+@pytest.mark.slow
 def test_after_a_power_cut_a_campaign_goes_on_from_its_checkpoints(project):
-    jobs = [project.job("a"), project.job("b", after="a", overrides={"behaviors.Seeker.max_steps": 20000})]
+    jobs = [project.job("a"), project.job("b", after="a")]
+    project.hold("b", 1500)
     project.server.ok("start_campaign", name="chain", jobs=[*jobs, project.job("c", init_from="b")])
-    until(lambda: project.status("b")["current_step"] >= 2000)
+    project.reach("b", 1500)
     project.power_cut()
+    project.release("b")
     assert "start_campaign" in project.ask("get_campaign", name="chain")["detail"]
     project.server.ok("start_campaign", name="chain")
     assert finish(project, "chain")["status"] == "completed"
     assert [project.status(name)["attempts"] for name in "abc"] == [1, 2, 1]
 
 
+@pytest.mark.slow
 def test_one_of_several_servers_starts_a_campaign_and_one_continues_it(project):
     campaign = {"name": "night", "jobs": [project.job("run", overrides=FOR_EVER)]}
     assert race(project, "start_campaign", [campaign] * 3).count("") == 1

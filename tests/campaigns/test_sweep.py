@@ -7,13 +7,14 @@ from mlagents_mcp.campaigns.space import default_space
 from mlagents_mcp.host import processes
 from mlagents_mcp.trainer.demo_project import CONFIG
 from support.campaigns import finish, reasons
-from support.workspace import until
 
 RATE = "hyperparameters.learning_rate"
 
 
+@pytest.mark.slow
 def test_a_sweep_drops_the_hopeless_and_confirms_its_leader(project):
-    job = project.job("", overrides={"behaviors.Seeker": {"max_steps": 30000, "checkpoint_interval": 10000}})
+    job = project.job("", overrides={"behaviors.Seeker.max_steps": 5000}, seed=1)
+    project.hold("lr-t002", 3000)  # or it could finish before it is judged
     space = {RATE: {"choices": [0.0003, 0.001, 1e-7]}}
     project.server.ok(
         "start_campaign",
@@ -30,6 +31,7 @@ def test_a_sweep_drops_the_hopeless_and_confirms_its_leader(project):
     assert saved["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"] == 0.001
 
 
+@pytest.mark.slow
 def test_a_failed_trial_does_not_end_a_sweep_over_several_seeds(project):
     space = {"env_settings.env_args": {"choices": [["fail"], []]}}
     sweep = {"job": project.job(""), "space": space, "sampler": "grid", "seeds": [5, 6]}
@@ -39,8 +41,11 @@ def test_a_failed_trial_does_not_end_a_sweep_over_several_seeds(project):
     assert ended["status"] == "completed" and ended["best"]["interval"] and project.status("s-t001-s1")["seed"] == 6
 
 
+@pytest.mark.slow
 def test_the_default_sweep_tries_different_settings(project):
-    project.server.ok("start_campaign", name="s", sweep={"job": project.job(""), "trials": 7}, max_parallel=2)
+    # What the sampler draws depends on its seed and on which trials have finished or were dropped by then.
+    sweep = {"job": project.job("", seed=1), "trials": 7, "stop_early": False}
+    project.server.ok("start_campaign", name="s", sweep=sweep, max_parallel=1)
     ended = finish(project, "s")
     rates = {
         project.attempt(run_id).settings.overrides["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"]
@@ -72,6 +77,7 @@ def test_in_the_default_space_every_buffer_is_a_multiple_of_every_batch(kind, ba
     assert {size % one for size in buffers for one in batches} == {0}
 
 
+@pytest.mark.slow
 def test_a_sweep_on_a_metric_that_never_comes_ends_early(project):
     project.server.ok("start_campaign", name="s", sweep={"job": project.job(""), "metric": "rewrd"}, max_parallel=1)
     ended = finish(project, "s")
@@ -90,7 +96,7 @@ def test_a_sweep_survives_a_killed_driver(real):
         sweep={"job": job, "space": space, "sampler": "grid", "stop_early": False},
         max_parallel=1,
     )
-    until(lambda: real.ask("get_run_status", run_id="lr-t001").get("phase") == "training", 600)
+    real.reach("lr-t001", 500)
     processes.kill(real.processes("driver"))
     assert real.server.ok("get_campaign", name="lr")["status"] == "failed"
 

@@ -10,7 +10,7 @@ import pytest
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import slurm
 
-pytestmark = pytest.mark.skipif(not os.environ.get("MLAGENTS_TEST_SLURM"), reason="needs a Slurm cluster (.ci/slurm)")
+pytestmark = pytest.mark.slurm
 
 WAITS_FOR_SIGTERM = """
 import os, pathlib, signal

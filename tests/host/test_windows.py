@@ -12,7 +12,6 @@ import pytest
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import conda, windows, windows_starter
 
-on_windows = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows or Wine (.ci/windows)")
 UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
 
 KILL_ON_CLOSE, BREAKAWAY_OK = 0x2000, 0x800
@@ -104,7 +103,7 @@ def server_in_jobs(folder, *limits):
         job.Close()
 
 
-@on_windows
+@pytest.mark.windows
 @pytest.mark.parametrize(
     ("limits", "can_break_away"),
     [
@@ -130,7 +129,7 @@ def test_a_detached_process_starts_once_and_outlives_the_client_exactly_when_pro
     assert lines(log)[2:] == ["alive"] * outlives
 
 
-@on_windows
+@pytest.mark.windows
 @pytest.mark.parametrize("route", ["wmi", "plain"])
 def test_each_later_route_carries_over_arguments_folder_and_variables(folder, monkeypatch, route):
     monkeypatch.setattr(windows_starter, "start_outside_jobs", lambda launch: False)
@@ -149,13 +148,13 @@ def test_each_later_route_carries_over_arguments_folder_and_variables(folder, mo
     assert folder.samefile(cwd)
 
 
-@on_windows
+@pytest.mark.windows
 def test_a_program_that_is_not_there_is_an_error(folder):
     with pytest.raises(FileNotFoundError):
         windows.spawn_detached([str(folder / "missing.exe")], folder, os.environ, folder / "log")
 
 
-@on_windows
+@pytest.mark.windows
 def test_interrupt_gives_exactly_one_keyboard_interrupt_even_if_we_were_told_to_ignore_it(folder):
     ctypes.WinDLL("kernel32").SetConsoleCtrlHandler(None, True)
     windows.allow_ctrl_c()
@@ -177,14 +176,14 @@ def test_interrupt_gives_exactly_one_keyboard_interrupt_even_if_we_were_told_to_
     assert not windows.interrupt(child.pid)
 
 
-@on_windows
+@pytest.mark.windows
 def test_interrupt_refuses_a_console_that_the_caller_shares():
     code = "import os; from mlagents_mcp.host import windows; print(windows.interrupt(os.getpid()))"
     said = subprocess.check_output([sys.executable, "-c", code], creationflags=windows.NO_WINDOW, timeout=60)
     assert said.strip() == b"False"
 
 
-@on_windows
+@pytest.mark.windows
 def test_sleep_is_held_off_only_inside_keep_awake():
     def system_is_required():
         swap = ctypes.WinDLL("kernel32").SetThreadExecutionState
@@ -203,7 +202,7 @@ def prefix(folder):
     return folder / "envs/ml agents"
 
 
-@on_windows
+@pytest.mark.windows
 def test_batch_files_of_a_conda_prefix_take_effect_in_order(prefix):
     (prefix / "etc/conda/activate.d/1.bat").write_text('@echo noise\n@set "FIRST=one"\n')
     (prefix / "etc/conda/activate.d/2.bat").write_text('@set "SECOND=%FIRST% two"\n')
@@ -213,7 +212,7 @@ def test_batch_files_of_a_conda_prefix_take_effect_in_order(prefix):
     assert not [name for name in env if "ACTIVATION" in name]
 
 
-@on_windows
+@pytest.mark.windows
 @pytest.mark.parametrize(("script", "argument"), [("condabin/conda.bat", "%~2"), ("Scripts/activate.bat", "%~1")])
 def test_the_batch_file_of_a_conda_installation_gets_the_prefix_as_text(folder, prefix, script, argument):
     (folder / script).parent.mkdir()
@@ -222,7 +221,7 @@ def test_the_batch_file_of_a_conda_installation_gets_the_prefix_as_text(folder, 
     assert (env["CONDA_PREFIX"], env["BY_CONDA"]) == (str(prefix), "yes")
 
 
-@on_windows
+@pytest.mark.windows
 def test_a_conda_batch_file_that_does_not_activate_is_reported_with_its_words(folder, prefix):
     (folder / "condabin").mkdir()
     (folder / "condabin/conda.bat").write_text("@echo Not a conda environment\n@exit /b 1\n")

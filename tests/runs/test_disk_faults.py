@@ -31,6 +31,7 @@ def fill(disk, leave):
             pass
 
 
+@pytest.mark.slow
 def test_a_run_is_saved_before_the_disk_fills(project, disk):
     project.launch_endless("run")
     fill(disk, leave=5 * 2**20)
@@ -39,6 +40,7 @@ def test_a_run_is_saved_before_the_disk_fills(project, disk):
     assert project.ask("export_model", run_id="run")["final_step"] >= ended["final_step"]
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_once_costs_no_saved_checkpoint(project, disk):
     project.launch_endless("run")
     step = until(lambda: project.status("run")["checkpoints"])[-1]["steps"]
@@ -51,6 +53,7 @@ def test_a_disk_that_fills_at_once_costs_no_saved_checkpoint(project, disk):
     assert project.finish("run")["completed"]
 
 
+@pytest.mark.slow
 def test_a_read_only_results_folder_is_read_and_never_half_changed(project, disk):
     project.train("run")
     until(lambda: not project.processes())

@@ -1,6 +1,7 @@
 """A quick stand-in for mlagents-learn, with its files, console lines, processes and ways of dying. It learns nothing.
 
 Reward rises with the step and the learning rate. With `fail` among the build's arguments it crashes at step 600.
+`Workspace.hold` makes it wait at a step.
 """
 
 import argparse
@@ -78,6 +79,8 @@ class Trainer:
     def learn(self, events):
         while self.step < float(self.settings["max_steps"]):
             time.sleep(0.02)
+            if Path(self.args.env).with_name(f"{self.args.run_id}.hold-{self.step}").exists():
+                continue
             self.step += 100
             if self.step == 600 and "fail" in self.config.get("env_settings", {}).get("env_args", []):
                 raise RuntimeError("It was told to fail.")

@@ -142,7 +142,21 @@ class Workspace:
         if "env_path" not in arguments:
             built = [path.relative_to(self.root).as_posix() for path in self.root.glob("builds/Game.*")]
             arguments["env_path"] = built[0] if built else self.build()
+        if self.is_real:  # what it learns must not be left to chance
+            arguments.setdefault("seed", 1)
         return {"run_id": run_id, **arguments}
+
+    def hold(self, run_id, step):
+        """Makes the fake trainer wait at that step until `release`, so that a test need not race it."""
+        (self.root / "builds").mkdir(exist_ok=True)
+        (self.root / "builds" / f"{run_id}.hold-{step}").touch()
+
+    def release(self, run_id):
+        (hold,) = (self.root / "builds").glob(f"{run_id}.hold-*")
+        hold.unlink()
+
+    def reach(self, run_id, step):
+        until(lambda: self.status(run_id).get("current_step", 0) >= step, 600)
 
     def launch(self, run_id, server=None, **arguments):
         return (server or self.server).ok("force_training", **{"wait_timeout": 600} | self.job(run_id, **arguments))
@@ -197,7 +211,7 @@ class Workspace:
         self._children.append(subprocess.Popen([str(word) for word in command], **usual | options))
         return self._children[-1]
 
-    def command(self, *words):
-        command = [sys.executable, "-m", "mlagents_mcp", *map(str, words)]
+    def command(self, *words, python=sys.executable):
+        command = [python, "-m", "mlagents_mcp", *map(str, words)]
         options = {"cwd": self.root, "env": self.env | {"COLUMNS": "120"}, "stdin": subprocess.DEVNULL}
         return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)

@@ -6,6 +6,7 @@ from support.client import reply_of
 from support.workspace import until
 
 
+@pytest.mark.slow
 def test_many_waits_hold_up_nothing_and_all_return_at_the_end(project):
     server, progress = project.server, []
     project.launch_endless("run")
@@ -19,6 +20,7 @@ def test_many_waits_hold_up_nothing_and_all_return_at_the_end(project):
     assert progress[0].startswith("run: training, step ") and "health ok" in progress[0]
 
 
+@pytest.mark.slow
 def test_cancelling_a_wait_ends_its_thread_and_leaves_the_run_going(project):
     server, progress = project.server, []
     project.launch_endless("run")
@@ -33,6 +35,7 @@ def test_cancelling_a_wait_ends_its_thread_and_leaves_the_run_going(project):
     assert len(progress) == seen
 
 
+@pytest.mark.slow
 def test_a_timeout_before_the_first_summary_has_no_status(project):
     project.launch_endless("run", overrides={"behaviors.Seeker.summary_freq": 10**8})
     reply = project.server("wait_for_first_metrics", run_id="run", timeout=1)

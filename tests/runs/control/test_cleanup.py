@@ -1,7 +1,10 @@
+import pytest
+
 from mlagents_mcp.host import processes
 from support.workspace import Workspace
 
 
+@pytest.mark.slow
 def test_cleanup_ends_only_what_this_projects_ended_runs_left(project, tmp_path):
     with Workspace(tmp_path / "neighbour") as neighbour:
         for workspace in (project, neighbour):

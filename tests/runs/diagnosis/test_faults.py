@@ -1,10 +1,9 @@
 """Each fault that the trainer hides, produced for real and named."""
 
-import time
-
 import pytest
 
 from mlagents_mcp.host import processes
+from support.client import reply_of
 from support.workspace import ENDLESS, codes, until
 
 IMPATIENT = {"env_settings": {"timeout_wait": 8}}
@@ -60,14 +59,16 @@ def test_a_killed_worker_is_a_stall_that_ends_a_wait(real):
     server = real.serve(MLAGENTS_STALL_MINUTES=0.1)
     real.launch_endless("run", server)
     until(lambda: real.status("run")["current_step"] >= 2500)
-    (player,) = real.players()
+    (player,), progress = real.players(), []
+    wait = server.begin("wait_for_completion", progress, run_id="run", timeout=300)
+    until(lambda: any("health ok" in line for line in progress))
     player.suspend()
-    time.sleep(3)  # until the trainer waits for its worker: at any other moment the kill would end it
+    assert reply_of("wait_for_completion", wait.result(600))["code"] == "stalled"
+    assert "health broken (stalled)" in progress[-1]
+    # Only now is the trainer sure to be waiting for its worker. At any other moment the kill would end it.
     processes.kill([player.parent()])
-    progress = []
-    waited = server("wait_for_completion", progress, run_id="run", timeout=300)
+    waited = server("wait_for_completion", run_id="run", timeout=300)
     assert (waited["code"], waited["status"], waited["health"]) == ("stalled", "running", "broken")
-    assert any("health ok" in line for line in progress) and "health broken (stalled)" in progress[-1]
     assert server.ok("stop_training", run_id="run")["model_saved"] and not real.processes("trainer")
 
 

@@ -8,17 +8,9 @@ import pytest
 
 from support.workspace import ENDLESS, snapshot, until
 
-pytestmark = pytest.mark.skipif(not os.environ.get("MLAGENTS_TEST_SLURM"), reason="needs a Slurm cluster (.ci/slurm)")
+pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("cluster")]
 
 ON_SLURM = {"executor": "slurm"}
-
-
-@pytest.fixture(autouse=True)
-def empty_queue():
-    yield
-    subprocess.run(["scancel", "--me", "--signal=KILL", "--full"], check=True)
-    subprocess.run(["scancel", "--me"], check=True)
-    until(lambda: not subprocess.run(["squeue", "--noheader"], capture_output=True, check=True).stdout)
 
 
 def test_a_campaign_runs_as_jobs_and_names_stay_text(real):
@@ -53,30 +45,22 @@ def test_the_time_limit_saves_and_the_run_goes_on_in_a_new_job(real):
     assert real.ask("export_model", run_id="run")["final_step"] >= ended["final_step"]
 
 
-def test_a_preempted_run_saves_waits_with_slurms_reason_and_resumes(real):
+def test_a_preempted_run_saves_waits_with_slurms_reason_and_resumes(real, cluster):
     real.launch_endless("run", **ON_SLURM, max_resumes=1)
-    rival = [
-        "sbatch",
-        "--parsable",
-        "--partition=urgent",
-        "--cpus-per-task=8",
-        "--output=/dev/null",
-        "--wrap=sleep 600",
-    ]
-    urgent = subprocess.run(rival, capture_output=True, text=True, check=True).stdout.strip()
+    urgent = cluster.occupy("urgent")
     until(lambda: (status := real.status("run"))["phase"] == "queued" and "is pending: " in status["detail"])
     saved = real.ask("export_model", run_id="run")["final_step"]
-    subprocess.run(["scancel", urgent], check=True)
+    cluster.cancel(urgent)
     until(lambda: f"Resuming training from step {saved}" in real.log("run"))
     assert real.server.ok("stop_training", run_id="run")["model_saved"]
 
 
-def test_a_rejected_job_changes_nothing_and_a_pending_one_can_be_stopped(real):
+def test_a_rejected_job_changes_nothing_and_a_pending_one_can_be_stopped(real, cluster):
     job = real.job("run", overrides={"behaviors.Seeker.max_steps": ENDLESS})
     before = snapshot(real.root)
     rejected = real.server("force_training", **job, slurm={"partition": "absent"})
     assert rejected["code"] == "slurm_rejected" and "partition" in rejected["error"] and snapshot(real.root) == before
-    subprocess.run(["sbatch", "--cpus-per-task=8", "--output=/dev/null", "--wrap=sleep 600"], check=True)
+    cluster.occupy()
     assert real.server.ok("force_training", **job, **ON_SLURM, wait=False)["phase"] == "queued"
     stopped = real.server.ok("stop_training", run_id="run")
     assert (stopped["status"], stopped["model_saved"]) == ("stopped", False)

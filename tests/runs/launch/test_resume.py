@@ -1,9 +1,10 @@
 import shutil
 
+import pytest
 import yaml
 
 from mlagents_mcp.metrics.series import ELO, REWARD
-from support.workspace import ENDLESS, codes, snapshot, until
+from support.workspace import ENDLESS, codes, snapshot
 
 
 def test_a_resume_with_the_edited_config_uses_it_and_says_what_differs(project):
@@ -26,10 +27,13 @@ def test_game_settings_that_were_edited_or_overridden_apply_to_a_resume(project)
     assert (game.num_envs, game.time_scale, game.num_areas) == (2, 3, 3)
 
 
+@pytest.mark.slow
 def test_points_that_a_resume_went_back_over_are_replaced_and_that_is_said(project):
-    project.launch_endless("run", overrides={"behaviors.Seeker.checkpoint_interval": 30000})
-    until(lambda: 1000 <= project.status("run")["current_step"] % 30000 <= 8000)
+    project.hold("run", 5000)
+    project.launch_endless("run", overrides={"behaviors.Seeker.checkpoint_interval": 3000})
+    project.reach("run", 5000)
     project.power_cut()
+    project.release("run")
     step = project.server.ok("resume_training", run_id="run", extra_steps=1000)["resumed_from"]["Seeker"]
     assert project.finish("run")["final_step"] == step + 1000
     metrics = project.ask("get_metrics", run_id="run", last_n=-1)

@@ -29,6 +29,7 @@ def test_an_argument_left_out_is_as_the_config_says_and_stale_switches_are_dropp
     assert (project.root / "config" / config).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_one_of_several_servers_gets_a_run_id_and_all_may_stop_it(project):
     before = snapshot(write_run(project.results / "run"))
     job = project.job("run", overrides=FOR_EVER)
@@ -41,6 +42,7 @@ def test_one_of_several_servers_gets_a_run_id_and_all_may_stop_it(project):
     assert project.status("run")["attempts"] == 2
 
 
+@pytest.mark.slow
 def test_one_of_several_servers_gets_a_port(project):
     port = 20000 + os.getpid() % 10000
     jobs = [project.job(name, overrides=FOR_EVER, base_port=port) for name in "abc"]
@@ -97,7 +99,8 @@ def test_two_servers_launch_at_once_on_ports_that_are_really_free(real):
         taken = stranger.getsockname()[1]
         config = real.config(max_steps=1000, top={"env_settings": {"base_port": taken - 1}})
         calls = [
-            real.serve().begin("force_training", **real.job(name, config_path=config, num_envs=2)) for name in "ab"
+            real.serve().begin("force_training", **real.job(name, config_path=config, num_envs=2, seed=-1))
+            for name in "ab"
         ]
         ports = sorted(reply_of("force_training", call.result(600))["base_port"] for call in calls)
         assert ports[0] > taken and ports[1] >= ports[0] + 2

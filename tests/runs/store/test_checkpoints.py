@@ -7,13 +7,19 @@ from mlagents_mcp.metrics.series import REWARD
 from mlagents_mcp.trainer.weights import read_weights
 from support.events import write_events
 from support.runs import START, write_run
+from support.workspace import until
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_outlives_keep_checkpoints(project):
     # With a negative learning rate the fake trainer's reward only falls.
-    settings = {"max_steps": 50000, "summary_freq": 1000, "checkpoint_interval": 5000, "keep_checkpoints": 7}
+    settings = {"max_steps": 20000, "summary_freq": 1000, "checkpoint_interval": 5000, "keep_checkpoints": 3}
     config = project.config(**settings, hyperparameters={"learning_rate": -1e-4})
-    project.train("run", config_path=config, ignore=["config_invalid"])
+    project.hold("run", 14000)  # the real trainer takes minutes to get from one checkpoint to the next
+    project.launch("run", config_path=config, ignore=["config_invalid"])
+    until(lambda: list((project.results / "run/.mlagents-mcp/best").rglob("Seeker-5000.onnx")))
+    project.release("run")
+    assert project.finish("run")["completed"]
     exported = project.ask("export_model", run_id="run")
     assert not (project.results / "run/Seeker/Seeker-5000.onnx").exists()
     assert exported["best_step"] == read_weights(Path(exported["best_model"]).with_suffix(".pt")).step == 5000

@@ -10,6 +10,7 @@ from mlagents_mcp.host.executables import in_environment
 from support.workspace import FAKE_TRAINER, codes
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_supervisor_that_is_told_to_end_saves_first(project):
     project.launch_endless("run")
@@ -19,6 +20,7 @@ def test_a_supervisor_that_is_told_to_end_saves_first(project):
     assert project.ask("export_model", run_id="run")["final_model"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_a_trainer_that_ignores_the_interrupt_is_killed_however_often_it_saves(project):
     deaf = shlex.join(["sh", "-c", 'trap "" INT; exec "$@"', "sh", sys.executable, str(FAKE_TRAINER)])

@@ -7,6 +7,7 @@ from support.workspace import until
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let go of a folder that is in use")
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("mishap", ["deleted", "renamed"])
 def test_a_live_run_whose_folder_is_taken_away_ends_and_leaves_no_process(project, mishap):

@@ -15,6 +15,7 @@ def test_a_stop_condition_on_a_metric_that_never_comes_is_pointed_out(project):
     assert finding["code"] == "config_suspect" and "Did you mean 'Environment/Cumulative Reward'" in finding["fix"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "reason"),
     [({"max_minutes": 0.03}, "time_limit"), ({"stop_when": {"plateau_steps": 3000}}, "stop_when")],

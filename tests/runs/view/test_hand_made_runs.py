@@ -11,6 +11,7 @@ from support.runs import START, write_checkpoint, write_run
 from support.workspace import codes, snapshot
 
 
+@pytest.mark.slow
 def test_a_run_overwritten_by_hand_is_judged_afresh(project):
     project.train("run")
     ended_at = project.attempt("run").outcome.ended_at

@@ -4,10 +4,13 @@ import shutil
 import sys
 from dataclasses import replace
 
+import pytest
+
 from mlagents_mcp.runs.store.records import RunFiles, read_record
 from support.workspace import Workspace
 
 
+@pytest.mark.slow
 def test_a_pid_that_has_gone_to_a_stranger_is_not_the_run(project):
     project.launch_endless("run")
     project.power_cut()
@@ -24,6 +27,7 @@ def test_a_pid_that_has_gone_to_a_stranger_is_not_the_run(project):
     assert cleaned["total_found"] == 0 and stranger.poll() is None
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_project_does_not_own_the_originals_processes(project, tmp_path):
     project.launch_endless("run", overrides={"behaviors.Seeker": {"checkpoint_interval": 5000, "keep_checkpoints": 99}})
     with Workspace(tmp_path / "copy") as copy:
