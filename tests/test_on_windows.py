@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mlagents_mcp.trainer.demo_project import CONFIG
 from support.unity import write_agent_prefab, write_model
 from support.workspace import ENDLESS, Workspace, until
 
@@ -48,6 +49,9 @@ def test_a_campaign_from_a_terminal_needs_no_client(project):
 
 
 def test_the_demo_learns(real):
+    config = real.root / "demo/config/seeker.yaml"
+    config.parent.mkdir(parents=True)
+    config.write_text(CONFIG + "env_settings: {seed: 1}\n", encoding="utf-8")  # the demo keeps a config that it finds
     done = real.command("demo", real.root / "demo")
     assert done.returncode == 0, done.stdout + done.stderr
     real.env["MLAGENTS_RESULTS_DIR"] = str(real.root / "demo" / "results")
