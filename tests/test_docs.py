@@ -1,15 +1,18 @@
+import ast
 import json
 import re
 import shlex
+from typing import get_args
 
 import pytest
 
 from mlagents_mcp import __version__
 from mlagents_mcp.cli.app import COMMAND_NAMES, build
 from mlagents_mcp.cli.document_commands import read_campaign
+from mlagents_mcp.codes import EndReason, Event, FailureCode, FindingCode
 from mlagents_mcp.tools.calling import parse_arguments
 from mlagents_mcp.tools.catalog import TOOLS
-from support.interface import all_codes, all_settings
+from support.interface import all_settings
 from support.tools_page import PAGE, page
 
 ROOT = PAGE.parents[1]
@@ -22,10 +25,34 @@ def test_the_page_of_tools_is_current():
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("troubleshooting", all_codes()), ("settings", all_settings()), ("command-line", COMMAND_NAMES)],
+    [("settings", all_settings()), ("command-line", COMMAND_NAMES)],
 )
 def test_a_reference_page_leaves_nothing_out(name, words):
     assert [word for word in words if f"`{word}" not in PAGES[PAGE.with_stem(name)]] == []
+
+
+def first_column(text):
+    return {word for cell in re.findall(r"^\| ([^|]+) \|", text, re.M) for word in re.findall(r"`(\w+)`", cell)}
+
+
+@pytest.mark.parametrize(
+    ("name", "heading", "words"),
+    [
+        ("troubleshooting", "Findings", {*get_args(FindingCode), "internal_error"}),
+        ("troubleshooting", "Other codes", set(get_args(FailureCode))),
+        ("troubleshooting", "End reasons", set(get_args(EndReason))),
+        ("formats", "The journal", set(get_args(Event))),
+    ],
+)
+def test_a_table_explains_exactly_the_words_that_the_code_has(name, heading, words):
+    section = PAGES[PAGE.with_stem(name)].partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    assert first_column(section) == words
+
+
+def test_every_public_class_says_what_it_is():
+    trees = (ast.parse(path.read_bytes()) for path in (ROOT / "src").rglob("*.py"))
+    classes = [node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef) and node.name[0] != "_"]
+    assert classes and [node.name for node in classes if not ast.get_docstring(node)] == []
 
 
 def test_links_lead_somewhere():

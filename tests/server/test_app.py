@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from mcp import MCPError, types
@@ -74,3 +75,8 @@ def test_each_prompt_takes_its_argument_and_names_real_tools(project):
         assert "`{odd}`" in text and sum(tool in text for tool in TOOLS) >= 2
         with pytest.raises(MCPError, match="needs"):
             call(client.get_prompt, prompt.name, {})
+
+
+def test_the_cached_list_of_tools_is_the_same_as_a_fresh_one(project):
+    fresh, cached = (server.portal.call(server.client.list_tools) for server in (project.serve() for _ in "12"))
+    assert fresh == cached and list(Path(project.env["MLAGENTS_CACHE_DIR"], "tools").iterdir())

@@ -12,12 +12,14 @@ from typing import Any
 import anyio
 import anyio.from_thread
 import anyio.to_thread
+import pydantic
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from mlagents_mcp import __version__
 from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.files import cache_file, modified, save_cache
 from mlagents_mcp.progress import Cancelled, Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.server import prompts
@@ -25,6 +27,7 @@ from mlagents_mcp.server.resources import Resources
 from mlagents_mcp.tools import calling, schemas
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.shortening import as_text
+from mlagents_mcp.tools.tool import Tool
 
 INSTRUCTIONS = """\
 Trains Unity ML-Agents (mlagents-learn): launch, watch, diagnose, compare, tune and ship reinforcement learning runs. \
@@ -56,26 +59,34 @@ log = logging.getLogger("mlagents_mcp")
 
 
 @cache
-def _listing() -> list[types.Tool]:
-    return [
-        types.Tool(
-            name=tool.name,
-            description=tool.description,
-            input_schema=schemas.input_schema(tool),
-            output_schema=schemas.output_schema(tool),
-            annotations=types.ToolAnnotations(
-                read_only_hint=tool.effect == "reads",
-                destructive_hint=tool.effect == "destroys",
-                idempotent_hint=tool.idempotent,
-                open_world_hint=False,
-            ),
-        )
-        for tool in TOOLS.values()
-    ]
+def _listing() -> types.ListToolsResult:
+    """Building the list imports every tool, so it is cached until a source file changes. That keeps the start quick."""
+    stamps = [(str(path), modified(path)) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    file = cache_file("tools", repr([stamps, pydantic.VERSION]))
+    with suppress(OSError, ValueError):
+        return types.ListToolsResult.model_validate_json(file.read_bytes())
+    listing = types.ListToolsResult(tools=list(map(_described, TOOLS.values())))
+    save_cache(file, listing.model_dump(mode="json", by_alias=True, exclude_unset=True))
+    return listing
+
+
+def _described(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=schemas.input_schema(tool),
+        output_schema=schemas.output_schema(tool),
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.effect == "reads",
+            destructive_hint=tool.effect == "destroys",
+            idempotent_hint=tool.idempotent,
+            open_world_hint=False,
+        ),
+    )
 
 
 class _ProgressSender:
-    """Called from the tool's thread."""
+    """Sends a tool's progress to the client. It is called from the tool's own thread."""
 
     def __init__(self, context: ServerRequestContext[Any]) -> None:
         self._context = context
@@ -86,7 +97,7 @@ class _ProgressSender:
         now = time.monotonic()
         if now - self._sent_at >= (_KEEPALIVE_SECONDS if message == self._last else _PROGRESS_SECONDS):
             self._last, self._sent_at = message, now
-            # Seconds, since the value must always rise and steps do not.
+            # Progress is counted in seconds, because the value must always rise and steps do not.
             with suppress(Exception):  # a client that has left must not disturb the work
                 anyio.from_thread.run(
                     self._context.session.report_progress, now - self._began, None, message[:_PROGRESS_CHARS]
@@ -94,7 +105,7 @@ class _ProgressSender:
 
 
 def _refusal(reply: dict[str, Any]) -> types.CallToolResult:
-    # With no structuredContent: some clients check that against the schema, and hide the message.
+    # There is no structuredContent, because some clients check that against the schema and hide the message.
     return types.CallToolResult(content=[types.TextContent(type="text", text=as_text(reply))], is_error=True)
 
 
@@ -105,7 +116,7 @@ async def _call(
     try:
         tool = calling.tool_named(params.name)
         args = calling.parse_arguments(tool, params.arguments or {})
-        # A limiter of its own: the shared one has 40 threads, and waits would use them up.
+        # Each call has its own limiter, because waits would use up the 40 threads of the shared one.
         reply = await anyio.to_thread.run_sync(
             calling.call, tool, project, args, progress, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
         )
@@ -133,7 +144,7 @@ def create_server(project: Project) -> Server[Any]:
     resources = Resources(project)
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=_listing())
+        return _listing()
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams

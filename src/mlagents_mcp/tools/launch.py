@@ -103,7 +103,7 @@ def resume_training(project: Project, args: ResumeTraining, progress: Progress) 
 def _await_ready(project: Project, launched: start.Launched, timeout: int | None, progress: Progress) -> LaunchReply:
     for _ in progress.polling(timeout or 0):
         run = Run(project, launched.plan.folder)
-        if not run.state.live or (run.attempt and run.attempt.ready):
+        if not run.state.live or run.ready:
             break
         progress.report(f"{run.id}: {run.state.phase}. {run.state.detail}".strip())
     reply: LaunchReply = {**replies.run_state(run, run.behavior(None))}
@@ -111,8 +111,8 @@ def _await_ready(project: Project, launched: start.Launched, timeout: int | None
         reply = {**replies.ended_badly(run, run.behavior(None))}
     elif timeout is None:
         pass
-    elif run.attempt and (run.attempt.ready or not run.state.live):
-        reply["ready"], reply["message"] = True, run.attempt.ready or run.console.connected or ""
+    elif run.attempt and (run.ready or not run.state.live):
+        reply["ready"], reply["message"] = True, run.ready or run.console.connected or ""
         if launched.plan.settings.game.env_path:
             reply["connected"] = True
         else:

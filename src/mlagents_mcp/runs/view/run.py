@@ -211,6 +211,11 @@ class Run:
         return self.curves(behavior).scalars.get(REWARD)
 
     @property
+    def ready(self) -> str | None:
+        """The console line that shows the trainer to be ready. The supervisor records it, unless it has died."""
+        return (self.attempt and self.attempt.ready) or (self.console.connected if self.console.summaries else None)
+
+    @property
     def has_checkpoint(self) -> bool:
         return any(one.weights and one.step for name in self.behaviors for one in self.checkpoints(name).listed)
 
