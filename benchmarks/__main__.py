@@ -1,4 +1,4 @@
-"""Usage: uv run python benchmarks [reading] [listing] [starting] [assets] [supervising] [sweeping]
+"""Usage: uv run python benchmarks [reading] [listing] [starting] [assets] [supervising] [scaling] [sweeping]
 
 Prints the table of docs/performance.md. With no name, all are run. Leave the machine otherwise idle.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-NAMES = ("reading", "listing", "starting", "assets", "supervising", "sweeping")
+NAMES = ("reading", "listing", "starting", "assets", "supervising", "scaling", "sweeping")
 
 if not set(sys.argv[1:]) <= set(NAMES):
     sys.exit(__doc__)

@@ -15,7 +15,8 @@ def test_from_training_to_the_game_and_back(trained):
     assert novice["interval"][1] < 0 < 0.5 < skilled["interval"][0] and any(
         "of 60 episodes" in line for line in progress
     )
-    assert {name: digest for name, digest in snapshot(run).items() if "evaluations" not in name} == before
+    changed = {name for name, digest in snapshot(run).items() if before.get(name) != digest}
+    assert {Path(name).parts[1] for name in changed} == {"evaluations", "events.jsonl"}
     assert server.ok("export_model", run_id="first")["evaluations"][0]["mean_reward"] == skilled["mean_reward"]
 
     chaser = {

@@ -4,7 +4,6 @@ Each operation is a generator: it sets the scene, yields the call that is to be 
 must have survived.
 """
 
-import math
 import os
 import random
 import time
@@ -166,9 +165,6 @@ def disturb(scene, name, victim, seconds):
     server(
         tool, **arguments | ({"dry_run": True} if name in ("deploy", "prune", "edit") else {"run_id": "", "name": ""})
     )
-    if victim == "supervisor" and tool in ("force_training", "resume_training"):
-        # Nobody is left to say that the run is ready, and the call would sit out its two minutes.
-        arguments = arguments | {"wait_timeout": math.ceil(3 * seconds)}
     began, call = time.monotonic(), server.begin(tool, **arguments)
     if victim is None:
         call.result(600)

@@ -21,10 +21,10 @@ FailureCode = Literal[
     "limit_exceeded", "run_not_found", "behavior_not_found", "checkpoint_not_found", "config_not_found",
     "archive_not_found", "campaign_not_found", "resource_not_found", "unity_project_missing", "run_is_live",
     "not_running", "run_stopped", "campaign_exists", "busy", "no_checkpoint", "no_metrics", "not_ours",
-    "run_is_deployed", "run_is_needed", "file_exists", "outside_project", "destination_needed", "model_unreadable",
-    "trainer_opaque", "slurm_missing", "slurm_rejected", "slurm_unreachable", "disk_full", "permission_denied",
-    "file_error", "record_damaged", "format_too_new", "install_failed", "launch_failed", "tensorboard_failed",
-    "timeout", "internal_error",
+    "run_is_deployed", "run_is_needed", "holds_other_runs", "file_exists", "outside_project", "destination_needed",
+    "model_unreadable", "trainer_opaque", "slurm_missing", "slurm_rejected", "slurm_unreachable", "disk_full",
+    "permission_denied", "file_error", "record_damaged", "format_too_new", "install_failed", "launch_failed",
+    "tensorboard_failed", "timeout", "internal_error",
 ]
 Code = Literal[FindingCode, FailureCode]
 
@@ -39,8 +39,8 @@ StoppedBy = Literal["user", "campaign", "supervisor"]
 # What an entry in a journal is about. docs/formats.md explains each one.
 Event = Literal[
     "queued", "waiting", "refused", "launched", "resumed", "noted", "connected", "loaded_weights", "checkpoint",
-    "stop_requested", "stopping", "killed", "check_failed", "ended", "archived", "restored", "evaluated", "deployed",
-    "pruned", "driver_started",
+    "stop_requested", "stopping", "killed", "moved", "check_failed", "ended", "evaluated",
+    "deployed", "pruned", "driver_started",
 ]
 # fmt: on
 

@@ -18,12 +18,13 @@ class Journal:
 
     def add(self, event: Event, reason: str = "", **details: Any) -> None:
         """Never fails, because a full disk or a deleted folder must not hold up the work that it tells of."""
-        entry = {"at": round(time.time(), 3), "event": event, "reason": reason, **details}
+        entry = {"time": time.strftime("%Y-%m-%d %H:%M:%S"), "event": event, "reason": reason, "at": time.time()}
         with suppress(OSError):
             self.path.parent.mkdir(exist_ok=True)
-            with self.path.open("ab", buffering=0) as file:
-                # The line break comes first, so that a line that a kill cut short does not spoil this one.
-                file.write(b"\n" * (file.tell() > 0) + json.dumps(entry, default=str).encode())
+            with self.path.open("a+b", buffering=0) as file:
+                file.seek(max(0, file.tell() - 1))
+                cut_short = file.read(1) not in (b"", b"\n")  # by a kill, and that line must not spoil this one
+                file.write(b"\n" * cut_short + json.dumps(entry | details, default=str).encode() + b"\n")
 
     def entries(self, event: Event | None = None) -> list[dict[str, Any]]:
         """Returns the entries, oldest first, without lines that are damaged."""

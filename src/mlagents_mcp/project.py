@@ -4,12 +4,13 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.host.executables import SYSTEM
+from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.locks import locked
 
 OWN_FOLDER = ".mlagents-mcp"
@@ -72,6 +73,11 @@ class Project:
         fields = json.loads(text)
         return cls(**fields | {name: Path(fields[name]) for name in ("root", "results", "configs")})
 
+    def moved_to(self, root: Path) -> "Project":
+        """Returns the same project after its root folder has been renamed or moved."""
+        results, configs = (root / self.shorten(path) for path in (self.results, self.configs))
+        return replace(self, root=root, results=results, configs=configs)
+
     def path(self, given: str) -> Path:
         """Resolves a path that a user gave, which may be relative to the project root."""
         if "\0" in given:
@@ -95,13 +101,15 @@ class Project:
         folder = self.store / name
         folder.mkdir(parents=True, exist_ok=True)
         if not (self.store / ".gitignore").exists():
-            (self.store / ".gitignore").write_text("*\n")
+            with suppress(OSError):  # a prune must work on a full disk
+                write_atomically(self.store / ".gitignore", b"*\n", durable=False)
         return folder
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         return locked(self.stored("locks"), name)
 
     def run_ids(self) -> list[str]:
+        """Returns the names of the folders in the results folder. A name may hold bytes that are not UTF-8."""
         try:
             with os.scandir(self.results) as entries:
                 return [entry.name for entry in entries if entry.is_dir() and is_folder_name(entry.name)]

@@ -3,8 +3,9 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -27,7 +28,14 @@ class Record(Stored):
 
     def save(self, path: Path, *, durable: bool = True) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, self.model_dump_json(indent=1).encode(), durable=durable)
+        write_atomically(
+            path, json.dumps(self, indent=1, ensure_ascii=False, default=_keys_of).encode(), durable=durable
+        )
+
+
+def _keys_of(part: Any) -> Any:
+    """Pydantic's own serializer would drop the unknown keys of dataclasses, and of the models of arguments."""
+    return dict(part) if isinstance(part, BaseModel) else vars(part) if is_dataclass(part) else str(part)
 
 
 R = TypeVar("R", bound=Record)
@@ -45,7 +53,7 @@ def load(kind: type[R], path: Path | str) -> R | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     try:
-        record = kind.model_validate_json(data)
+        record = kind.model_validate_json(data, extra="allow")
     except ValidationError as problem:
         with suppress(ValueError, KeyError, TypeError):
             _refuse_newer(json.loads(data)["format"], path)
@@ -56,6 +64,16 @@ def load(kind: type[R], path: Path | str) -> R | None:
         ) from None
     _refuse_newer(record.format, path)
     return record
+
+
+def load_if_sound(kind: type[R], path: Path | str) -> R | None:
+    """Like `load`, but a damaged record counts as missing. This is for records that the caller can do without."""
+    try:
+        return load(kind, path)
+    except Failure as failure:
+        if failure.code != "record_damaged":
+            raise
+        return None
 
 
 def _refuse_newer(found: int, path: Path | str) -> None:

@@ -1,3 +1,4 @@
+import itertools
 import math
 import os
 import random
@@ -47,7 +48,8 @@ def test_scalars_settings_and_the_launch_are_read(tmp_path):
     assert points(curves) == [(10, 0.0), (20, 0.5)]
     assert points(curves, "自分/é") == [(20, 2.0)]
     assert curves.scalars[REWARD].times == [START + 10, START + 20]
-    assert curves.launches == (Launch(START, 10, 20, START + 20, "pc.lan", 7, 0, False, "a: é"),)
+    (path,) = tmp_path.iterdir()
+    assert curves.launches == (Launch(START, 10, 20, START + 20, "pc.lan", 7, 0, False, "a: é", path.name, 10),)
     assert (curves.last_step, curves.last_time, curves.problems) == (20, START + 20, ())
 
 
@@ -110,12 +112,12 @@ def test_a_resume_replaces_every_tag_from_its_first_step_on(tmp_path):
 
 
 def test_steps_that_start_over_inside_a_file_are_a_new_launch(tmp_path):
-    write_events(tmp_path, rewards([10, 20, 30]) + rewards([10, 20], 2), settings="s")
+    path = write_events(tmp_path, rewards([10, 20, 30]) + rewards([10, 20], 2), settings="s")
     curves = read_curves(tmp_path)
     assert points(curves) == [(10, 2), (20, 2)]
     assert curves.launches == (
-        Launch(START, 10, 30, START + 30, "elsewhere", 1, 0, False, "s"),
-        Launch(START + 40, 10, 20, START + 50, "elsewhere", 1, 3, True, "s"),
+        Launch(START, 10, 30, START + 30, "elsewhere", 1, 0, False, "s", path.name, 10),
+        Launch(START + 40, 10, 20, START + 50, "elsewhere", 1, 3, True, "s", path.name, 10),
     )
 
 
@@ -135,7 +137,7 @@ def test_the_survivors_are_the_points_that_nothing_later_went_back_over(launches
     with tempfile.TemporaryDirectory() as name:
         for steps in launches:
             new = [(step, len(written) + n) for n, step in enumerate(steps)]
-            write_events(Path(name), [(step, {REWARD: value}) for step, value in new])
+            write_events(Path(name), [(step, {REWARD: value}) for step, value in new], settings="summary_freq: 8")
             written += new
             expected = [p for n, p in enumerate(written) if all(step > p[0] for step, _ in written[n + 1 :])]
             assert points(read_curves(Path(name))) == expected
@@ -290,3 +292,11 @@ def test_every_point_of_the_sample_runs_matches_tensorboards_reader():
     assert folders
     for folder in folders:
         assert_same_as_tensorboard(folder)
+
+
+@pytest.mark.parametrize("clocks", list(itertools.permutations([0, 1000, 2000])))
+def test_a_resume_follows_the_launch_that_it_continues_whatever_the_clock_said(tmp_path, clocks):
+    for number, clock in enumerate(clocks):
+        steps = [30 * number + step for step in (10, 20, 30)]
+        write_events(tmp_path, rewards(steps), start=START + clock, settings="summary_freq: 10")
+        assert [step for step, _ in points(read_curves(tmp_path))] == list(range(10, steps[-1] + 1, 10))

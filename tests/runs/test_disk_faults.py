@@ -1,5 +1,6 @@
 """Results on a real file system that fills up or turns read-only."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from support.workspace import codes, until
+from mlagents_mcp.trainer.weights import read_weights
+from support.runs import write_run
+from support.unity import write_agent_prefab, write_model
+from support.workspace import FOR_EVER, codes, refused, snapshot, until
 
 
 @pytest.fixture
@@ -66,3 +70,51 @@ def test_a_read_only_results_folder_is_read_and_never_half_changed(project, disk
         ("prune_runs", {"run_ids": ["run"], "dry_run": False}),
     ):
         assert project.ask(tool, **arguments)["code"] == "permission_denied"
+
+
+def fill_up(disk):
+    with pytest.raises(OSError, match="No space"):
+        fill(disk, leave=-1)
+
+
+@pytest.mark.parametrize("keep", ["final", "weights", "nothing"])
+def test_a_prune_needs_no_free_space(project, disk, keep):
+    project.hold("run", 4500)
+    project.launch("run", overrides=FOR_EVER)
+    project.reach("run", 4500)
+    project.power_cut()
+    shutil.rmtree(project.settings.store)
+    fill_up(disk)
+    pruned = project.ask("prune_runs", run_ids=["run"], keep=keep, dry_run=False)
+    assert pruned["files"] and not any(map(os.path.exists, pruned["files"]))
+    assert (4000 in {read_weights(path).step for path in disk.rglob("*.pt")}) == (keep != "nothing")
+
+
+@pytest.fixture
+def results_on(project, disk):
+    """Only the results are on the small disk, and the archive is on another."""
+    project.results, project.env["MLAGENTS_RESULTS_DIR"] = disk, str(disk)
+    return disk
+
+
+def test_a_restore_that_does_not_fit_changes_nothing(project, results_on):
+    (write_run(results_on / "run") / "large.bin").write_bytes(bytes(2**20))
+    old = snapshot(results_on / "run")
+    archived = project.launch("run")["archived"]
+    project.finish("run")
+    until(lambda: not project.processes())
+    fill_up(results_on)
+    before = snapshot(project.root.parent)
+    reply = project.ask("restore_archived", archive_id=archived)
+    assert reply["code"] == "disk_full" and len(reply["error"]) < 200 and snapshot(project.root.parent) == before
+    (results_on / "filler").unlink()
+    project.ask("restore_archived", archive_id=archived)
+    assert snapshot(results_on / "run") == old
+
+
+def test_a_deploy_that_does_not_fit_changes_nothing(project, disk):
+    project.env |= {"MLAGENTS_PROJECT_ROOT": str(disk), "MLAGENTS_RESULTS_DIR": str(project.root / "results")}
+    write_run(project.root / "results/run")
+    write_agent_prefab(disk / "Assets/Seeker.prefab", "Seeker", model_guid=write_model(disk / "Assets/Brain.onnx"))
+    fill_up(disk)
+    assert refused(project, "deploy_model", run_id="run") == "disk_full"

@@ -27,7 +27,7 @@ class _Pickler(pickle.Pickler):
         return ("storage", LongStorage, "0") if isinstance(value, LongStorage) else None
 
 
-def weights_bytes(step, hidden_units=32, num_layers=2):
+def weights_bytes(step, hidden_units=32, num_layers=2, label=""):
     layers = {
         f"network_body._body_endoder.seq_layers.{2 * n}.weight": _Tensor(hidden_units, 4) for n in range(num_layers)
     }
@@ -35,7 +35,7 @@ def weights_bytes(step, hidden_units=32, num_layers=2):
     _Pickler(index, 2).dump({"Policy": layers, "global_step": {"_GlobalSteps__global_step": _Tensor(1)}})
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("checkpoint/data.pkl"), index.getvalue())
-        archive.writestr(zipfile.ZipInfo("checkpoint/data/0"), struct.pack("<q", step) + bytes(2000))
+        archive.writestr(zipfile.ZipInfo("checkpoint/data/0"), struct.pack("<q", step) + label.encode().ljust(2000))
     return file.getvalue()
 
 

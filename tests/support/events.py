@@ -94,3 +94,12 @@ def _histogram(rewards, buckets):
                 key + bytes([size & 127 | 128, size >> 7]) + struct.pack(f"<{buckets}d", *numbers)
             )
     return histogram
+
+
+def printed(settings, depth=0):
+    """A behavior's settings as the trainer writes them at the start of an event file."""
+    indent = "\t" + "  " * depth
+    return "".join(
+        f"{indent}{key}:\t\n{printed(value, depth + 1)}" if isinstance(value, dict) else f"{indent}{key}:\t{value}\n"
+        for key, value in settings.items()
+    )

@@ -30,7 +30,7 @@ import yaml
 
 from mlagents_mcp.trainer.weights import read_weights
 from support.checkpoints import model_bytes, weights_bytes
-from support.events import append_events, write_events
+from support.events import append_events, printed, write_events
 
 
 def say(text):
@@ -113,10 +113,20 @@ class Trainer:
         try:
             say("Connected to Unity environment with package version 3.0.0 and communication version 1.5.0")
             say(f"Connected new brain: {self.name}?team=0")
-            events = write_events(self.folder, [], start=time.time(), host=socket.gethostname(), pid=os.getpid())
+            for old in [] if self.args.resume else self.folder.glob("events.out.*"):
+                old.unlink()
+            events = write_events(
+                self.folder,
+                [],
+                start=time.time(),
+                host=socket.gethostname(),
+                pid=os.getpid(),
+                settings=printed(self.settings),
+            )
             say(f"Hyperparameters for behavior name {self.name}: ")
             self.load()
-            self.learn(events)
+            with events.open():  # the real one holds it open too
+                self.learn(events)
         except KeyboardInterrupt:
             say("Learning was interrupted. Please wait while the graph is generated.")
         finally:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -215,3 +216,9 @@ class Workspace:
         command = [python, "-m", "mlagents_mcp", *map(str, words)]
         options = {"cwd": self.root, "env": self.env | {"COLUMNS": "120"}, "stdin": subprocess.DEVNULL}
         return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -37,6 +37,7 @@ class MemoryUse:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._most: dict[str | None, float] = {}
+        self._planned: tuple[str, Settings] | None = None
         self.learn(project.run_ids())
 
     def learn(self, run_ids: Iterable[str]) -> dict[str, int]:
@@ -67,8 +68,10 @@ class MemoryUse:
 
     def needs_of(self, job: Job) -> ResourceNeeds:
         try:
-            named = job.model_copy(update={"run_id": job.run_id or "trial"})
-            return self._needs(launch.plan_force(self._project, named).settings)
+            if self._planned is None or self._planned[0] != job.run_id:  # a job may wait for hours, so this is kept
+                named = job.model_copy(update={"run_id": job.run_id or "trial"})
+                self._planned = (job.run_id, launch.plan_force(self._project, named).settings)
+            return self._needs(self._planned[1])
         except Failure:  # the launch will fail in the same way, and record why
             return ResourceNeeds(1, usual_memory(1))
 

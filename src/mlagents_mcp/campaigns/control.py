@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.campaigns import planning
-from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignPlan, campaign_names
+from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignPlan, CampaignRecord, campaign_names
 from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.campaigns.status import CAMPAIGN_STOP
 from mlagents_mcp.errors import Failure
@@ -16,10 +16,11 @@ from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
+from mlagents_mcp.records import load_if_sound
 from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
-from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.runs.view.guards import despite_damage
 from mlagents_mcp.trainer.config.document import Document
 
 _DRIVER_SECONDS = 120.0
@@ -116,7 +117,7 @@ def stop(campaign: Campaign, progress: Progress) -> None:
             continue
         # With no driver left, its work falls to us.
         folders = (campaign.project.results / run_id for run_id in record.run_ids(request))
-        runs = [Run(campaign.project, folder) for folder in folders if folder.is_dir()]
+        runs = [despite_damage(campaign.project, folder) for folder in folders if folder.is_dir()]
         live = [run for run in runs if run.state.live and run.record and run.record.campaign == campaign.name]
         for run in [] if record.ending and record.ending.reason != "error" else live:
             ask_to_stop(run, CAMPAIGN_STOP)
@@ -133,10 +134,14 @@ def needed_weights(project: Project) -> dict[Path, str]:
     """Returns the files and runs that jobs still to start will take weights from, each with its campaign."""
     needed: dict[Path, str] = {}
     for campaign in (Campaign(project, name) for name in campaign_names(project)):
-        record, request = campaign.read(), campaign.plan().request
-        for job in [] if record.ending else [request.sweep.job] if request.sweep else request.jobs or []:
-            if job.run_id not in record.results:
-                needed |= dict.fromkeys(_weights_for(project, job), campaign.name)
+        with suppress(Failure):  # a campaign whose plan cannot be read starts no job
+            record, request = (
+                load_if_sound(CampaignRecord, campaign.record_file) or CampaignRecord(),
+                campaign.plan().request,
+            )
+            for job in [] if record.ending else [request.sweep.job] if request.sweep else request.jobs or []:
+                if job.run_id not in record.results:
+                    needed |= dict.fromkeys(_weights_for(project, job), campaign.name)
     return needed
 
 

@@ -3,6 +3,7 @@
 import time
 import traceback
 from contextlib import suppress
+from itertools import islice
 
 from mlagents_mcp.campaigns.capacity import MemoryUse, why_wait
 from mlagents_mcp.campaigns.planning import with_campaign_settings
@@ -26,7 +27,8 @@ from mlagents_mcp.runs.view.run import Run
 
 _TICK_SECONDS = 0.5
 _BEAT_SECONDS = 5.0
-_PASSING_REFUSALS: tuple[Code, ...] = ("busy", "slurm_unreachable")
+_QUEUED_LOOKS = 5  # how many queued jobs are read again in each tick, to see if a user has stopped or deleted them
+_TRANSIENT_REFUSALS: tuple[Code, ...] = ("busy", "slurm_unreachable")
 _OUT_OF_TIME = StopRequest(reason="interrupted", detail="Its campaign reached max_minutes.")
 
 
@@ -42,6 +44,7 @@ class Driver:
         self._strategy = strategy_for(campaign, plan, self._record)
         self._memory = MemoryUse(self._project)
         self._to_continue: set[str] = set()
+        self._queued: dict[str, None] = {}  # jobs last seen in the queue, with the one seen longest ago first
         self._saved = ""
         self._last_waiting = ""
 
@@ -53,7 +56,7 @@ class Driver:
 
     def _save(self) -> None:
         record = self._record
-        content = record.model_dump_json(exclude={"beat_at", "minutes_used"})
+        content = record.model_dump_json(exclude={"beat_at", "minutes_used", "results"}) + str(len(record.results))
         if content != self._saved or time.time() - record.beat_at > _BEAT_SECONDS:
             record.beat_at, self._saved = time.time(), content
             record.save(self._campaign.record_file)
@@ -68,11 +71,12 @@ class Driver:
             if self._strategy.tries_again(result, (self._project.results / run_id).is_dir()):
                 del record.results[run_id]
         for job in self._strategy.jobs():
-            run = self._run(job.run_id)
-            if run.attempt and is_unfinished(run):
-                self._to_continue.add(job.run_id)
-            elif not run.files.path.is_dir() or is_unfinished(run):
-                self._enqueue(job)
+            with suppress(Failure):  # a job whose record is damaged fails at the first look
+                run = self._run(job.run_id)
+                if run.attempt and is_unfinished(run):
+                    self._to_continue.add(job.run_id)
+                elif not run.files.path.is_dir() or is_unfinished(run):
+                    self._enqueue(job)
         self._save()
 
     def _enqueue(self, job: Job) -> None:
@@ -111,29 +115,41 @@ class Driver:
 
     def _look(self) -> tuple[dict[str, Run], list[Job]]:
         """Notes what has ended, and returns the live runs and the jobs that are still to be launched."""
-        process_table, live, pending = ProcessTable(), {}, []
-        for job in self._strategy.jobs():
-            run = self._run(job.run_id, process_table)
-            if not run.files.path.is_dir():
-                self._record.results[run.id] = JobResult(end_reason="requested")  # deleted by hand
-            elif (run.attempt is None and not run.state.inferred) if run.state.live else run.id in self._to_continue:
-                pending.append(job)
-            elif run.state.end_reason is None:
-                live[run.id] = run
-            else:
-                self._note_end(run, run.state.end_reason)
-        return live, pending
+        process_table, live, jobs = ProcessTable(), {}, self._strategy.jobs()
+        for run_id in list(islice(self._queued, _QUEUED_LOOKS)):
+            del self._queued[run_id]
+        for run in (self._run(job.run_id, process_table) for job in jobs if job.run_id not in self._queued):
+            try:
+                if not run.files.path.is_dir():
+                    self._record.results[run.id] = JobResult(end_reason="requested")  # deleted by hand
+                elif self._awaits_launch(run):
+                    self._queued[run.id] = None
+                elif run.state.end_reason is None:
+                    live[run.id] = run
+                else:
+                    self._note_end(run, run.state.end_reason)
+            except Failure as failure:  # a damaged record costs only its own job
+                self._campaign.journal.add("ended", failure.message, run_id=run.id, end_reason="error")
+                self._record.results[run.id] = JobResult(end_reason="error", broken=True)
+        return live, [job for job in jobs if job.run_id in self._queued]
+
+    def _awaits_launch(self, run: Run) -> bool:
+        if run.state.live:
+            return run.attempt is None and not run.state.inferred
+        return run.id in self._to_continue
 
     def _note_end(self, run: Run, reason: EndReason) -> None:
         self._memory.learn([run.id])
+        self._campaign.journal.add("ended", run.state.detail, run_id=run.id, end_reason=reason)
         behavior, broken = run.behavior(None), check_health(run)[0] == "broken"
         score = Score(run.curves(behavior), self._strategy.metric).final
         self._strategy.note_end(run, JobResult(end_reason=reason, score=score, broken=broken, steps=run.step(behavior)))
 
     def _stop(self, requests: dict[str, StopRequest]) -> None:
         for run_id, request in requests.items():
-            if (run := self._run(run_id)).state.live:
-                with suppress(Failure):
+            self._queued.pop(run_id, None)
+            with suppress(Failure):
+                if (run := self._run(run_id)).state.live:
                     ask_to_stop(run, request.model_copy(update={"stopped_by": "campaign"}))
 
     def _advance(self, live: dict[str, Run], pending: list[Job]) -> None:
@@ -165,12 +181,19 @@ class Driver:
         return not self._record.waiting_for
 
     def _launch(self, job: Job) -> None:
+        self._queued.pop(job.run_id, None)
+        with suppress(Failure):  # the next look deals with a job that was stopped, deleted or damaged in the queue
+            if self._awaits_launch(self._run(job.run_id)):
+                self._start(job)
+
+    def _start(self, job: Job) -> None:
         try:
             if job.run_id not in self._to_continue or not self._resumed(job):
                 start.force(self._project, job, Progress(), self._campaign.name)
+            self._campaign.journal.add("launched", "Its turn had come, and there was room.", run_id=job.run_id)
         except (Failure, OSError) as problem:
             failure = as_failure(problem)
-            if failure.code in _PASSING_REFUSALS:
+            if failure.code in _TRANSIENT_REFUSALS:
                 self._record.waiting_for = failure.message
                 time.sleep(_BEAT_SECONDS)
                 return

@@ -5,7 +5,7 @@ import os
 from graphlib import CycleError, TopologicalSorter
 
 from mlagents_mcp.campaigns.request import MAX_RUNS, Job, StartCampaign, Sweep
-from mlagents_mcp.campaigns.space import default_space, overrides_for
+from mlagents_mcp.campaigns.space import default_space, is_whole, overrides_for
 from mlagents_mcp.checks.config import check_config
 from mlagents_mcp.checks.network import network_of
 from mlagents_mcp.checks.overrides import check_overrides
@@ -13,10 +13,11 @@ from mlagents_mcp.errors import Failure, did_you_mean, refuse_on_error
 from mlagents_mcp.findings import Finding, UnknownOption, errors, worst_first
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project, check_name
+from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.plan import LaunchPlan, with_overrides
-from mlagents_mcp.runs.launch.request import InitFrom
+from mlagents_mcp.runs.launch.request import MAX_SEED, InitFrom
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 
@@ -151,6 +152,18 @@ def _check_inheritance(job: Job, child: LaunchPlan, parent: LaunchPlan) -> None:
         )
 
 
+def _check_seeds(sweep: Sweep) -> None:
+    seeds = sweep.seeds if isinstance(sweep.seeds, list) else []
+    if bad := [seed for seed in seeds if not 0 <= seed <= MAX_SEED or seeds.count(seed) > 1]:
+        raise invalid(
+            f"The seed {bad[0]} is out of range, or is given twice.", f"Give different seeds from 0 to {MAX_SEED}."
+        )
+    if "env_settings.seed" in (sweep.space or {}):
+        raise invalid(
+            "A sweep sets each run's seed itself.", "Take env_settings.seed out of the space, and use `seeds`."
+        )
+
+
 def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress: Progress) -> LaunchPlan:
     """Fills in the default space, and gives the plan of the sweep's own job."""
     check_name(f"{request.name}-t000-s00", "a run id")
@@ -167,10 +180,22 @@ def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress
     if run_count(sweep) > MAX_RUNS:
         message = f"The sweep has {run_count(sweep):,} runs, and the limit is {MAX_RUNS:,}."
         raise Failure("limit_exceeded", message, "Use fewer trials, choices or seeds.")
+    _check_seeds(sweep)
     for key, one in sweep.space.items():
-        for value in (one.choices or (one.low, one.high))[:50]:
+        if (
+            one.low is not None
+            and one.high is not None
+            and is_whole(key, one, plan.config.data)
+            and math.ceil(one.low) > one.high
+        ):
+            raise invalid(
+                f"{key} takes whole numbers, and there is none from {one.low} to {one.high}.", "Widen the range."
+            )
+        for value in (one.choices or (one.low, one.high))[:MAX_RUNS]:
             overrides = overrides_for({key: value}, plan.config.data)
             found = check_config(with_overrides(plan.config, overrides), has_build=True)
+            if not errors(found):
+                launch.refuse_too_many_envs(game_in(overrides))
             # A key that the trainer ignores would spend the whole sweep on nothing.
             ignored = [one for one in found if isinstance(one, UnknownOption) and one not in plan.findings]
             for finding in [*check_overrides(overrides, plan.config.data), *(errors(found) or ignored)]:

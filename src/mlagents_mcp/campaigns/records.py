@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,9 +25,9 @@ class CampaignPlan(Record):
     seed: int
     arguments: dict[str, Any]  # only those that were given, because an omitted argument is not the same as a default
 
-    @cached_property
+    @property
     def request(self) -> StartCampaign:
-        return StartCampaign.model_validate(self.arguments)
+        return StartCampaign.model_validate(self.arguments, extra="allow")
 
 
 class JobResult(Stored):

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 from mlagents_mcp.campaigns.records import Campaign, JobResult
 from mlagents_mcp.codes import Status, status_of
+from mlagents_mcp.errors import Failure
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run
 
+# A driver of release 1.0.0, which may outlive an upgrade, knows such a stop by this exact text.
 CAMPAIGN_STOP = StopRequest(reason="requested", detail="Its campaign was stopped.", stopped_by="campaign")
 
 
@@ -23,7 +25,11 @@ class JobStatus:
 
 def campaign_status(campaign: Campaign) -> tuple[Status, str]:
     """Returns the campaign's status, and a sentence about it if there is something to say."""
-    if campaign.is_driven(record := campaign.read()):
+    try:
+        record = campaign.read()
+    except Failure as failure:  # in a list of campaigns, it must not hide the others
+        return "failed", f"{failure.message} {failure.fix}"
+    if campaign.is_driven(record):
         return "running", f"Its next run waits for {record.waiting_for}." if record.waiting_for else ""
     if ending := record.ending or campaign.read().ending:  # the driver may have finished just after the first read
         return ending.status, ending.detail
@@ -46,7 +52,10 @@ def job_status(run: Run, result: JobResult | None, metric: str | None, driven: b
     exists = run.files.path.is_dir()
     if result and (status_of(result.end_reason) == "completed" or not exists):
         return JobStatus(State(end_reason=result.end_reason), result.steps, result.score)
-    state, behavior = run.state, run.behavior(None)
+    try:
+        state, behavior = run.state, run.behavior(None)
+    except Failure as failure:
+        return JobStatus(State(end_reason="error", detail=f"{failure.message} {failure.fix}"), 0)
     if result is None and (not exists or (driven and not state.live and is_unfinished(run))):
         return JobStatus(State("queued") if driven else State(end_reason="interrupted"), run.step(behavior))
     if not (state.end_reason in ("skipped", "error", "unhealthy") or (state.live and run.attempt)):

@@ -1,6 +1,7 @@
 """Prints tool replies for a person to read."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ STYLES = {
     **dict.fromkeys(("failed", "broken", "error", "mismatch"), "red"),
     **dict.fromkeys(("running", "info"), "cyan"),
 }
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BARS = "▁▂▃▄▅▆▇█"
 _STATE = "run_id status phase end_reason health current_step max_steps steps_per_second eta_seconds detail"
 _LAUNCH = "run_id status phase pid base_port seed slurm_job resumed_from results_dir trainer archived message detail"
@@ -57,6 +59,15 @@ _LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second
 _WHEN_EMPTY = {"entries": "The archive is empty.", "campaigns": "There are no campaigns."}
 _NO_WRAP = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
 _SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
+
+
+def printable(value: Any) -> Any:
+    """Spells out control characters in every text of a reply, so that no name from a file can steer the terminal."""
+    if isinstance(value, str):
+        return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", value.replace("\r\n", "\n"))
+    if isinstance(value, Mapping):
+        return {printable(key): printable(inner) for key, inner in value.items()}
+    return list(map(printable, value)) if isinstance(value, list) else value
 
 
 def duration(seconds: float) -> str:
@@ -173,6 +184,7 @@ def _failure(reply: Reply) -> None:
 
 
 def show(tool: str, reply: Reply) -> None:
+    reply = printable(reply)
     if "error" in reply:
         _failure(reply)
         return

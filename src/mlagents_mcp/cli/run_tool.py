@@ -30,7 +30,7 @@ def spinner() -> Iterator[Progress]:
         yield Progress()
         return
     with render.errors.status("") as status:
-        yield Progress(lambda message: status.update(Text(message)))
+        yield Progress(lambda message: status.update(Text(render.printable(message))))
 
 
 def call_tool(name: str, given: Mapping[str, Any], progress: Progress | None = None) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def run_tool(
     if name == "get_metrics" and "available_keys" not in reply and "error" not in reply and not json:
         reply = {"error": reply["note"]}  # the tool has no error for an unknown run, but a script needs one
     if csv and "error" not in reply:
-        _write_csv(reply)
+        _write_csv(render.printable(reply))
         return 0
     if output and "error" not in reply:
         try:
@@ -85,7 +85,7 @@ def run_tool(
 
 def _show(name: str, reply: dict[str, Any], json: bool) -> None:
     if json:
-        print(json_module.dumps(reply, indent=2, ensure_ascii=False))
+        print(render.printable(json_module.dumps(reply, indent=2, ensure_ascii=False)))
     else:
         render.show(name, reply)
 

@@ -22,7 +22,7 @@ def status_table(statuses: Sequence[Mapping[str, Any]]) -> Group:
     """Returns a progress row for each run, with its warnings and errors below."""
     table = Table.grid(padding=(0, 1))
     remarks = []
-    for status in statuses:
+    for status in map(render.printable, statuses):
         step, goal, eta = status["current_step"], status["max_steps"], status["eta_seconds"]
         word = status["phase"].replace("_", " ") if status["status"] == "running" else status["status"]
         table.add_row(

@@ -1,5 +1,6 @@
 """File operations. The writes are atomic, so a kill leaves either the old file or the new one."""
 
+import errno
 import hashlib
 import json
 import os
@@ -124,3 +125,44 @@ def modified(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0.0
+
+
+def same_content(a: Path, b: Path) -> bool:
+    """Compares two files byte for byte. filecmp is no use here, since it remembers its answers by file time."""
+    try:
+        with a.open("rb") as first, b.open("rb") as second:
+            while (block := first.read(2**16)) == second.read(2**16):
+                if not block:
+                    return True
+    except OSError:
+        pass
+    return False
+
+
+def folder_id(path: Path | str) -> str | None:
+    """Returns what the file system knows a folder by. It survives a rename, and differs in a copy."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return f"{found.st_dev}:{found.st_ino}" if found.st_ino else None  # some network drives give every file 0
+
+
+def same_folder(a: Path | str, b: Path | str) -> bool:
+    """Whether two paths lead to one folder, through any links, mounts or letter case. Neither has to exist yet."""
+    a, b = Path(os.path.realpath(a)), Path(os.path.realpath(b))
+    if a == b or (known := folder_id(a)):
+        return a == b or known == folder_id(b)
+    return a.name == b.name and a.parent != a and same_folder(a.parent, b.parent)
+
+
+def move_file(source: Path, target: Path) -> None:
+    """Moves a file over any that is at `target`. Within one disk this needs no free space."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        retry_while_locked(lambda: os.replace(source, target))
+    except OSError as problem:
+        if problem.errno != errno.EXDEV:
+            raise
+        target.symlink_to(os.readlink(source)) if source.is_symlink() else copy_atomically(source, target)
+        source.unlink()

@@ -24,7 +24,7 @@ MAX_BYTES = 256 * 2**20
 MAX_ENTRIES = 1000
 
 # This is part of each entry's name. Raise it when the layout changes, or the way that records are interpreted.
-_FORMAT = 2
+_FORMAT = 3
 
 
 def load(folder: Path) -> History | None:

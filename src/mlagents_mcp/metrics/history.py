@@ -58,7 +58,7 @@ class History:
         time = None
         for step, time, value in values:
             if not launched:
-                self.launches.append(Launch(time, None, None, time, *host_and_pid(file.name), 0, False, ""))
+                self.launches.append(Launch(time, None, None, time, *host_and_pid(file.name), 0, False, "", file.name))
                 self.launch_file, launched = file.name, True
             tag, number = value.tag, value.simple_value
             if number or value.HasField("simple_value"):
@@ -89,6 +89,8 @@ class History:
             ended = self.launches[-1]._replace(last_step=steps[-1], last_time=times[-1])
             self.launches[-1:] = [ended, ended._replace(started=time)]
             self._begin_steps(step)
+        elif self.launches[-1].spacing is None:
+            self.launches[-1] = self.launches[-1]._replace(spacing=step - steps[-1])
         steps, values, times = self.summaries
         steps.append(step)
         values.append(0.0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from mlagents_mcp.metrics import disk_cache
 from mlagents_mcp.metrics.event_file import EventFile, is_event_file, launch_order
 from mlagents_mcp.metrics.history import History
+from mlagents_mcp.metrics.launch_order import in_training_order
 from mlagents_mcp.metrics.series import EMPTY, Curves
 from mlagents_mcp.metrics.stamp import Stamp, read_stamp
 
@@ -49,8 +50,16 @@ class _Folder:
         self._unsaved_bytes = 0
 
     def poll(self, names: list[str]) -> Curves:
+        """Reads the files in the order that it last used, and again if their steps then show another order."""
+        self.history = self.history or disk_cache.load(self.path)
+        known = [file.name for file in self.history.files if file.name in names] if self.history else []
+        curves = self._read_in_order(tried := list(dict.fromkeys([*known, *names])))
+        order = in_training_order(names, curves.launches) if names[1:] else names
+        return curves if order == tried else self._read_in_order(order)
+
+    def _read_in_order(self, names: list[str]) -> Curves:
         # `self.history` is cleared during the update, so that an interrupt cannot leave half an update behind.
-        history, self.history = self.history or disk_cache.load(self.path) or History(), None
+        history, self.history = self.history or History(), None
         stamps = self._stamps_if_only_added_to(history, names)
         if stamps is None:
             history, stamps, self._unsaved_bytes = History(), {}, 0

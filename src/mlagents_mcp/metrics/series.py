@@ -1,5 +1,6 @@
 """The immutable types that hold what a behavior's event files say."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -52,6 +53,18 @@ class Launch(NamedTuple):
     restarted: bool
     """Whether it replaced all earlier summaries."""
     settings: str
+    file: str = ""
+    spacing: int | None = None
+    """The steps between its first two summaries."""
+
+    def setting(self, name: str) -> int | None:
+        """Returns a whole number from the settings that the trainer wrote at the start of the file."""
+        found = re.search(rf"\b{name}:\s+(\d+)\s*$", self.settings, re.MULTILINE)
+        return int(found[1]) if found else None
+
+    @property
+    def summary_freq(self) -> int | None:
+        return self.setting("summary_freq") or self.spacing
 
 
 @dataclass(frozen=True)

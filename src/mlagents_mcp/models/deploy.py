@@ -2,19 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
 from mlagents_mcp.errors import Failure, refuse_on_error
 from mlagents_mcp.findings import Finding, worst_first
-from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.host.files import same_folder, write_atomically
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.results import ResultFolder
 from mlagents_mcp.unity.meta import new_model_meta, read_guid
 from mlagents_mcp.unity.project import Scan, find_unity_root, scan
 from mlagents_mcp.unity.signature import read_signature
@@ -59,14 +61,23 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
         path = root / assigned[0]
     if path.suffix.lower() != ".onnx":
         raise Failure("invalid_argument", f"{path} is not an .onnx file.", "Give a destination that ends in .onnx.")
-    return inside_assets(project, path)
+    real = inside_assets(project, path)
+    if real.is_relative_to(project.results.resolve()) or any(
+        ResultFolder(one).logs.is_dir() for one in real.parents[:2]
+    ):
+        message = (
+            f"{project.shorten(real)} lies in a run's folder, and writing there would overwrite that run's own model."
+        )
+        fix = f"Pass a destination such as Assets/Models/{behavior}.onnx, and give the agent that model."
+        raise Failure("destination_needed", message, fix)
+    return real
 
 
 def _live_runs(run: Run) -> Iterator[Finding]:
     results = run.project.results
     live = {Path(mark.folder) for _, mark in run.process_table.marked if mark.role == "trainer"}
     live |= {folder for _, folder in run.process_table.by_hand}
-    if names := sorted(folder.name for folder in live if folder.parent == results):
+    if names := sorted(folder.name for folder in live if same_folder(folder.parent, results)):
         yield Finding(
             "resources_low",
             "warning",
@@ -97,25 +108,44 @@ def deploy(run: Run, request: Deploy) -> Deployed:
     if request.dry_run:
         return Deployed(target, behavior, chosen.step, read_guid(target), findings, None, target.exists())
 
-    with project.lock(f"model {target.name}"):
-        replaced, archived = target.exists(), None
+    made = Deployment(
+        run_id=run.id,
+        run_uid=run.uid,
+        behavior_name=behavior,
+        step=chosen.step,
+        sha256=hashlib.sha256(data).hexdigest(),
+        destination=asset,
+        deployed_at=time.time(),
+        decision_period=period,
+    )
+    with project.lock(f"model {target.name}"), ExitStack() as undo:
+        replaced, archived, meta = target.exists(), None, Path(f"{target}.meta")
         # The record comes first. One for a model that never arrived is harmless, but a model of unknown origin is not.
-        Deployment(
-            run_id=run.id,
-            run_uid=run.uid,
-            behavior_name=behavior,
-            step=chosen.step,
-            sha256=hashlib.sha256(data).hexdigest(),
-            destination=asset,
-            deployed_at=time.time(),
-            decision_period=period,
-        ).store(project)
-        if not replaced or target.read_bytes() != data:
-            archived = archive.put_model(project, target, f"Replaced by run {run.id}.") if replaced else None
-            target.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(target, data)
-        meta = target.with_name(f"{target.name}.meta")
+        _write_with_undo(made.path(project), lambda: made.store(project), undo)
+        target.parent.mkdir(parents=True, exist_ok=True)
         if not meta.exists():
-            write_atomically(meta, new_model_meta(root)[1])
-    run.store.journal.add("deployed", behavior=behavior, step=chosen.step, destination=asset, archive_id=archived)
+            _write_with_undo(meta, lambda: write_atomically(meta, new_model_meta(root)[1]), undo)
+        if not replaced or target.read_bytes() != data:
+            archived = replace_model(project, target, data, f"Replaced by run {run.id}.")
+        undo.pop_all()
+    run.store.note("deployed", behavior=behavior, step=chosen.step, destination=asset, archive_id=archived)
     return Deployed(target, behavior, chosen.step, read_guid(target), findings, archived, replaced)
+
+
+def _write_with_undo(path: Path, write: Callable[[], None], undo: ExitStack) -> None:
+    before = path.read_bytes() if path.exists() else None
+    write()
+    undo.callback(lambda: path.unlink() if before is None else write_atomically(path, before))
+
+
+def replace_model(project: Project, target: Path, data: bytes, reason: str) -> str | None:
+    """Writes a model over another, which goes to the archive. If that fails, nothing has changed."""
+    archived = archive.put_model(project, target, reason) if target.exists() else None
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target, data)
+    except OSError:
+        if archived:
+            archive.remove_entry(project, archived)
+        raise
+    return archived

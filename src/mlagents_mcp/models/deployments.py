@@ -4,7 +4,8 @@ from pathlib import Path
 
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.project import Project
-from mlagents_mcp.records import Record, load
+from mlagents_mcp.records import Record, load_if_sound
+from mlagents_mcp.runs.view.run import Run
 
 
 class Deployment(Record):
@@ -19,10 +20,25 @@ class Deployment(Record):
     deployed_at: float
     decision_period: int | None = None  # as it was when the run was launched
 
+    def path(self, project: Project) -> Path:
+        return project.store / "deployments" / f"{self.sha256}.json"
+
     def store(self, project: Project) -> None:
-        self.save(project.stored("deployments") / f"{self.sha256}.json")
+        project.stored("deployments")
+        self.save(self.path(project))
+
+    def is_from(self, run: Run) -> bool:
+        """Goes by the run's uid, because its id may have gone to another run since. Release 1.0.0 stored no uid."""
+        if self.run_uid:
+            return self.run_uid == run.uid
+        return self.run_id == run.id and (run.record is None or self.deployed_at > run.record.created_at)
+
+
+def all_deployments(project: Project) -> list[Deployment]:
+    paths = (project.store / "deployments").glob("*.json")
+    return [found for path in paths if (found := load_if_sound(Deployment, path))]
 
 
 def deployment_of(project: Project, model: Path) -> Deployment | None:
     folder = project.store / "deployments"
-    return load(Deployment, folder / f"{sha256(model)}.json") if folder.is_dir() and model.is_file() else None
+    return load_if_sound(Deployment, folder / f"{sha256(model)}.json") if folder.is_dir() and model.is_file() else None

@@ -46,13 +46,13 @@ def _game(run: Run, request: Evaluate) -> GameSettings:
     )
 
 
-def _players(run: Run, chosen: Checkpoint) -> dict[str, Checkpoint]:
+def _checkpoints_to_play(run: Run, chosen: Checkpoint) -> dict[str, Checkpoint]:
     """The checkpoint that each behavior plays with. The run's other behaviors use their newest weights."""
-    players = {chosen.behavior: chosen}
+    playing = {chosen.behavior: chosen}
     for behavior in run.behaviors:
         with suppress(Failure):
-            players.setdefault(behavior, run.checkpoints(behavior).choose(None, weights=True))
-    return players
+            playing.setdefault(behavior, run.checkpoints(behavior).choose(None, weights=True))
+    return playing
 
 
 def _config(run: Run, weights: dict[str, Path], lesson_numbers: dict[str, int], deterministic: bool) -> dict[Any, Any]:
@@ -104,10 +104,10 @@ def evaluate(run: Run, request: Evaluate, progress: Progress) -> Evaluation:
         raise Failure(
             "trainer_opaque", "Evaluation needs the trainer's Python, and the trainer is behind a wrapper.", fix
         )
-    players, lesson_numbers = _players(run, chosen), _lessons(run, behavior)
+    playing, lesson_numbers = _checkpoints_to_play(run, chosen), _lessons(run, behavior)
     with script_process(run.project, trainer) as running, ports.claim(arguments.FIRST_BUILD_PORT, 1) as port:
-        weights = {name: running.folder / f"{number}.pt" for number, name in enumerate(players)}
-        for name, checkpoint in players.items():
+        weights = {name: running.folder / f"{number}.pt" for number, name in enumerate(playing)}
+        for name, checkpoint in playing.items():
             assert checkpoint.weights
             copy_atomically(checkpoint.weights, weights[name])  # a live run may delete it meanwhile
         config = running.folder / "config.yaml"
@@ -136,15 +136,15 @@ def evaluate(run: Run, request: Evaluate, progress: Progress) -> Evaluation:
         mean_group_reward=group_mean,
         group_interval=group_interval,
         lessons=lesson_numbers,
-        opponent=_opponent(played, players, chosen),
+        opponent=_opponent(played, playing, chosen),
         against_itself=len(played["teams"]) > 1,
     )
 
 
-def _opponent(played: dict[str, Any], players: dict[str, Checkpoint], chosen: Checkpoint) -> str | None:
+def _opponent(played: dict[str, Any], playing: dict[str, Checkpoint], chosen: Checkpoint) -> str | None:
     others = [name for name in played["behaviors"] if name != chosen.behavior]
     described = [
-        f"{name} at step {players[name].step:,}" if name in players else f"{name}, untrained" for name in others
+        f"{name} at step {playing[name].step:,}" if name in playing else f"{name}, untrained" for name in others
     ]
     if len(played["teams"]) > 1:
         described.insert(0, f"itself at step {chosen.step:,}; only team {min(played['teams'])} is counted")

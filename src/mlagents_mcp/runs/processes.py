@@ -1,8 +1,7 @@
 """Which of this machine's processes belong to a run."""
 
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +9,14 @@ from pathlib import Path
 import psutil
 
 from mlagents_mcp.host import processes
+from mlagents_mcp.host.files import same_folder
 from mlagents_mcp.host.processes import Marker
+from mlagents_mcp.metrics.event_file import host_and_pid, launch_order
+from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import Attempt, Heartbeat
 from mlagents_mcp.trainer.arguments import PLAYER_FLAG, run_folder_of, trainer_arguments
 
 _HANDOVER_SECONDS = 60.0  # from writing the record until the supervisor has entered itself in it
-
-
-def same_folder(a: Path | str, b: Path | str) -> bool:
-    return a == b or os.path.normcase(os.path.realpath(a)) == os.path.normcase(os.path.realpath(b))
 
 
 class ProcessTable:
@@ -39,8 +37,25 @@ class ProcessTable:
                     found[process.pid] = (process, run_folder_of(arguments, Path(process.cwd())), process.ppid())
         return [(process, folder) for process, folder, parent in found.values() if parent not in found]
 
-    def trainer_by_hand(self, folder: Path | str) -> psutil.Process | None:
+    def trainer_by_hand(self, folder: Path, event_files: Mapping[str, str]) -> psutil.Process | None:
+        """Finds a trainer that writes to the folder, whatever command or script started it."""
+        for name, behavior in event_files.items():
+            # The name of an event file holds the pid of its trainer, which keeps the file open until it exits.
+            host, pid = host_and_pid(name)
+            if host == processes.HOST and pid in self._pids:
+                with suppress(psutil.Error):
+                    process = psutil.Process(pid)
+                    # A process that is younger than the file only has the same pid.
+                    if process.create_time() < launch_order(name)[0] + 2 and processes.has_open(
+                        process, folder / behavior / name
+                    ):
+                        return process
+        # Until the game has connected there is no event file, and only the command line tells.
         return next((process for process, target in self.by_hand if same_folder(target, folder)), None)
+
+    @cached_property
+    def _pids(self) -> set[int]:
+        return set(psutil.pids())
 
     def with_marker(self, mark: Marker) -> list[psutil.Process]:
         return [process for process, found in self.marked if found == mark]
@@ -55,14 +70,15 @@ class ProcessTable:
             or self.with_marker(attempt.marker("supervisor"))
         )
 
-    def trainer(self, attempt: Attempt, config: Path) -> psutil.Process | None:
+    def trainer(self, attempt: Attempt) -> psutil.Process | None:
         if attempt.process:
             return attempt.process.find()
-        return innermost_trainer(self.with_marker(attempt.marker("trainer")), config)
+        return innermost_trainer(self.with_marker(attempt.marker("trainer")), attempt)
 
 
-def innermost_trainer(candidates: Sequence[psutil.Process], config: Path) -> psutil.Process | None:
+def innermost_trainer(candidates: Sequence[psutil.Process], attempt: Attempt) -> psutil.Process | None:
     """Finds the trainer among its wrappers, which repeat its arguments, and its workers, which are its children."""
+    config = RunFiles(Path(attempt.folder)).attempt(attempt.number).config
     with suppress(psutil.Error):
         commands = {process: line for process in candidates if str(config) in (line := processes.command_line(process))}
         by_depth = sorted(commands, key=lambda process: len(process.parents()))

@@ -33,7 +33,7 @@ class Resources:
 
     def _names(self, argument: str) -> list[str]:
         if argument == "run_id":
-            return sorted(self._project.run_ids())
+            return sorted(name for name in self._project.run_ids() if name.isprintable())
         return self._project.config_names() if argument == "config_path" else []
 
     async def listing(self, _context: object, _params: object) -> types.ListResourcesResult:

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 
 from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.errors import Failure, as_failure, did_you_mean
+from mlagents_mcp.findings import Finding
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.tools.catalog import TOOLS
@@ -93,8 +94,11 @@ def failure_reply(failure: Failure) -> dict[str, Any]:
 
 
 def strict_json(reply: Mapping[str, Any]) -> dict[str, Any]:
-    """Turns NaN into null, and findings and paths into plain values."""
-    plain: dict[str, Any] = json.loads(to_json(reply, inf_nan_mode="null", fallback=str))
+    """Turns NaN into null, findings and paths into plain values, and bytes of a name that are not UTF-8 into "?"."""
+    text = json.dumps(
+        reply, ensure_ascii=False, default=lambda value: asdict(value) if isinstance(value, Finding) else str(value)
+    )
+    plain: dict[str, Any] = json.loads(text.encode(errors="replace"), parse_constant=lambda _: None)
     return plain
 
 

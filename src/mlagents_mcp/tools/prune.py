@@ -1,5 +1,6 @@
 """The tools that free disk space and bring back what was archived."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +9,10 @@ from pydantic import Field
 
 from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.campaigns.control import needed_weights
+from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import files_under, is_link
 from mlagents_mcp.models import prune
+from mlagents_mcp.models.prune_plan import PrunePlan
 from mlagents_mcp.models.restore import restore
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
@@ -44,7 +47,7 @@ class Pruned(Reply, total=False):
 @tool("destroys")
 def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
     """Free disk space from ended runs or archive entries, for good. Only shows what would go until dry_run is false."""
-    plans = prune.prune(project, args.run_ids, args.keep, needed_weights(project), dry_run=args.dry_run)
+    plans, left_out = prune.prune(project, args.run_ids, args.keep, needed_weights(project), dry_run=args.dry_run)
     sizes = {path: size for plan in plans for path, size in plan.sizes.items()}
     reply: Pruned = {
         "files": replies.first(list(map(str, sizes)), args.limit),
@@ -52,12 +55,25 @@ def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
         "bytes": sum(sizes.values()),
         "dry_run": args.dry_run,
     }
-    if parked := [plan for plan in plans if plan.archive_id]:
-        reply["parked"] = {plan.name: _parked(project, plan.archive_id or "") for plan in parked}
+    if parked := [plan for plan in plans if plan.weights_id]:
+        reply["parked"] = {plan.name: _parked(project, plan.weights_id or "") for plan in parked}
         reply["note"] = "init_from takes a parked run's id, its archive_id, or one of these paths."
+    findings = [replace(failure.as_finding(), severity="warning") for failure in left_out]
+    if findings := [*findings, *(_kept_others(plan) for plan in plans if plan.others)]:
+        reply["findings"] = findings
     if args.dry_run:
         reply["note"] = "Nothing was deleted. Repeat with dry_run=false to do it."
     return reply
+
+
+def _kept_others(plan: PrunePlan) -> Finding:
+    names = ", ".join(path.relative_to(plan.folder).as_posix() for path in plan.others[:8])
+    message = f"{plan.name!r} holds {len(plan.others)} files that are not its own, or may not be. They are not deleted."
+    place = f"the archive, as {plan.others_id}" if plan.others_id else "the archive"
+    fix = f"They go to {place}. To delete them too, prune that entry with keep='nothing'."
+    return Finding(
+        "stale_files", "info", message, names, fix if plan.removes_folder else "Delete them by hand if you are sure."
+    )
 
 
 def _parked(project: Project, archive_id: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from mlagents_mcp.findings import Finding, Health, errors
 from mlagents_mcp.metrics.series import Series
 from mlagents_mcp.models import export
 from mlagents_mcp.runs.diagnosis.health import check_health
-from mlagents_mcp.runs.executors import executor_for
+from mlagents_mcp.runs.executors import EXECUTORS, executor_for
 from mlagents_mcp.runs.view.logs import last_logs
 from mlagents_mcp.runs.view.run import Run
 
@@ -202,4 +202,5 @@ def model_files(run: Run, behaviors: Sequence[str]) -> list[ModelFile]:
 
 
 def executor_keys(run: Run) -> Any:
-    return executor_for(run.attempt.settings).describe(run.store, run.attempt) if run.attempt else {}
+    known = run.attempt and run.attempt.settings.executor in EXECUTORS
+    return executor_for(run.attempt.settings).describe(run.store, run.attempt) if run.attempt and known else {}

@@ -8,6 +8,7 @@ from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
+from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import CheckpointFile, Point, RunState
@@ -32,6 +33,9 @@ class BehaviorStatus(TypedDict, total=False):
     lessons: dict[str, int]
     episodes: int
     reward_std: float | None
+    observations: list[dict[str, Any]]
+    actions: dict[str, Any]
+    loaded_weights: dict[str, Any]
 
 
 class RunStatus(RunState, total=False):
@@ -80,7 +84,8 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reply["checkpoints"] = replies.newest(checkpoints, args.last_n_checkpoints)
         reply["total_checkpoints"] = len(checkpoints)
     if trained := [name for name in run.behaviors if run.curves(name).scalars]:
-        reply["by_behavior"] = {name: _behavior_status(run, name) for name in trained}
+        reported = report.behaviors if attempt and (report := run.store.report(attempt)) else {}
+        reply["by_behavior"] = {name: _behavior_status(run, name, reported.get(name)) for name in trained}
     if caveats := replies.curve_caveats(run, behavior):
         reply["caveats"] = caveats
     if record and attempt:
@@ -94,7 +99,7 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
     return reply
 
 
-def _behavior_status(run: Run, name: str) -> BehaviorStatus:
+def _behavior_status(run: Run, name: str, report: BehaviorReport | None) -> BehaviorStatus:
     curves = run.curves(name)
     status: BehaviorStatus = {"step": run.step(name), "max_steps": run.max_steps(name)}
     latest = {
@@ -110,4 +115,8 @@ def _behavior_status(run: Run, name: str) -> BehaviorStatus:
         status["elo"] = latest[ELO]
     if current := lessons(curves):
         status["lessons"] = current
+    if report:
+        status["observations"], status["actions"] = report.observations, report.actions
+    if report and report.loaded and not report.load_errors:
+        status["loaded_weights"] = report.loaded
     return status

@@ -3,6 +3,7 @@
 import argparse
 import copy
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +12,17 @@ from typing import Any
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.trainer.config import document, settings
-from mlagents_mcp.trainer.locate import LEARN, LEARN_MODULE
 
 EDITOR_PORT = 5004
 FIRST_BUILD_PORT = 5005
 PLAYER_FLAG = "--mlagents-port"
 TIMEOUT_FLAG = "--timeout-wait"
+
+# Both of the trainer's commands, as programs, as modules and as source files.
+_ENTRY_POINT = re.compile(
+    r"(^|[/\\])mlagents-(learn|run-experiment)(\.exe|-script\.py)?$"
+    r"|(^|^-\w*m|[/\\])mlagents[./\\]trainers[./\\](learn|run_experiment)(\.py)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -72,23 +78,26 @@ def launch_config(data: dict[Any, Any], game: GameSettings) -> dict[Any, Any]:
 
 def trainer_arguments(command: Sequence[str]) -> list[str] | None:
     """Returns the arguments after the trainer's name, or None if the command does not run the trainer."""
-    for index, word in enumerate(command[:4]):
-        is_trainer = word == LEARN_MODULE or PureWindowsPath(word).stem in (LEARN, f"{LEARN}-script")
-        if is_trainer and (index == 0 or PureWindowsPath(command[0]).name.lower().startswith("python")):
+    is_python = bool(command) and PureWindowsPath(command[0]).name.lower().startswith(("python", "py.exe", "pypy"))
+    for index, word in enumerate(command if is_python else command[:1]):
+        if _ENTRY_POINT.search(word):
             return list(command[index + 1 :])
+        if index and not word.startswith("-") and command[index - 1] not in ("-W", "-X"):
+            break  # this is the script that Python runs, and the rest are that script's own arguments
     return None
 
 
 def run_folder_of(arguments: Sequence[str], cwd: Path) -> Path:
     """Returns the folder that a trainer with these arguments writes to, going by its flags and its config."""
-    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
+    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
     parser.add_argument("--run-id")
     parser.add_argument("--results-dir")
     parser.add_argument("--env-args", nargs=argparse.REMAINDER)
+    parser.add_argument("--env")  # so that it is not taken as short for --env-args
     given: dict[str, Any] = {}
-    with suppress(argparse.ArgumentError, Failure, OSError):
+    with suppress(argparse.ArgumentError, Failure, OSError, SystemExit):
         known, others = parser.parse_known_args(arguments)
         given = {key: value for key, value in vars(known).items() if value}
-        for config in (word for word in others if word.endswith((".yaml", ".yml"))):
+        for config in (word for word in others if word.endswith((".yaml", ".yml", ".json"))):
             given = settings.section(document.read(cwd / config).data, "checkpoint_settings") | given
     return cwd / str(given.get("results_dir") or "results") / str(given.get("run_id") or "ppo")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.host.files import subfolders
+from mlagents_mcp.host.files import is_link, subfolders
 
 MODEL_SUFFIXES = (".onnx", ".nn")
 EVENT_FILE = re.compile(r"events\.out\.tfevents\.(\d+)\.(?!.*\.meta$)")
@@ -69,10 +69,23 @@ class ResultFolder:
         """Returns the files that the trainer wrote, and none that a person put beside them."""
         paths = [self.saved_config, self.status_file, self.timers_file]
         for behavior in self.behaviors():
-            folder = self.path / behavior
-            paths += [self.final_model(behavior), self.replay_buffer(behavior)]
+            folder, model = self.path / behavior, self.final_model(behavior)
+            paths += [model, model.with_suffix(".nn"), self.replay_buffer(behavior)]
             paths += [folder / name for name in names_in(folder) if _is_trainer_file(behavior, name)]
         return [path for path in paths if path.is_file()]
+
+    def runs_inside(self) -> list[Path]:
+        """Returns the folders below this one, at any depth, that hold runs of their own."""
+        found = []
+        for folder in (Path(one) for one in subfolders(self.path) if not os.path.basename(one).startswith(".")):
+            names = names_in(folder)
+            is_run = not {"run_logs", ".mlagents-mcp"}.isdisjoint(names) or any(
+                _is_trainer_file(name, file)
+                for name in map(os.path.basename, subfolders(folder))
+                for file in names_in(folder / name)
+            )
+            found += [] if is_link(folder) else [folder] if is_run else ResultFolder(folder).runs_inside()
+        return sorted(found)
 
     def numbered(self, behavior: str) -> dict[int, dict[str, Path]]:
         """Returns a behavior's checkpoint files by step, and then by suffix."""
@@ -96,10 +109,15 @@ def numbered_files(folder: Path) -> dict[int, dict[str, Path]]:
     return dict(sorted(found.items()))
 
 
+def event_files(run_folder: Path | str) -> dict[str, str]:
+    """Returns the name of each event file in a run, with its behavior. Every launch writes one for each behavior."""
+    folders = (folder for folder in subfolders(run_folder) if not folder.endswith("run_logs"))
+    return {name: os.path.basename(one) for one in folders for name in names_in(one) if EVENT_FILE.match(name)}
+
+
 def newest_launch(run_folder: Path | str) -> int:
     """Returns when a trainer last started here. It reads the event files' names, which copying does not change."""
-    names = (name for folder in subfolders(run_folder) if not folder.endswith("run_logs") for name in names_in(folder))
-    return max((int(match[1]) for name in names if (match := EVENT_FILE.match(name))), default=0)
+    return max((int(name.split(".")[3]) for name in event_files(run_folder)), default=0)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -117,7 +135,7 @@ class SavedBehavior:
 
     rewards: dict[int, float | None] = field(default_factory=dict)  # by checkpoint step
     final_step: int | None = None
-    saved_at: float = 0.0
+    times: dict[int, float] = field(default_factory=dict)  # when each was written, by the trainer's clock
 
 
 def read_status(folder: ResultFolder) -> dict[str, SavedBehavior]:
@@ -131,7 +149,7 @@ def read_status(folder: ResultFolder) -> dict[str, SavedBehavior]:
                 found[name] = SavedBehavior(
                     rewards={int(one["steps"]): _number(one.get("reward")) for one in listed},
                     final_step=int(final["steps"]) if final else None,
-                    saved_at=max(float(one.get("creation_time", 0)) for one in listed),
+                    times={int(one["steps"]): float(one.get("creation_time", 0)) for one in listed},
                 )
         except (AttributeError, KeyError, TypeError, ValueError):
             continue

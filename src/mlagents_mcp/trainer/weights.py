@@ -7,7 +7,7 @@ import re
 import struct
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,10 @@ class Weights:
     num_layers: int | None = None
     memory_size: int | None = None
     normalize: bool | None = None
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)  # of the policy's layers
+    checksum: int = field(
+        default=0, compare=False
+    )  # of the values, and so equal in checkpoint.pt and its numbered twin
 
 
 class _Tensor(NamedTuple):
@@ -68,24 +72,25 @@ def is_intact(path: Path) -> bool:
     return len(data) > 64
 
 
-def read_weights(path: Path) -> Weights | None:
-    """Returns None if the file is not a complete ML-Agents checkpoint."""
+def read_weights(path: Path, *, verify: bool = True) -> Weights | None:
+    """Returns None if the file is not a complete ML-Agents checkpoint. `verify` reads all of it to be sure."""
     try:
         with zipfile.ZipFile(path) as archive:
             index = next(member for member in archive.infolist() if member.filename.endswith("/data.pkl"))
-            if index.file_size > _MAX_INDEX_BYTES or archive.testzip():
+            if index.file_size > _MAX_INDEX_BYTES or (verify and archive.testzip()):
                 return None
             state = _ShapeReader(io.BytesIO(archive.read(index))).load()
+            checksum = hash(tuple(member.CRC for member in archive.infolist() if "/data/" in member.filename))
             kind, key = next(iter(state["global_step"].values())).storage
             values = archive.read(index.filename.replace("data.pkl", f"data/{key}"))
         shapes = {name: tensor.shape for name, tensor in state["Policy"].items()}
         step = struct.unpack_from({"FloatStorage": "<f", "IntStorage": "<i"}.get(kind, "<q"), values)[0]
     except (*_READ_ERRORS, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
         return None
-    return _describe(int(step), shapes)
+    return _describe(int(step), shapes, checksum)
 
 
-def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
+def _describe(step: int, shapes: dict[str, tuple[int, ...]], checksum: int) -> Weights:
     layers = [shape for name, shape in shapes.items() if _BODY_LAYER.fullmatch(name)]
     recurrent = next((shape for name, shape in shapes.items() if name.endswith("lstm.weight_hh_l0")), None)
     normalizes = any(".normalizer." in name for name in shapes)
@@ -93,6 +98,8 @@ def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
     only_vectors = not any(".processors." in name for name in shapes)
     return Weights(
         step=step,
+        shapes=shapes,
+        checksum=checksum,
         hidden_units=layers[0][0] if layers else None,
         num_layers=len(layers) or None,
         memory_size=2 * recurrent[1] if recurrent else 0,

@@ -31,7 +31,6 @@ def test_a_uid_survives_renaming_copying_and_the_archive_but_not_a_new_run(proje
     assert project.status("renamed")["uid"] == uid != project.status("run")["uid"]
     project.ask("restore_archived", archive_id=archived)
     assert project.status("run")["uid"] == uid
-    assert [entry["event"] for entry in journal(project, "run")][-2:] == ["archived", "restored"]
 
 
 @pytest.mark.slow
@@ -78,7 +77,9 @@ def test_a_campaign_notes_its_decisions_and_a_job_keeps_its_uid_from_the_queue(p
     assert [entry["event"] for entry in journal(project, "b")][:3] == ["queued", "waiting", "launched"]
     assert project.status("b")["uid"] == uid and "'a'" in journal(project, "c", "ended")[0]["reason"]
     own = Journal(project.settings.store / "campaigns/night/events.jsonl").entries()
-    assert [(entry["event"], entry.get("status")) for entry in own] == [("driver_started", None), ("ended", "failed")]
+    assert [entry["run_id"] for entry in own if entry["event"] == "launched"] == ["a", "b"]
+    assert (own[0]["event"], own[-1]["event"], own[-1]["status"]) == ("driver_started", "ended", "failed")
+    assert journal(project, "a", "ended")[0]["code"] == "trainer_crashed"
 
 
 def test_a_line_that_was_cut_short_costs_only_itself(tmp_path):

@@ -16,6 +16,7 @@ from mlagents_mcp.campaigns.strategies.search import RUNGS, Search, TrialResult
 from mlagents_mcp.codes import EndReason
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.metrics.score import Score, direction
+from mlagents_mcp.runs.game import game_settings
 from mlagents_mcp.runs.launch.plan import with_overrides
 from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.runs.store.records import StopRequest
@@ -54,13 +55,14 @@ class SweepStrategy(Strategy):
         ]
 
     def _job_of(self, trial: Trial, run_id: str) -> Job:
-        own = values.expand_dotted(self._job.overrides or {}, self._base.data)
-        overrides = values.merge(own, overrides_for(trial.params, self._base.data))
+        swept = overrides_for(trial.params, self._base.data)
+        overrides = values.merge(values.expand_dotted(self._job.overrides or {}, self._base.data), swept)
         stop_when = self._job.stop_when
         if self._sweep.stop_early and trial.confirms is None:
             stop_when = (stop_when or StopWhen()).model_copy(update={"broken": True})
         changes = {"run_id": run_id, "seed": trial.seeds[run_id], "overrides": overrides, "stop_when": stop_when}
-        return self._job.model_copy(update=changes)
+        # An argument such as num_envs wins over the config, so a swept value has to replace the argument too.
+        return self._job.model_copy(update=game_settings(swept) | changes)
 
     def _rungs(self, run: Run) -> dict[int, float]:
         """A run's score at each tenth of max_steps that it has reached."""

@@ -9,9 +9,10 @@ import psutil
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import processes
+from mlagents_mcp.host.files import same_folder
 from mlagents_mcp.host.processes import Marker
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.processes import ProcessTable, players_among, recorded_processes, same_folder
+from mlagents_mcp.runs.processes import ProcessTable, players_among, recorded_processes
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import PLAYER_FLAG, trainer_arguments
 from mlagents_mcp.trainer.run_script import is_abandoned
@@ -65,7 +66,7 @@ def find_leftovers(project: Project) -> tuple[list[FoundProcess], list[FoundProc
     for run_id in project.run_ids() if strangers else []:
         with suppress(Failure):
             run = Run(project, project.results / run_id, process_table)
-            if run.attempt and same_folder(run.attempt.folder, run.files.path):
+            if run.attempt and run.attempt.runs_in(run.files.path):
                 family = recorded_processes(run.store.heartbeat(run.attempt))
                 (ours if run.state.live else leftovers).update(family)
     reason = "It was not started by a run of this project. If it is yours, stop it where you started it."

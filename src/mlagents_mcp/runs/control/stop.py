@@ -36,7 +36,7 @@ def stop_run(project: Project, run_id: str, timeout: float, progress: Progress) 
         fix = "Nothing needs stopping. cleanup_processes ends anything that it left behind."
         raise Failure("not_running", f"Run {run_id!r} is not running: it is {run.state.status}.", fix)
     if run.state.inferred:
-        return _stop_by_hand(run, timeout, progress)
+        return _stop_without_supervisor(run, timeout, progress)
     for _ in progress.polling(timeout + _LONGEST_SAVE_SECONDS):
         run = Run.named(project, run_id)
         if not run.state.live:
@@ -49,13 +49,13 @@ def stop_run(project: Project, run_id: str, timeout: float, progress: Progress) 
     raise Failure("timeout", f"Run {run_id!r} has not ended yet. {run.state.detail}", fix)
 
 
-def _stop_by_hand(run: Run, timeout: float, progress: Progress) -> tuple[Run, dict[str, int]]:
-    trainer: psutil.Process | None = run.process_table.trainer_by_hand(run.files.path)
+def _stop_without_supervisor(run: Run, timeout: float, progress: Progress) -> tuple[Run, dict[str, int]]:
+    trainer: psutil.Process | None = run.process_table.trainer_by_hand(run.files.path, run.output.event_files)
     if trainer is None:
         raise Failure(
             "not_ours", f"Run {run.id!r} is trained on another machine.", "Press Ctrl-C once in its terminal."
         )
-    began = max(map(modified, map(run.files.final_model, run.behaviors)), default=0.0)
+    before = {name: modified(run.files.final_model(name)) for name in run.behaviors}
     family = processes.process_tree(trainer)
     with run.store.lock():  # two stops at once must not mean two interrupts
         stopping = GracefulStop(run.files, timeout)
@@ -67,6 +67,8 @@ def _stop_by_hand(run: Run, timeout: float, progress: Progress) -> tuple[Run, di
         processes.kill({*family, *processes.process_tree(trainer)})
     ended = Run(run.project, run.files.path)
     finals = (
-        ended.checkpoints(name).final for name in ended.behaviors if modified(ended.files.final_model(name)) > began
+        ended.checkpoints(name).final
+        for name in ended.behaviors
+        if modified(ended.files.final_model(name)) != before.get(name, 0.0)
     )
     return ended, {final.behavior: final.step for final in finals if final}

@@ -74,9 +74,9 @@ def first_reward(run: Run, name: str | None) -> tuple[str, int, float] | None:
     """The behavior, step and value of the latest launch's first reward. Earlier launches do not count."""
     found = []
     for behavior in [run.behavior(name) or ""] if name else run.behaviors:
-        series, launches = run.rewards(behavior), run.curves(behavior).launches
-        if series and not (run.state.inferred and run.state.phase == "starting"):
-            since = run.attempt.created_at if run.attempt else launches[-1].started if run.state.live else 0.0
-            if (index := bisect_left(series.times, since)) < len(series):
-                found.append((behavior, series.steps[index], series.values[index]))
+        series, since = run.rewards(behavior), run.first_new_step(behavior) if run.attempt or run.state.live else 0
+        if not series or since is None or (run.state.inferred and run.state.phase == "starting"):
+            continue
+        if (index := bisect_left(series.steps, since)) < len(series):
+            found.append((behavior, series.steps[index], series.values[index]))
     return found[0] if found else None

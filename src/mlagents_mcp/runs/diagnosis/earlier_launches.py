@@ -30,7 +30,7 @@ def _stale_files(run: Run) -> Iterator[Finding]:
     stale: list[Path] = []
     for behavior in run.behaviors:
         checkpoints = run.checkpoints(behavior)
-        final = checkpoints.final_file  # looking for it also notes a stale one
+        final = checkpoints.final_file
         stale += checkpoints.stale
         if behavior in abandoned:
             stale += [*([final] if final else []), *(path for one in checkpoints.listed for path in one.files)]
@@ -39,7 +39,7 @@ def _stale_files(run: Run) -> Iterator[Finding]:
         yield Finding(
             "stale_files",
             "warning",
-            "The folder holds models from an earlier run with the same id.",
+            "The folder holds models from an earlier run with the same id, or from before a rewind.",
             f"{len(stale)} files, among them {names}.",
             "Take models from export_model, which passes over them, and not from the folder by hand.",
         )

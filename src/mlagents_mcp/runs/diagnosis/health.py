@@ -72,8 +72,8 @@ def _liveness(run: Run) -> LiveFacts | None:
 
 def _player_logs(run: Run) -> list[Path]:
     """The Player logs of the latest launch. A resume with fewer players, or in the Editor, leaves older ones."""
-    since = modified(run.attempt_files.config) if run.attempt_files and run.attempt and run.attempt.resumed else 0.0
-    return [path for path in run.files.player_logs() if modified(path) >= since]
+    game = run.attempt.settings.game if run.attempt and run.attempt.resumed else None
+    return run.files.player_logs()[: None if game is None else game.num_envs if game.env_path else 0]
 
 
 def _newest_lines(logs: list[Path]) -> list[str]:

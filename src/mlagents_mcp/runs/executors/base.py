@@ -27,7 +27,7 @@ class Executor(ABC):
 
     @abstractmethod
     def submit(self, store: RunStore, attempt: Attempt) -> bool:
-        """Has `supervisor_command` run. Returns whether the supervisor will outlive the caller's client."""
+        """Starts `supervisor_command`, and returns whether that will outlive the caller's client."""
 
     @abstractmethod
     def poll(self, store: RunStore, attempt: Attempt, running: State, process_table: ProcessTable) -> State | None:
@@ -38,7 +38,7 @@ class Executor(ABC):
         """Sees to it that the stop request in the run's folder is acted on. It is called until the run has ended."""
 
     def describe(self, store: RunStore, attempt: Attempt) -> dict[str, str]:
-        """Returns keys to add to the replies of a launch and of get_run_status."""
+        """Returns keys for the replies of a launch and of get_run_status. Both reply types must declare them."""
         return {}
 
     def why_unstarted(self, store: RunStore, attempt: Attempt) -> State | None:

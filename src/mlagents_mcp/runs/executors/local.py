@@ -23,7 +23,11 @@ class LocalExecutor(Executor):
     def submit(self, store: RunStore, attempt: Attempt) -> bool:
         env = spawn.inherited_environment() | attempt.marker("supervisor").variables()
         log = store.files.attempt(attempt.number).supervisor_log
-        return spawn.detach(supervisor_command(store, attempt), store.project.root, env, log)
+        return spawn.detach(self.command(store, attempt), store.project.root, env, log)
+
+    def command(self, store: RunStore, attempt: Attempt) -> list[str]:
+        """A subclass can put a wrapper in front of this."""
+        return supervisor_command(store, attempt)
 
     def poll(self, store: RunStore, attempt: Attempt, running: State, process_table: ProcessTable) -> State | None:
         owner = attempt.supervisor or attempt.launcher
@@ -33,7 +37,7 @@ class LocalExecutor(Executor):
             return replace(running, detail=f"It runs on {owner.host}.") if fresh else None
         if process_table.supervised(attempt):
             return running
-        trainer = process_table.trainer(attempt, store.files.attempt(attempt.number).config)
+        trainer = process_table.trainer(attempt)
         return replace(running, pid=trainer.pid, detail=_UNSUPERVISED) if trainer else None
 
     def signal(self, store: RunStore, attempt: Attempt, phase: Phase) -> None:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlagents_mcp.codes import Phase
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import slurm, spawn
 from mlagents_mcp.host.files import modified, write_atomically
 from mlagents_mcp.project import Project
@@ -33,8 +32,6 @@ class SlurmExecutor(Executor):
     usual_parallel = 16
 
     def check(self, project: Project, settings: Settings, run_id: str) -> None:
-        if settings.game.env_path is None:
-            raise Failure("build_missing", "A Slurm job cannot use the Editor.", "Give env_path: a Linux server build.")
         with tempfile.TemporaryDirectory() as folder:
             script = Path(folder, "job.sh")
             script.write_text("#!/bin/sh\n")

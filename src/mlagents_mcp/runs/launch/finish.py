@@ -4,16 +4,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure
+from mlagents_mcp.findings import errors
 from mlagents_mcp.host import processes
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.launch import resume_backup
-from mlagents_mcp.runs.processes import same_folder
 from mlagents_mcp.runs.store.records import Outcome, RunRecord
 from mlagents_mcp.runs.store.run_store import RunStore
+from mlagents_mcp.runs.view.console import console_of
 from mlagents_mcp.runs.view.outcome import outcome_of
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.runs.view.state import console_of, ended_state
+from mlagents_mcp.runs.view.state import ended_state
+from mlagents_mcp.trainer.results import event_files
 
 
 def conclude(store: RunStore, record: RunRecord, outcome: Outcome) -> None:
@@ -21,16 +23,18 @@ def conclude(store: RunStore, record: RunRecord, outcome: Outcome) -> None:
     attempt = record.attempts[-1]
     attempt.outcome = outcome
     try:
-        if resume_backup.settle(store.files, attempt, console_of(store.files, attempt)):
+        if resume_backup.undo_if_failed(store.files, attempt, console_of(store, attempt)):
             outcome.undone, outcome.saved = True, {}
             unchanged = "This resume changed nothing: the earlier weights and models are as they were."
             outcome.detail = f"{outcome.detail} {unchanged}".strip()
     finally:
+        outcome.event_files = sorted(event_files(store.files.path))
         run = as_ended(store, record)
         with suppress(OSError):
             for behavior in run.behaviors:
                 run.checkpoints(behavior).protect_best(ended=True)
-        outcome.health = check_health(run)[0]
+        outcome.health, findings = check_health(run)
+        outcome.cause = next(iter(errors(findings)), None)
 
 
 def as_ended(store: RunStore, record: RunRecord) -> Run:
@@ -56,9 +60,9 @@ def finish_if_vanished(project: Project, folder: Path) -> None:
         attempt, state = run.attempt, run.state
         if attempt is None or run.record is None or state.end_reason is None:
             return
-        if same_folder(attempt.folder, folder):
+        if attempt.runs_in(folder):
             processes.kill_with_marker(attempt.marker("trainer"))
-        outcome = attempt.outcome or outcome_of(run.files, attempt, run.console, None, None)
+        outcome = attempt.outcome or outcome_of(run.output, attempt, run.console, None, None)
         outcome.end_reason, outcome.detail, outcome.findings = state.end_reason, state.detail, list(state.findings)
         conclude(run.store, run.record, outcome)
         run.store.end_attempt(run.record)

@@ -12,6 +12,7 @@ from mlagents_mcp.findings import Finding
 from mlagents_mcp.host import processes
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.launch.request import LaunchRequest
+from mlagents_mcp.runs.options import SlurmOptions
 from mlagents_mcp.runs.store.records import Attempt, Settings
 from mlagents_mcp.trainer.arguments import EDITOR_PORT, GameSettings
 from mlagents_mcp.trainer.config import document, values
@@ -56,6 +57,8 @@ def resolve(
         game = replace(game, num_envs=1)
     preferred = last.base_port if last else section(config.data, "env_settings").get("base_port")
     port = request.given("base_port", None if preferred == EDITOR_PORT else preferred)
+    slurm = request.given("slurm", last and last.slurm)
+    executor = request.given("executor", "slurm" if slurm else last.executor if last else "local")
     return Settings(
         trainer=find_trainer(project),
         game=game,
@@ -66,8 +69,8 @@ def resolve(
         stop_when=request.given("stop_when", last and last.stop_when),
         max_resumes=request.given("max_resumes", last.max_resumes if last else 0),
         ignore=request.given("ignore", last.ignore if last else []),
-        executor=request.given("executor", last.executor if last and not request.slurm else ""),
-        slurm=request.given("slurm", last and last.slurm),
+        executor=executor,
+        slurm=(slurm or SlurmOptions()) if executor == "slurm" else None,  # release 1.0.0 knows a Slurm job by this
     )
 
 

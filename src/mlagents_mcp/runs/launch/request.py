@@ -9,6 +9,7 @@ from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.options import CheckpointChoice, SlurmOptions, StopWhen
 
 MAX_ENVS = 1024
+MAX_SEED = 2**31 - MAX_ENVS - 1  # each player gets the seed plus its own number
 
 
 class InitFrom(Arguments):
@@ -58,7 +59,7 @@ class ForceRequest(LaunchRequest):
 
     config_path: str = Field(description="Trainer YAML: absolute, or under the config folder or project root.")
     run_id: str = Field(description="Name of the run's folder.")
-    seed: int = Field(default=-1, ge=-1, lt=2**31 - MAX_ENVS, description="-1 picks one at random and records it.")
+    seed: int = Field(default=-1, ge=-1, lt=MAX_SEED + 1, description="-1 picks one at random and records it.")
     init_from: str | InitFrom | None = Field(default=None, description="Warm start: a run id, a .pt path or an object.")
 
 

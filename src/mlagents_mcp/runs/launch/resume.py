@@ -1,6 +1,7 @@
 """Planning a resume, whether a person asks for it or the supervisor does."""
 
-import shutil
+import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from mlagents_mcp.checks.network import check_game_kept, check_replay_buffer, ch
 from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
-from mlagents_mcp.host.files import modified
+from mlagents_mcp.host.files import sha256
 from mlagents_mcp.runs.game import game_in, game_settings
 from mlagents_mcp.runs.launch import resume_backup
 from mlagents_mcp.runs.launch.plan import LaunchPlan, new_attempt, resolve, with_overrides
@@ -21,7 +22,6 @@ from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import launch_config
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, covers
-from mlagents_mcp.trainer.results import read_status
 from mlagents_mcp.trainer.weights import read_weights
 
 Points = dict[str, tuple[Path, int]]  # for each behavior, the weights to go on from and their step
@@ -38,7 +38,7 @@ class ResumePlan(LaunchPlan):
 
 def resume_points(run: Run) -> Points:
     # Folders of behaviors that only an earlier run with this id had are no part of it.
-    current = {*behavior_names(run.config), *read_status(run.files)}
+    current = {*behavior_names(run.config), *run.output.status}
     names = [name for name in run.behaviors if name in current or run.curves(name).scalars] or run.behaviors
     points = {name: point for name in names if (point := run.checkpoints(name).resume_point)}
     if not points:
@@ -56,13 +56,19 @@ def _config_file(run: Run, request: ResumeRequest) -> Path:
     saved, attempt = run.files.saved_config, run.effective_attempt
     generated = run.files.attempt(attempt.number).config if attempt else None
     # The trainer writes its file only at exit, so after a kill that is missing or from an earlier attempt.
-    if stored_config(saved) and (generated is None or modified(saved) >= modified(generated)):
+    if stored_config(saved) and (attempt is None or _is_new(saved, attempt)):
         return saved
     if generated and generated.exists():
         return generated
     raise Failure(
         "config_not_found", f"Run {run.id!r} has no saved config.", "Pass the config_path it was trained with."
     )
+
+
+def _is_new(saved_config: Path, attempt: Attempt) -> bool:
+    if attempt.resumed and attempt.earlier_config is None:  # release 1.0.0 did not record it
+        return bool(attempt.outcome and attempt.outcome.saved)
+    return sha256(saved_config) != attempt.earlier_config
 
 
 def _untouched(overrides: dict[str, Any], then: Any, now: Any) -> dict[str, Any]:
@@ -118,6 +124,7 @@ def plan_resume(run: Run, request: ResumeRequest) -> ResumePlan:
         *check_overrides(asked, source.data),
         *_findings(run, config.data, points),
         *check_game_kept(game, settings.game),
+        *_set_aside_findings(run, points),
     ]
     if users_file and users_file.exists() and (request.config_path is None or users_file == source.path):
         plan.differences = values.differences(as_it_was, stored_config(users_file))
@@ -157,6 +164,24 @@ def _findings(run: Run, config: dict[Any, Any], points: Points) -> list[Finding]
     return found
 
 
+def _set_aside_findings(run: Run, points: Points) -> Iterator[Finding]:
+    folder = run.project.shorten(run.files.attempt(len(run.record.attempts if run.record else ()) + 1).set_aside)
+    for behavior, (_, step) in points.items():
+        if earlier := run.checkpoints(behavior).rewound_to:
+            message = f"checkpoint.pt of {behavior} holds step {earlier:,}, and was passed over for step {step:,}."
+            fix = (
+                "To go back to those weights instead, stop this run and give that file to force_training as init_from."
+            )
+            yield Finding(
+                "settings_changed", "warning", message, f"It was moved to {folder}/{behavior}/checkpoint.pt.", fix
+            )
+        if stale := run.checkpoints(behavior).stale:
+            message = (
+                f"{len(stale)} files of {behavior} are from an earlier run or from before a rewind, and were set aside."
+            )
+            yield Finding("stale_files", "info", message, f"They are in {folder}.", "Nothing. They are kept there.")
+
+
 def stage(
     run: Run, record: RunRecord, settings: Settings, config: dict[Any, Any], source: str, points: Points
 ) -> Attempt:
@@ -164,14 +189,12 @@ def stage(
     number = len(record.attempts) + 1
     own = run.files.attempt(number)
     if own.path.exists():  # of a launch that was killed before it was recorded, or of a record that was deleted
-        if not own.console.exists():
-            shutil.rmtree(own.path)
-        else:
-            own.path.rename(own.path.with_name(f"{own.path.name}-{modified(own.console):.0f}"))
+        own.path.rename(own.path.with_name(f"{own.path.name}-{secrets.token_hex(4)}"))
     resume_backup.prepare(run, number, points, config)
     run.store.write_configs(number, values.dump(launch_config(with_init_paths(config, {}), settings.game)), source)
     attempt = new_attempt(run.files.path, number, settings, resumed=True)
     attempt.from_steps = {behavior: step for behavior, (_, step) in points.items()}
+    attempt.earlier_config = sha256(run.files.saved_config) if run.files.saved_config.exists() else ""
     return attempt
 
 

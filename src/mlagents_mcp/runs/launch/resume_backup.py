@@ -1,50 +1,74 @@
 """Making a resume harmless. One that fails to load overwrites checkpoint.pt and the final model with random weights."""
 
 import json
-import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.host.files import (
     copy_atomically,
     files_under,
-    modified,
+    move_file,
     retry_while_locked,
+    same_content,
     temporary_sibling,
     write_atomically,
 )
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, LESSON_PREFIX, Curves
+from mlagents_mcp.project import OWN_FOLDER
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import Attempt
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import curricula
 from mlagents_mcp.trainer.console import Console
-from mlagents_mcp.trainer.results import read_json, read_status
+from mlagents_mcp.trainer.results import SavedBehavior, read_json
+from mlagents_mcp.trainer.weights import Weights, read_weights
 
-_LISTING = "listing.json"
+_LISTING = "listing.json"  # the trainer's files before the resume
+_UNDOING = "undoing.json"  # the same file, renamed once an undo has begun
 
 
-def _renumber_pruned_final(run: Run, behavior: str, step: int) -> None:
-    """A prune leaves the last checkpoint only under names that the resume will overwrite."""
-    final = run.checkpoints(behavior).final
-    if final and final.step == step:
-        for name, path in final.named_files.items():
-            if not (run.files.path / behavior / name).exists():
-                copy_atomically(path, run.files.path / behavior / name)
+def _keep_numbered_copy(run: Run, behavior: str) -> None:
+    """The resume will overwrite checkpoint.pt and the final model, and after a prune those are the only copies."""
+    checkpoints, folder = run.checkpoints(behavior), run.files.path / behavior
+    final, point = checkpoints.final_as_listed, checkpoints.resume_point
+    assert point
+    wanted = final.named_files if final and final.usable and final.step <= point[1] else {}
+    for name, path in (wanted | {f"{behavior}-{point[1]}.pt": point[0]}).items():
+        if not (folder / name).exists():
+            copy_atomically(path, folder / name)
+
+
+def in_the_way(run: Run, behavior: str, step: int) -> list[Path]:
+    """Returns the files of other lines of training, which a resume from `step` could overwrite or be confused with."""
+    checkpoints, own = run.checkpoints(behavior), run.files.resume_weights(behavior)
+    later = (path for one in checkpoints.listed if one.step > step for path in one.files)
+    passed_over = [own] if own.exists() and checkpoints.resume_point != (own, step) else []
+    final = checkpoints.final_as_listed
+    unknown = (
+        [checkpoints.final_file]
+        if checkpoints.final_file and (not final or final.model != checkpoints.final_file or final.step > step)
+        else []
+    )
+    return list(dict.fromkeys([*checkpoints.stale, *later, *passed_over, *unknown]))
 
 
 def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: dict[Any, Any]) -> None:
-    """Puts the weights and the status file right for the trainer, and keeps all that it could overwrite."""
+    """Puts the weights and the status file right for the trainer, and backs up all that it could overwrite."""
     files, own = run.files, run.files.attempt(number)
+    status = _status(run, points, config)
+    moving = [path for behavior, (_, step) in points.items() for path in in_the_way(run, behavior, step)]
     at_risk = [files.saved_config, files.status_file, files.timers_file]
+    for behavior in points:
+        _keep_numbered_copy(run, behavior)
+    for path in moving:
+        # A file with a .meta is an asset of the Unity project, where the game may use it, so it is only copied.
+        keep_place = Path(f"{path}.meta").exists()
+        (copy_atomically if keep_place else move_file)(path, own.set_aside / _aside_name(path.relative_to(files.path)))
     for behavior, (weights, step) in points.items():
-        _renumber_pruned_final(run, behavior, step)
-        target = files.resume_weights(behavior)
-        if weights != target:
-            if target.exists():
-                copy_atomically(target, own.set_aside / behavior / target.name)
+        if weights != (target := files.resume_weights(behavior)):
             copy_atomically(weights, target)
         at_risk += [target, files.final_model(behavior), *files.numbered(behavior).get(step, {}).values()]
     staging = temporary_sibling(own.backup)
@@ -55,19 +79,24 @@ def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: 
     write_atomically(staging / _LISTING, json.dumps(listing).encode())
     retry_while_locked(lambda: staging.rename(own.backup))
     files.logs.mkdir(exist_ok=True)
-    write_atomically(files.status_file, json.dumps(_status(run, points, config), indent=4).encode())
+    write_atomically(files.status_file, json.dumps(status, indent=4).encode())
 
 
 def _status(run: Run, points: dict[str, tuple[Path, int]], config: dict[Any, Any]) -> dict[str, Any]:
-    status, saved = read_json(run.files.status_file), read_status(run.files)
+    """Returns the status file as the trainer needs it to go on from these checkpoints."""
+    status, saved = read_json(run.files.status_file), run.output.status
     status.setdefault("metadata", {"stats_format_version": "0.3.0"})
     for behavior, (_, step) in points.items():
         entry = status.setdefault(behavior, {})
         # The trainer deletes what this list names. After a copy of the project it would name the original's files.
         # The pair that we resume from is left out, so that it outlasts a launch that goes wrong later.
-        by_step = {one["steps"]: one for one in entry.get("checkpoints", []) if one["steps"] != step}
+        checkpoints = run.checkpoints(behavior)
+        ours = {one for one in checkpoints.steps if one < step} - checkpoints.doubtful
+        by_step = {one["steps"]: one for one in entry.get("checkpoints", []) if one["steps"] in ours}
         entry["checkpoints"] = [_listed(run.files, behavior, one) for one in by_step.values()]
-        if behavior not in saved or saved[behavior].final_step != step:
+        if not checkpoints.final_as_listed or (saved.get(behavior, SavedBehavior()).final_step or 0) > step:
+            entry.pop("final_checkpoint", None)
+        if "final_checkpoint" not in entry or saved[behavior].final_step != step:
             _recover(status, behavior, run.curves(behavior), step)
     for parameter, lesson_list in curricula(config).items():
         if "lesson_num" in status.get(parameter, {}):
@@ -81,7 +110,7 @@ def _listed(files: RunFiles, behavior: str, entry: dict[str, Any]) -> dict[str, 
 
 
 def _recover(status: dict[str, Any], behavior: str, curves: Curves, step: int) -> None:
-    """A kill loses the lesson and ELO, which only an exit writes down. The curves still have them."""
+    """Puts back the lesson and the ELO from the curves. The trainer writes them to this file only at an exit."""
 
     def at_checkpoint(key: str) -> float:
         series = curves.scalars[key]
@@ -95,42 +124,61 @@ def _recover(status: dict[str, Any], behavior: str, curves: Curves, step: int) -
         status[behavior]["elo"] = at_checkpoint(ELO)
 
 
-def has_loaded(console: Console) -> bool:
-    trained_on = console.summaries or (console.behaviors and console.loaded >= set(console.behaviors))
-    return bool(trained_on) and not console.loading and not console.policy_load_errors
+def _new_weights(files: RunFiles, attempt: Attempt) -> list[tuple[Weights, Weights | None]]:
+    """For each behavior, returns the weights that the resume began with, and the newest whole ones beyond them."""
+    found = []
+    for path in files.attempt(attempt.number).backup.glob("*/checkpoint.pt"):
+        if before := read_weights(path, verify=False):
+            later = (
+                one[".pt"]
+                for step, one in reversed(files.numbered(path.parent.name).items())
+                if step > (before.step or 0) and ".pt" in one
+            )
+            whole = (read_weights(one) for one in (files.resume_weights(path.parent.name), *later))
+            found.append((before, next((one for one in whole if one and (one.step or 0) > (before.step or 0)), None)))
+    return found
+
+
+def has_trained_on(files: RunFiles, attempt: Attempt, console: Console) -> bool:
+    """Whether the resume went on from its weights. What it wrote decides, because a silent console proves nothing."""
+    written = [(before, after) for before, after in _new_weights(files, attempt) if after]
+    if console.policy_load_errors or any(before.shapes != after.shapes for before, after in written):
+        return "shape_mismatch" in attempt.settings.ignore and bool(written or console.summaries)
+    loaded = console.summaries or (console.behaviors and console.loaded >= set(console.behaviors))
+    return bool(written or (loaded and not console.loading))
 
 
 def release(files: RunFiles, attempt: Attempt) -> None:
+    """Deletes the backup."""
     kept = files.attempt(attempt.number).backup
     if kept.exists():
-        # Renamed first: half of what was kept must never be taken for the whole.
+        # It is renamed first, so that half of a backup is never taken for the whole.
         doomed = temporary_sibling(kept)
         retry_while_locked(lambda: kept.rename(doomed))
         shutil.rmtree(doomed, ignore_errors=True)
 
 
-def settle(files: RunFiles, attempt: Attempt, console: Console) -> bool:
-    """After a resume has ended: puts everything back unless it loaded its weights, and says whether it did so."""
+def undo_if_failed(files: RunFiles, attempt: Attempt, console: Console) -> bool:
+    """Once a resume has ended, undoes it unless it trained on from its weights. Returns whether it was undone."""
     own = files.attempt(attempt.number)
-    if not own.backup.exists():
-        return False
-    undo = "shape_mismatch" not in attempt.settings.ignore or not console.summaries
-    undo &= not has_loaded(console)
+    undo = (own.backup / _UNDOING).exists() or (own.backup.exists() and not has_trained_on(files, attempt, console))
     if undo:
-        listing = set(json.loads((own.backup / _LISTING).read_bytes()))
+        # Everything here is a rename, which works on a full disk, and an undo that is cut short can be finished.
+        with suppress(FileNotFoundError):
+            move_file(own.backup / _LISTING, own.backup / _UNDOING)
+        listing = set(json.loads((own.backup / _UNDOING).read_bytes()))
         for path in files.trainer_files():
             name = path.relative_to(files.path)
-            overwritten = (own.backup / name).exists() and modified(path) != modified(own.backup / name)
+            overwritten = (own.backup / name).exists() and not same_content(path, own.backup / name)
             if overwritten or name.as_posix() not in listing:
-                copy_atomically(path, own.set_aside / _out_of_tensorboards_sight(name))
-                if not overwritten:
-                    os.unlink(path)
+                move_file(path, own.set_aside / "undone" / _aside_name(name))
         for path in files_under(own.backup):
-            if path.name != _LISTING:
-                copy_atomically(path, files.path / path.relative_to(own.backup))
+            if path.name != _UNDOING:
+                move_file(path, files.path / path.relative_to(own.backup))
     release(files, attempt)
     return undo
 
 
-def _out_of_tensorboards_sight(name: Path) -> Path:
-    return name.with_name(name.name.replace("tfevents", "set-aside"))
+def _aside_name(name: Path) -> Path:
+    """Renames an event file, which TensorBoard would otherwise show as a run, and unhides our own folder."""
+    return Path(name.as_posix().replace("tfevents", "set-aside").replace(f"{OWN_FOLDER}/", ""))

@@ -1,20 +1,20 @@
 """Starting a run anew or from its checkpoint. All checks come before the first change."""
 
 import hashlib
-import os
 import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.checks.resources import disk_full
 from mlagents_mcp.errors import Failure, as_failure, refuse_on_error
-from mlagents_mcp.findings import worst_first
+from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.host import machine, processes
-from mlagents_mcp.host.files import copy_atomically, retry_while_locked
+from mlagents_mcp.host.files import copy_atomically, is_link, same_folder
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.executors import executor_for
@@ -24,14 +24,15 @@ from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.finish import finish_if_vanished, record_failure
 from mlagents_mcp.runs.launch.plan import LaunchPlan, new_attempt, resolve, with_overrides
 from mlagents_mcp.runs.launch.preflight import Preflight, check_ports, choosing_ports
-from mlagents_mcp.runs.launch.request import ForceRequest, ResumeRequest
+from mlagents_mcp.runs.launch.request import MAX_ENVS, ForceRequest, ResumeRequest
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import Attempt, Outcome, RunRecord, read_record
 from mlagents_mcp.runs.store.run_store import RunStore
-from mlagents_mcp.runs.view.run import Run, refuse_if_live
-from mlagents_mcp.trainer.arguments import launch_config
+from mlagents_mcp.runs.view.guards import refuse_if_game_uses, refuse_if_it_holds_runs, refuse_if_live
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.arguments import GameSettings, launch_config
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.document import Document
 
@@ -52,7 +53,12 @@ class Launched:
 def check(project: Project, plan: LaunchPlan, progress: Progress) -> None:
     """Adds the findings to the plan, and refuses it if one is an error."""
     settings, game = plan.settings, plan.settings.game
+    refuse_too_many_envs(game)
     executor = executor_for(settings)
+    if game.env_path is None and not executor.on_this_machine:
+        raise Failure(
+            "build_missing", "A job on a cluster cannot use the Editor.", "Give env_path: a Linux server build."
+        )
     checks = Preflight(project, game, progress, on_this_machine=executor.on_this_machine)
     checks.trainer(settings.trainer, plan.config)
     checks.config(plan.config)
@@ -66,6 +72,12 @@ def check(project: Project, plan: LaunchPlan, progress: Progress) -> None:
     settings.decision_periods = {name: period for name, period in periods if names.count(name) == 1}
     refuse_on_error(plan.findings, settings.ignore)
     executor.check(project, settings, plan.folder.name)
+
+
+def refuse_too_many_envs(game: GameSettings) -> None:
+    if game.num_envs > MAX_ENVS:
+        message = f"env_settings.num_envs is {game.num_envs:,}, and the limit is {MAX_ENVS:,}."
+        raise Failure("limit_exceeded", message, "Lower it. One player for each core is usually fastest.")
 
 
 def config_of(project: Project, request: ForceRequest) -> tuple[Document, dict[str, Any], Document]:
@@ -89,9 +101,9 @@ def force(project: Project, request: ForceRequest, progress: Progress, campaign:
     refuse_if_live(project, project.run_folder(request.run_id), campaign)
     plan = plan_force(project, request)
     sources, findings = warm_start.choose(project, request.init_from, plan.config.data)
-    plan.findings += findings
+    plan.findings += [*findings, *_check_replaced(project, plan.folder)]
     check(project, plan, progress)
-    store, archived = RunStore(project, plan.folder), None
+    store = RunStore(project, plan.folder)
     with _exclusive(project, plan, campaign):
         queued = store.read() if campaign else None
         if queued and not queued.attempts and not store.files.behaviors():
@@ -103,12 +115,21 @@ def force(project: Project, request: ForceRequest, progress: Progress, campaign:
         try:
             record = store.new_record(campaign=campaign)
             attempt = _first_attempt(RunStore(project, staging), record, plan, sources, request.note)
-            if os.path.lexists(plan.folder):
-                archived = archive.put_run(project, plan.folder, "Replaced by a new run with the same id.")
-            retry_while_locked(lambda: staging.rename(plan.folder))
+            archived = archive.replace_run(project, staging, plan.folder, "Replaced by a new run with the same id.")
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return Launched(plan, attempt, _hand_over(store, attempt, archived), archived)
+
+
+def _check_replaced(project: Project, folder: Path) -> Iterator[Finding]:
+    """Refuses to archive other runs or the game's model along with a run, and names files that a person put there."""
+    if folder.is_dir() and not is_link(folder):
+        refuse_if_it_holds_runs(folder)
+        refuse_if_game_uses(project, folder)
+        if foreign := [path.relative_to(folder).as_posix() for path in RunFiles(folder).foreign_files()]:
+            message = f"The folder of {folder.name!r} holds {len(foreign)} files that are not the trainer's."
+            fix = "They go to the archive with the earlier run, and restore_archived brings both back."
+            yield Finding("stale_files", "info", message, ", ".join(foreign[:10]), fix)
 
 
 def _asked_by(campaign: str | None) -> str:
@@ -127,6 +148,7 @@ def _first_attempt(
     store.write_configs(1, values.dump(config), plan.source.text)
     attempt = new_attempt(plan.folder, 1, plan.settings, resumed=False)
     attempt.loads_weights = bool(paths)
+    record.only_ours = True
     record.parents = {behavior: source.parent for behavior, source in sources.items()}
     store.begin_attempt(record, attempt, _asked_by(record.campaign), note)
     return attempt
@@ -145,6 +167,7 @@ def resume(project: Project, request: ResumeRequest, progress: Progress, campaig
         record = run.record or run.store.new_record(run.uid)
         if run.state.inferred and record.attempts and record.attempts[-1].outcome is None:
             record.attempts[-1].outcome = Outcome(end_reason="lost", ended_at=time.time())
+        record.only_ours &= not run.state.inferred
         attempt = resuming.stage(run, record, plan.settings, plan.config.data, plan.source.text, plan.points)
         run.store.begin_attempt(record, attempt, _asked_by(campaign), request.note)
         return Launched(plan, attempt, _hand_over(run.store, attempt, None))
@@ -168,7 +191,7 @@ def _exclusive(project: Project, plan: LaunchPlan, campaign: str | None = None) 
         held.enter_context(RunStore(project, plan.folder).lock())
         refuse_if_live(project, plan.folder, campaign)
         for process, mark in ProcessTable().marked:
-            if mark.folder == str(plan.folder) and mark.role == "trainer":
+            if mark.role == "trainer" and same_folder(mark.folder, plan.folder):
                 processes.kill([process])  # players and workers of a launch that was killed
         yield
 

@@ -5,20 +5,19 @@ import os
 import secrets
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from mlagents_mcp import tensorboard
-from mlagents_mcp.codes import Event
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.errors import Failure, as_failure, did_you_mean
 from mlagents_mcp.host.files import copy_atomically, retry_while_locked, temporary_sibling
 from mlagents_mcp.project import Project, is_folder_name
 from mlagents_mcp.records import Record, load
-from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.trainer.results import names_in
 
-Kind = Literal["run", "model", "weights"]
+Kind = Literal["run", "model", "weights", "files"]
 
 
 class Entry(Record):
@@ -62,35 +61,75 @@ def entries(project: Project) -> dict[str, Entry]:
     return dict(sorted(found.items(), key=lambda item: item[1].archived_at))
 
 
-def open_entry(project: Project, kind: Kind, origin: str, reason: str, best_steps: dict[str, int] | None = None) -> str:
-    """Makes an empty entry and returns its id. It is listed only once its content has arrived."""
+@contextmanager
+def new_entry(
+    project: Project, kind: Kind, origin: str, reason: str, best_steps: dict[str, int] | None = None
+) -> Iterator[str]:
+    """Yields the id of an empty entry. The entry is listed once its content is there, and is removed if none comes."""
     archive_id = f"{Path(origin).name[:40]}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     entry = Entry(kind=kind, origin=origin, archived_at=time.time(), reason=reason, best_steps=best_steps or {})
-    entry.save(project.stored("archive") / archive_id / "entry.json")
-    return archive_id
-
-
-def put_run(project: Project, folder: Path, reason: str) -> str:
-    archive_id = open_entry(project, "run", folder.name, reason)
     try:
-        move(project, folder, content_of(project, archive_id))
+        entry.save(project.stored("archive") / archive_id / "entry.json")
+        yield archive_id
     finally:
         if not os.path.lexists(content_of(project, archive_id)):
-            shutil.rmtree(folder_of(project, archive_id), ignore_errors=True)
-    note(project, content_of(project, archive_id), "archived", reason, archive_id)
+            remove_entry(project, archive_id)
+
+
+def remove_entry(project: Project, archive_id: str) -> None:
+    shutil.rmtree(folder_of(project, archive_id), ignore_errors=True)
+
+
+def put_run(project: Project, folder: Path, reason: str, kind: Kind = "run", origin: str | None = None) -> str:
+    with new_entry(project, kind, origin or folder.name, reason) as archive_id:
+        move(project, folder, content_of(project, archive_id))
     return archive_id
-
-
-def note(project: Project, folder: Path, event: Event, reason: str, archive_id: str) -> None:
-    """Adds to a run's journal. A run that was started by hand has none, and stays exactly as it was."""
-    if (store := RunStore(project, folder)).files.journal.exists():
-        store.journal.add(event, reason, archive_id=archive_id)
 
 
 def put_model(project: Project, model: Path, reason: str) -> str:
-    archive_id = open_entry(project, "model", project.shorten(model), reason)
-    copy_atomically(model, content_of(project, archive_id))
+    with new_entry(project, "model", project.shorten(model), reason) as archive_id:
+        copy_atomically(model, content_of(project, archive_id))
     return archive_id
+
+
+def replace_run(project: Project, source: Path, target: Path, reason: str) -> str | None:
+    """Moves a folder to a run's place, and archives what is there. If anything fails, both are where they were."""
+    if not os.path.lexists(target):
+        move(project, source, target)
+        return None
+    with ExitStack() as cleanup:
+        # From another disk it is copied first, so that a lack of space shows before anything has been moved.
+        on_one_disk = source.lstat().st_dev == target.parent.stat().st_dev
+        ready = source if on_one_disk else cleanup.enter_context(_copy_beside(source, target))
+        with new_entry(project, "run", target.name, reason) as archive_id:
+            move(project, target, content := content_of(project, archive_id))
+            try:
+                move(project, ready, target)
+            except BaseException:
+                move(project, content, target)
+                raise
+    return archive_id
+
+
+@contextmanager
+def _copy_beside(source: Path, target: Path) -> Iterator[Path]:
+    """Yields a copy of a folder under a temporary name beside `target`, and deletes what is left of it afterwards."""
+
+    def copy(one: str, to: str) -> None:
+        try:
+            copy_atomically(Path(one), Path(to))
+        except OSError as problem:  # copytree would go on, and then raise a list of every file that failed
+            raise as_failure(OSError(problem.errno, problem.strerror, target)) from None
+
+    staging = temporary_sibling(target)
+    try:
+        if source.is_symlink():
+            staging.symlink_to(os.readlink(source))
+        else:
+            shutil.copytree(source, staging, symlinks=True, copy_function=copy)
+        yield staging
+    finally:
+        staging.unlink() if staging.is_symlink() else shutil.rmtree(staging, ignore_errors=True)
 
 
 def move(project: Project, source: Path, target: Path) -> None:
@@ -100,17 +139,14 @@ def move(project: Project, source: Path, target: Path) -> None:
     except OSError as problem:
         if problem.errno != errno.EXDEV:
             raise
-        # The results folder is a mount of its own.
-        staging = temporary_sibling(target)
+        with _copy_beside(source, target) as copy:  # the results folder is a disk of its own
+            copy.rename(target)
         try:
-            if source.is_symlink():
-                staging.symlink_to(os.readlink(source))
-            else:
-                shutil.copytree(source, staging, symlinks=True)
-            staging.rename(target)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        discard(project, source)
+            discard(project, source)
+        except OSError:
+            if os.path.lexists(source):  # otherwise only a hidden remainder of it is left
+                discard(project, target)
+                raise
 
 
 def discard(project: Project, folder: Path) -> None:

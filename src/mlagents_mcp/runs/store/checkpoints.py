@@ -1,6 +1,5 @@
-"""A behavior's checkpoints: which are its own, which are whole, and which is best."""
+"""A behavior's checkpoints: which are whole, and which are the final, the latest and the best."""
 
-import filecmp
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,13 +7,15 @@ from itertools import islice
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import copy_atomically, modified
+from mlagents_mcp.host.files import copy_atomically, same_content, sha256
+from mlagents_mcp.journal import Journal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.options import CheckpointChoice
 from mlagents_mcp.runs.store.files import RunFiles
-from mlagents_mcp.trainer.results import SavedBehavior, numbered_files, read_status
-from mlagents_mcp.trainer.weights import is_intact, read_weights
+from mlagents_mcp.runs.store.lineage import lineage_of, lineage_of_our_run
+from mlagents_mcp.trainer.results import SavedBehavior, numbered_files
+from mlagents_mcp.trainer.weights import Weights, is_intact, read_weights
 
 _HALF_WINDOW = 2  # summaries after a checkpoint that still count towards its score
 
@@ -39,90 +40,115 @@ class Checkpoint:
 
     @property
     def usable(self) -> bool:
-        """Trained and whole. The trainer also saves at step 0, and after a failure."""
+        """Whether it is trained and whole. The trainer also saves at step 0, and after a failure."""
         return self.step > 0 and all(path.suffix == ".nn" or is_intact(path) for path in self.files)
-
-
-def _began(curves: Curves, found: dict[int, dict[str, Path]]) -> float:
-    """When training last started from nothing.
-
-    A resume from before the first summary also replaces every point, but it never goes back past a checkpoint.
-    """
-    written = {step: modified(paths[suffix]) for step, paths in found.items() for suffix in paths.keys() - {".pt"}}
-    for launch in reversed(curves.launches):
-        earlier = (step for step, time in written.items() if time < launch.started - 1)
-        if launch.restarted and max(earlier, default=0) > (launch.first_step or 0):
-            return launch.started
-    return curves.launches[0].started if curves.launches else 0
 
 
 class Checkpoints:
     """One behavior's checkpoints in a run's folder."""
 
-    def __init__(self, files: RunFiles, behavior: str, curves: Curves) -> None:
-        self.behavior = behavior
-        self._files = files
-        self._curves = curves
-        self.score = Score(curves)
-        found = numbered_files(files.best(behavior)) | files.numbered(behavior)
-        self._began = _began(curves, found)
-        saved = read_status(files).get(behavior, SavedBehavior())
-        self._saved = saved if saved.saved_at >= self._began else SavedBehavior()
-        self.listed: list[Checkpoint] = []  # oldest first
-        self.stale: list[Path] = []
-        for step, paths in sorted(found.items()):
-            if self._is_stale(step, max(map(modified, paths.values()))):
-                self.stale += paths.values()
-            else:
-                model = paths.get(".onnx") or paths.get(".nn")
-                self.listed.append(Checkpoint(behavior, step, model, paths.get(".pt"), self._saved.rewards.get(step)))
-        self._list_pruned_final()
+    def __init__(self, files: RunFiles, behavior: str, curves: Curves, saved: SavedBehavior, only_ours: bool) -> None:
+        self.behavior, self.score = behavior, Score(curves)
+        self._files, self._curves, self._saved = files, curves, saved
+        self._found = numbered_files(files.best(behavior)) | files.numbered(behavior)
+        top = files.final_model(behavior)
+        self._top = next(filter(Path.exists, (top, top.with_suffix(".nn"))), None)
+        head = (self._head.step or 0) if self._head else 0
+        steps = {*self._found, head, saved.final_step or 0} - {0}
+        if only_ours:
+            self._stale_steps, self.doubtful = lineage_of_our_run(steps, head, curves)
+        else:
+            intact = saved.final_step not in self._found or self._is_top(saved.final_step)
+            self._stale_steps, self.doubtful = lineage_of(steps, head, curves, saved, self._times(), intact)
+        self.listed = [self._at(step) for step in sorted(self._found.keys() - self._stale_steps)]  # oldest first
+        # After a prune, the final model and checkpoint.pt are all that is left of the last checkpoint.
+        if (final := self.final_as_listed) and saved.final_step and final.step > max(self.steps, default=0):
+            self.listed.append(final)
 
-    def _list_pruned_final(self) -> None:
-        """With its numbered pair gone, the top model and checkpoint.pt stand for the last checkpoint."""
-        step, model = self._saved.final_step, self._files.final_model(self.behavior)
-        if step and step > (self.listed[-1].step if self.listed else 0) and model.exists():
-            own = self._files.resume_weights(self.behavior)
-            weights = own if (found := read_weights(own)) and found.step == step else None
-            self.listed.append(Checkpoint(self.behavior, step, model, weights, self._saved.rewards.get(step)))
+    def _at(self, step: int) -> Checkpoint:
+        paths = self._found.get(step, {})
+        model = paths.get(".onnx") or paths.get(".nn")
+        return Checkpoint(self.behavior, step, model, paths.get(".pt"), self._saved.rewards.get(step))
 
-    def _is_stale(self, step: int, written: float) -> bool:
-        """`--force` by hand leaves the earlier run's models in place, often with higher steps."""
-        if step in self._saved.rewards:
-            return False
-        launches = self._curves.launches
-        exited = self._saved.saved_at >= (launches[-1].started if launches else 0)
-        return written < self._began - 1 or (exited and step > (self._saved.final_step or step))
+    @property
+    def steps(self) -> list[int]:
+        return [one.step for one in self.listed]
 
     @cached_property
+    def _head(self) -> Weights | None:
+        return read_weights(self._files.resume_weights(self.behavior), verify=False)
+
+    def _times(self) -> dict[int, float]:
+        """When checkpoints were written, from the status file, and from our journal for files that are unchanged."""
+        times = dict(self._saved.times)
+        for entry in Journal(self._files.journal).entries("checkpoint"):
+            step = entry.get("step")
+            if entry.get("behavior") == self.behavior and step in self._found and step not in self._saved.times:
+                with suppress(OSError, KeyError):
+                    if sha256(self._found[step][".pt"]) == entry["sha256"]["pt"]:
+                        times[step] = entry["at"]
+        return times
+
+    def _is_top(self, step: int) -> bool:
+        """Whether the model at the top of the run's folder is a copy of this step's."""
+        model = self._at(step).model
+        return bool(self._top and model and same_content(self._top, model))
+
+    @cached_property
+    def _top_step(self) -> int | None:
+        """The step of the model at the top of the run's folder, or None if it is not known to be any."""
+        in_order = sorted(self._found, key=lambda step: (step not in self._stale_steps, step), reverse=True)
+        step = next(filter(self._is_top, in_order), None) if self._top else None
+        if step is not None or self._top is None:
+            return step
+        if (final := self._saved.final_step) is not None:
+            return None if self._at(final).model else final
+        return None if any(self._at(step).model for step in self._found) else self._curves.last_step
+
+    @property
     def final_file(self) -> Path | None:
         """The model at the top of the run's folder, whatever it holds, unless an earlier run left it."""
-        path = self._files.final_model(self.behavior)
-        path = path if path.exists() else path.with_suffix(".nn")
-        if not path.exists():
-            return None
-        if self._saved.final_step is None and modified(path) < self._began - 1:
-            self.stale.append(path)
-            return None
-        return path
+        return None if self._top_step in self._stale_steps else self._top
+
+    @property
+    def stale(self) -> list[Path]:
+        """The files that belong to an earlier run with this id, or to a branch that a rewind left behind."""
+        paths = [path for step in sorted(self._stale_steps) for path in self._found.get(step, {}).values()]
+        paths += (
+            [self._files.resume_weights(self.behavior)] if self._head and self._head.step in self._stale_steps else []
+        )
+        return [*paths, self._top] if self._top and not self.final_file else paths
 
     @cached_property
     def final_as_listed(self) -> Checkpoint | None:
-        """The checkpoint that the top model is a copy of."""
-        path = self.final_file
-        if path is None:
+        """The checkpoint that the last save at an exit wrote, even if it is untrained or training has gone past it."""
+        step = self._saved.final_step if self._top_step is None else self._top_step
+        if step is None or step in self._stale_steps or self._top is None:
             return None
-        with suppress(OSError):
-            for checkpoint in reversed(self.listed):
-                if checkpoint.model and filecmp.cmp(path, checkpoint.model, shallow=False):
-                    return replace(checkpoint, model=path)
-        step = self._curves.last_step if self._saved.final_step is None else self._saved.final_step
-        weights = next((checkpoint.weights for checkpoint in self.listed if checkpoint.step == step), None)
-        return Checkpoint(self.behavior, step, path, weights, self._saved.rewards.get(step))
+        if self._top_step is None:  # something else has been written over the final model
+            return self._at(step)
+        own = self._files.resume_weights(self.behavior) if self._head and self._head.step == step else None
+        return replace(self._at(step), model=self._top, weights=self._at(step).weights or own)
+
+    @cached_property
+    def resume_point(self) -> tuple[Path, int] | None:
+        """The weights that a resume goes on from, and their step. A kill can spoil checkpoint.pt."""
+        trained = ((one.weights, one.step) for one in reversed(self.listed) if one.weights and one.step)
+        numbered = next((point for point in trained if read_weights(point[0])), None)
+        own, step = self._files.resume_weights(self.behavior), self._head.step if self._head else 0
+        if step and step not in self._stale_steps and step >= (numbered[1] if numbered else 0) and read_weights(own):
+            return own, step
+        return numbered
+
+    @property
+    def rewound_to(self) -> int | None:
+        """The step in checkpoint.pt, if someone has put an earlier checkpoint there since training ended."""
+        step = self._head.step if self._head else None
+        return step if step and self.latest and self.latest.weights and step < self.latest.step else None
 
     @cached_property
     def final(self) -> Checkpoint | None:
-        """None once training has gone past it: a resume leaves the earlier final model in place until it ends."""
+        """The final model, or None once a resume has trained past it."""
         final = self.final_as_listed
         if final is None or not final.usable or (self.latest and self.latest.step > final.step):
             return None
@@ -131,18 +157,6 @@ class Checkpoints:
     @cached_property
     def latest(self) -> Checkpoint | None:
         return next((one for one in reversed(self.listed) if one.model and one.usable), None)
-
-    @cached_property
-    def resume_point(self) -> tuple[Path, int] | None:
-        """The weights that a resume goes on from, and their step. A kill can spoil checkpoint.pt."""
-        own = self._files.resume_weights(self.behavior)
-        trained = ((one.weights, one.step) for one in reversed(self.listed) if one.weights and one.step)
-        numbered = next((point for point in trained if read_weights(point[0])), None)
-        weights = read_weights(own)
-        stale = any(path.stem.endswith(f"-{weights and weights.step}") for path in self.stale)
-        if weights and weights.step and not stale and weights.step >= (numbered[1] if numbered else 0):
-            return own, weights.step
-        return numbered
 
     @cached_property
     def _ranked(self) -> list[Checkpoint]:
@@ -158,7 +172,7 @@ class Checkpoints:
         return next((one for one in self._ranked if one.usable), None)
 
     def choose(self, which: CheckpointChoice | None, *, weights: bool = False) -> Checkpoint:
-        """With `weights` the .pt is what must be there; otherwise the model."""
+        """Returns the checkpoint that was asked for. With `weights` it must have a .pt, and otherwise a model."""
         candidates = [
             replace(one, model=None) if weights else replace(one, weights=None)
             for one in self.listed
@@ -184,7 +198,7 @@ class Checkpoints:
         )
 
     def protect_best(self, *, ended: bool) -> None:
-        """Copies the best pair out of reach of `keep_checkpoints`, with those whose score is not yet settled."""
+        """Copies the best checkpoint out of reach of keep_checkpoints, along with those that may yet prove best."""
         steps = self._curves.summaries.steps
         settled_to = steps[-_HALF_WINDOW] if len(steps) >= _HALF_WINDOW else 0
         settled = [one for one in self._ranked if ended or one.step < settled_to]
@@ -199,6 +213,8 @@ class Checkpoints:
                     wanted.add(name)
                     if name not in kept:
                         copy_atomically(path, folder / name)
-        stale = {path.name for path in self.stale}
+        stale = {path.name for path in self.stale} | {
+            name for step in self.doubtful for name in self._at(step).named_files
+        }
         for name in kept - wanted - stale if wanted else ():
             (folder / name).unlink()

@@ -1,10 +1,15 @@
 """Where our own files lie inside a run's folder. docs/formats.md describes them."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlagents_mcp.host.files import files_under
 from mlagents_mcp.project import OWN_FOLDER
 from mlagents_mcp.trainer.results import ResultFolder
+
+_CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,11 @@ class AttemptFiles:
     @property
     def heartbeat(self) -> Path:
         return self.path / "pulse.json"
+
+    @property
+    def report(self) -> Path:
+        """The file that the plugin inside the trainer writes."""
+        return self.path / "trainer.json"
 
     @property
     def job(self) -> Path:
@@ -96,6 +106,18 @@ class RunFiles(ResultFolder):
     def best(self, behavior: str) -> Path:
         """The folder with copies of the best checkpoint, where keep_checkpoints cannot delete it."""
         return self.own / "best" / behavior
+
+    def _is_known(self, path: Path, trainers: Collection[Path]) -> bool:
+        """Whether the trainer, Unity, a file manager or we put a file here. `trainers` is `trainer_files()`."""
+        if path.name in _CLUTTER or (path.suffix == ".meta" and (path := path.with_suffix("")).is_dir()):
+            return True
+        is_log = path.parent == self.logs and re.fullmatch(r"Player-\d+(-prev)?\.log", path.name) is not None
+        return is_log or path in trainers or path.is_relative_to(self.own)
+
+    def foreign_files(self) -> list[Path]:
+        """Returns the files that a person put into the run's folder."""
+        trainers = set(self.trainer_files())
+        return [path for path in files_under(self.path) if not self._is_known(path, trainers)]
 
     def attempt(self, number: int) -> AttemptFiles:
         return AttemptFiles(self.own / f"attempt-{number}")

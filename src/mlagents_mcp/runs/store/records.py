@@ -10,6 +10,7 @@ from pydantic import model_validator
 from mlagents_mcp.codes import EndReason, StoppedBy
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding, Health
+from mlagents_mcp.host.files import folder_id, same_folder
 from mlagents_mcp.host.processes import Marker, ProcessId
 from mlagents_mcp.project import OWN_FOLDER
 from mlagents_mcp.records import Record, Stored, load
@@ -40,8 +41,10 @@ class Outcome(_NamesWhoStopped):
     saved: dict[str, int] = {}  # the step of each final model that this attempt wrote
     findings: list[Finding] = []  # only those that cannot be found again from the files
     health: Health = "unknown"
+    cause: Finding | None = None  # the first error that the checks found at the end
     undone: bool = False  # it was a resume that never loaded its weights, so the files were put back
     peak_memory: int = 0
+    event_files: list[str] | None = None  # all that the run had at the end, so that a later launch by hand shows
 
     @classmethod
     def of_failure(cls, failure: Failure) -> "Outcome":
@@ -77,11 +80,14 @@ class Attempt(Stored):
     number: int
     token: str  # marks the launch's processes, and is shared by its automatic resumes
     folder: str  # where the run was, so that a copy of the folder does not claim the original's processes
+    folder_id: str | None = None  # which folder that was, so that it is still known after a rename
     created_at: float
     settings: Settings
     resumed: bool = False
     loads_weights: bool = False
     from_steps: dict[str, int] = {}  # the step that each behavior resumed from
+    earlier_event_files: list[str] | None = None  # all that the run had before this attempt
+    earlier_config: str | None = None  # the hash of configuration.yaml before this attempt
     resumes_used: int = 0
     minutes_used: float = 0.0
     launcher: ProcessId | None = None
@@ -95,6 +101,10 @@ class Attempt(Stored):
 
     def marker(self, role: Literal["supervisor", "trainer"]) -> Marker:
         return Marker(role, self.token, self.folder)
+
+    def runs_in(self, folder: Path | str) -> bool:
+        """Whether this is the folder that the attempt was started in, under any name, and not a copy of it."""
+        return same_folder(folder, self.folder) or (self.folder_id is not None and self.folder_id == folder_id(folder))
 
 
 class Parent(Stored):
@@ -125,6 +135,7 @@ class RunRecord(Record):
     parents: dict[str, Parent] = {}
     attempts: list[Attempt] = []
     uid: str = ""
+    only_ours: bool = False  # it began in an empty folder, and no launch by hand came between its attempts
 
     def model_post_init(self, _: Any) -> None:
         # Release 1.0.0 gave runs no uid. Every reader derives the same one, so reading needs no write.
@@ -138,6 +149,10 @@ class StopRequest(Record, _NamesWhoStopped):
     timeout: float = 120.0
     detail: str = ""
 
+    @property
+    def why(self) -> str:
+        return self.detail or "A user asked for it."
+
 
 class Heartbeat(Record):
     """Measurements from the trainer's machine, which the supervisor writes every few seconds."""
@@ -150,6 +165,24 @@ class Heartbeat(Record):
     peak_memory: int = 0
     memory_free_share: float = 1.0
     disk_free: int | None = None
+
+
+class BehaviorReport(Stored):
+    """What the trainer plugin saw of one behavior."""
+
+    observations: list[dict[str, Any]] = []
+    actions: dict[str, Any] = {}
+    loading: bool = False
+    loaded: dict[str, Any] | None = None  # the path, hash and step of the weights
+    load_errors: list[str] = []
+    final_step: int | None = None
+
+
+class TrainerReport(Record):
+    """What the plugin inside the trainer has reported of an attempt."""
+
+    pid: int
+    behaviors: dict[str, BehaviorReport] = {}
 
 
 class SchedulerJob(Record):

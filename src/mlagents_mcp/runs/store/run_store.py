@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.codes import Event
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.host.files import folder_id, write_atomically
 from mlagents_mcp.journal import Journal
 from mlagents_mcp.project import Project
-from mlagents_mcp.records import load
+from mlagents_mcp.records import load, load_if_sound
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import (
     Attempt,
@@ -21,9 +22,11 @@ from mlagents_mcp.runs.store.records import (
     RunRecord,
     SchedulerJob,
     StopRequest,
+    TrainerReport,
     Waiting,
     read_record,
 )
+from mlagents_mcp.trainer.results import event_files
 
 _RESERVED_BYTES = 256 * 1024
 
@@ -36,7 +39,15 @@ class RunStore:
 
     def __init__(self, project: Project, folder: Path) -> None:
         self.project, self.files = project, RunFiles(folder)
-        self.journal = Journal(self.files.journal)
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self.files.journal)
+
+    def note(self, event: Event, reason: str = "A user asked for it.", **details: Any) -> None:
+        """Adds to the journal of a run that has a record. One that was only started by hand stays exactly as it is."""
+        if self.files.record.exists():
+            self.journal.add(event, reason, **details)
 
     def lock(self) -> AbstractContextManager[None]:
         return self.project.lock(f"run {self.files.path.name}")
@@ -76,6 +87,10 @@ class RunStore:
         write_atomically(own.config, config.encode())
 
     def begin_attempt(self, record: RunRecord, attempt: Attempt, reason: str, note: str | None = None) -> None:
+        attempt.folder_id, attempt.earlier_event_files = (
+            folder_id(self.files.path),
+            sorted(event_files(self.files.path)),
+        )
         record.attempts.append(attempt)
         record.waiting, record.note = None, note or record.note
         self.save(record)
@@ -89,7 +104,9 @@ class RunStore:
         attempt = record.attempts[-1]
         assert attempt.outcome
         details = attempt.outcome.model_dump(include={"end_reason", "return_code", "saved", "undone", "health"})
-        self.journal.add("ended", attempt.outcome.detail, attempt=attempt.number, **details)
+        cause = attempt.outcome.cause
+        reason = " ".join(filter(None, [attempt.outcome.detail, cause.message if cause else ""]))
+        self.journal.add("ended", reason, code=cause and cause.code, attempt=attempt.number, **details)
         if following is None:
             return self.save(record)
         if job := self.job(attempt):  # the resume is part of the same job, until it has one of its own
@@ -104,7 +121,9 @@ class RunStore:
         self.files.attempt(attempt.number).reserved_space.unlink(missing_ok=True)
 
     def stop_request(self, attempt: Attempt) -> StopRequest | None:
-        return load(StopRequest, self.files.attempt(attempt.number).stop_request)
+        """Returns the request to stop, if there is one. One that is damaged still asks for a stop."""
+        path = self.files.attempt(attempt.number).stop_request
+        return load_if_sound(StopRequest, path) or StopRequest(reason="requested") if path.exists() else None
 
     def request_stop(self, attempt: Attempt, request: StopRequest) -> None:
         """The first request stands, and later ones change nothing."""
@@ -114,13 +133,16 @@ class RunStore:
             except OSError:
                 self.release_space(attempt)
                 request.save(path)
-            self.journal.add("stop_requested", request.detail, by=request.stopped_by, end_reason=request.reason)
+            self.journal.add("stop_requested", request.why, by=request.stopped_by, end_reason=request.reason)
 
     def heartbeat(self, attempt: Attempt) -> Heartbeat | None:
-        return load(Heartbeat, self.files.attempt(attempt.number).heartbeat)
+        return load_if_sound(Heartbeat, self.files.attempt(attempt.number).heartbeat)
 
     def save_heartbeat(self, attempt: Attempt, heartbeat: Heartbeat) -> None:
         heartbeat.save(self.files.attempt(attempt.number).heartbeat, durable=False)
+
+    def report(self, attempt: Attempt) -> TrainerReport | None:
+        return load_if_sound(TrainerReport, self.files.attempt(attempt.number).report)
 
     def job(self, attempt: Attempt) -> SchedulerJob | None:
         return load(SchedulerJob, self.files.attempt(attempt.number).job)
@@ -130,7 +152,7 @@ class RunStore:
 
     def add_evaluation(self, evaluation: Evaluation) -> None:
         evaluation.save(self.files.evaluations / f"{uuid.uuid4().hex[:12]}.json")
-        self.journal.add("evaluated", **evaluation.model_dump(include={"behavior_name", "step", "mean_reward"}))
+        self.note("evaluated", **evaluation.model_dump(include={"behavior_name", "step", "mean_reward"}))
 
     def evaluations(self) -> list[Evaluation]:
         """Returns the stored evaluations that can be read, oldest first."""

@@ -3,6 +3,7 @@
 import subprocess
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 
@@ -17,19 +18,22 @@ from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch import resume
 from mlagents_mcp.runs.launch.finish import as_ended, conclude, record_failure
 from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.store.records import Attempt, Outcome, RunRecord, StopRequest
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.supervisor.monitor import TrainerMonitor
+from mlagents_mcp.runs.supervisor.moved_folder import FolderTracker
 from mlagents_mcp.runs.view.configs import stored_config
+from mlagents_mcp.runs.view.console import console_of
 from mlagents_mcp.runs.view.outcome import outcome_of
-from mlagents_mcp.runs.view.state import console_of
 from mlagents_mcp.trainer import arguments
 from mlagents_mcp.trainer.config.settings import section
 from mlagents_mcp.trainer.console import console_reader
+from mlagents_mcp.trainer.plugin import plugin_variables
 
 _PLAY_SECONDS = 600
 # A resume may get past these faults. Any other would only happen again.
-_PASSING_FAULTS: set[Code] = {
+_TRANSIENT_FAULTS: set[Code] = {
     "player_crashed",
     "trainer_crashed",
     "stalled",
@@ -43,7 +47,7 @@ class Supervisor:
     """Sees one launch through, including the resumes that it makes by itself."""
 
     def __init__(self, store: RunStore, record: RunRecord) -> None:
-        self._store, self._files, self._record = store, store.files, record
+        self._store, self._record, self._folder = store, record, FolderTracker(store)
         self._executor = executor_for(self._attempt.settings)
         self._signal: StopRequest | None = None
         self._warned = False
@@ -59,14 +63,21 @@ class Supervisor:
 
     def run(self) -> None:
         while True:
-            attempt, monitor = self._attempt, TrainerMonitor(self._store, self._record, lambda: self._signal)
+            attempt, monitor = (
+                self._attempt,
+                TrainerMonitor(self._store, self._record, self._folder, lambda: self._signal),
+            )
             attempt.supervisor = processes.own_id()
             monitor.save()
             self._store.reserve_space(attempt)
             code = self._train(monitor)
             self._store.release_space(attempt)
             outcome = outcome_of(
-                self._files, attempt, console_of(self._files, attempt), code, monitor.stop or self._signal
+                TrainerOutput(self._store, self._record),
+                attempt,
+                console_of(self._store, attempt),
+                code,
+                monitor.stop or self._signal,
             )
             outcome.findings, outcome.peak_memory = monitor.conditions.findings, monitor.heartbeat.latest.peak_memory
             resubmit = self._executor.why_resubmit(self._warned) if self._signal else None
@@ -87,8 +98,9 @@ class Supervisor:
 
     def _train(self, monitor: TrainerMonitor) -> int | None:
         """Starts the trainer, or adopts one whose supervisor died, and returns its exit code once it has ended."""
-        attempt, own = self._attempt, self._files.attempt(self._attempt.number)
-        if survivor := ProcessTable().trainer(attempt, own.config):
+        attempt = self._attempt
+        folder = self._folder.path_for_trainer(attempt.settings.trainer)
+        if survivor := ProcessTable().trainer(attempt):
             attempt.started_at = attempt.started_at or survivor.create_time()
             return monitor.until_end(survivor, None)
         monitor.stop = self._store.stop_request(attempt)
@@ -98,7 +110,7 @@ class Supervisor:
         with ExitStack() as held:
             try:
                 attempt.port = self._claim_ports(held)
-                return self._start_and_watch(monitor, attempt.port)
+                return self._start_and_watch(monitor, folder, attempt.port)
             except Failure as failure:
                 monitor.conditions.findings += failure.findings
                 monitor.stop = StopRequest(reason="error")
@@ -113,34 +125,35 @@ class Supervisor:
             raise Failure(finding.code, finding.message, finding.fix, findings=[finding])
         return port
 
-    def _start_and_watch(self, monitor: TrainerMonitor, port: int) -> int | None:
-        attempt, own = self._attempt, self._files.attempt(self._attempt.number)
+    def _start_and_watch(self, monitor: TrainerMonitor, folder: Path, port: int) -> int | None:
+        attempt, own = self._attempt, self._store.files.attempt(self._attempt.number)
         game = attempt.settings.game
         # The folder already holds our record, which the trainer would take for an earlier run.
-        flags = arguments.flags(own.config, self._files.path, game, port, "--resume" if attempt.resumed else "--force")
+        flags = arguments.flags(own.config, folder, game, port, "--resume" if attempt.resumed else "--force")
         own_timeout = "timeout_wait" in section(stored_config(own.config), "env_settings")
-        patience = [] if game.env_path or own_timeout else [f"{arguments.TIMEOUT_FLAG}={_PLAY_SECONDS}"]
+        timeout_flags = [] if game.env_path or own_timeout else [f"{arguments.TIMEOUT_FLAG}={_PLAY_SECONDS}"]
         deadline, impatient = time.monotonic() + _PLAY_SECONDS, False
         while True:
-            child = self._start([*flags, *patience])
+            child = self._start([*flags, *timeout_flags])
             monitor.save()
             code = monitor.until_end(psutil.Process(child.pid), child)
-            console = console_of(self._files, attempt)
+            console = console_of(self._store, attempt)
             last = console.exceptions[-1].line if console.exceptions else ""
             # Releases before 1.0 lack the flag and wait one minute for Play, so those are started again and again.
-            impatient |= bool(patience) and arguments.TIMEOUT_FLAG in last
+            impatient |= bool(timeout_flags) and arguments.TIMEOUT_FLAG in last
             again = arguments.TIMEOUT_FLAG in last or ("TimeOut" in last and not console.connected)
             if monitor.stop or not (impatient and again) or time.monotonic() > deadline:
                 return code
-            patience = []
+            timeout_flags = []
             own.console.write_bytes(b"")
             console_reader.cache_clear()
 
     def _start(self, flags: list[str]) -> subprocess.Popen[bytes]:
         attempt, trainer = self._attempt, self._attempt.settings.trainer
         command = [*trainer.command, *flags]
-        env = trainer.environment() | attempt.marker("trainer").variables()
-        log = self._files.attempt(attempt.number).console
+        env = trainer.environment()
+        env |= plugin_variables(env, attempt.number) | attempt.marker("trainer").variables()
+        log = self._store.files.attempt(attempt.number).console
         attempt.started_at = time.time()
         try:
             child = spawn.start(self._executor.trainer_command(command), self._store.project.root, env, log)
@@ -158,7 +171,7 @@ class Supervisor:
         if self._signal or status_of(outcome.end_reason) != "failed":
             return resubmit if outcome.end_reason == "interrupted" else None
         faults = errors(check_health(as_ended(self._store, self._record))[1])
-        return faults[0].message if faults and all(one.code in _PASSING_FAULTS for one in faults) else None
+        return faults[0].message if faults and all(one.code in _TRANSIENT_FAULTS for one in faults) else None
 
     def _next_attempt(self, outcome: Outcome, minutes: float) -> Attempt | None:
         try:

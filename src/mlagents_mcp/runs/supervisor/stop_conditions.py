@@ -15,6 +15,7 @@ from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.runs.store.records import Attempt, StopRequest
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.supervisor.heartbeat import HeartbeatWriter
+from mlagents_mcp.runs.supervisor.moved_folder import FolderTracker
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import curricula
 
@@ -26,13 +27,13 @@ _SAVE_ROOM = 4  # checkpoints' worth of disk: the numbered pair, checkpoint.pt, 
 _WORTHWHILE_GAIN = 0.01  # of the range that the curve has covered
 
 
-def goal_met(goal: StopWhen, curves: Curves, since: float, lesson_counts: dict[str, int]) -> str | None:
+def goal_met(goal: StopWhen, curves: Curves, since: int, lesson_counts: dict[str, int]) -> str | None:
     """Says how the goal was met, if it was. It takes several summaries in one lesson, as one is often luck."""
     score = Score(curves, goal.metric)
     key, series = score.key, score.series
     if series is None:
         return None
-    first = max(bisect_left(series.times, since), bisect_left(series.steps, score.comparable_since))
+    first = bisect_left(series.steps, max(since, score.comparable_since))
     points = [
         point for point in zip(series.steps[first:], series.values[first:], strict=True) if math.isfinite(point[1])
     ]
@@ -61,7 +62,8 @@ def goal_met(goal: StopWhen, curves: Curves, since: float, lesson_counts: dict[s
 class StopConditions:
     """The reasons for which a supervisor ends a run by itself. Each is a method that returns a request to stop."""
 
-    def __init__(self, store: RunStore, attempt: Attempt, heartbeat: HeartbeatWriter) -> None:
+    def __init__(self, store: RunStore, attempt: Attempt, heartbeat: HeartbeatWriter, folder: FolderTracker) -> None:
+        self._folder = folder
         self._store, self._attempt, self._heartbeat = store, attempt, heartbeat
         self._goal = attempt.settings.stop_when or StopWhen()
         self._broken_since: float | None = None
@@ -82,9 +84,9 @@ class StopConditions:
         return None
 
     def folder_gone(self, _: Run) -> StopRequest | None:
-        if self._store.files.record.exists():
+        if not self._folder.is_cut_off():
             return None
-        self._store.files.logs.mkdir(parents=True, exist_ok=True)  # the trainer needs it to save
+        self._folder.written_to.logs.mkdir(parents=True, exist_ok=True)  # the trainer needs it to save
         return StopRequest(reason="interrupted", detail="Its folder was deleted or moved while it ran.")
 
     def disk_full(self, _: Run) -> StopRequest | None:
@@ -98,13 +100,18 @@ class StopConditions:
     def goal_reached(self, run: Run) -> StopRequest | None:
         if self._goal.at_least is None and not self._goal.plateau_steps:
             return None
-        curves = [run.curves(behavior) for behavior in run.console.behaviors or run.behaviors]
-        if (steps := [one.last_step for one in curves]) == self._judged_steps:
+        curves = {behavior: run.curves(behavior) for behavior in run.console.behaviors or run.behaviors}
+        if (steps := [one.last_step for one in curves.values()]) == self._judged_steps:
             return None
         self._judged_steps = steps
         counts = {name: len(found) for name, found in curricula(run.config).items()}
-        measured = [one for one in curves if not self._goal.metric or self._goal.metric in one.scalars]
-        met = [goal_met(self._goal, one, self._attempt.started_at or 0, counts) for one in measured]
+        measured = {
+            name: one for name, one in curves.items() if not self._goal.metric or self._goal.metric in one.scalars
+        }
+        met = [
+            goal_met(self._goal, one, run.first_new_step(name) or one.last_step + 1, counts)
+            for name, one in measured.items()
+        ]
         return StopRequest(reason="stop_when", detail=met[0] or "") if met and all(met) else None
 
     def unhealthy(self, run: Run) -> StopRequest | None:

@@ -1,12 +1,11 @@
 """Why an attempt ended. The trainer exits with 0 after many failures, so its exit code is never enough."""
 
+import math
 import time
 
 from mlagents_mcp.codes import EndReason, status_of
-from mlagents_mcp.host.files import modified
 from mlagents_mcp.host.spawn import INTERRUPTED_CODES
-from mlagents_mcp.metrics.reader import read_curves
-from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.store.records import Attempt, Outcome, StopRequest
 from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.trainer.config.settings import behavior_settings
@@ -14,24 +13,25 @@ from mlagents_mcp.trainer.console import Console
 from mlagents_mcp.trainer.weights import is_intact
 
 
-def saved_models(files: RunFiles, attempt: Attempt) -> dict[str, int]:
-    """The step of each final model that the attempt wrote, untrained ones included."""
-    since = modified(files.attempt(attempt.number).config)  # the file system's clock, which may not be ours
-    saved = {}
-    for behavior in files.behaviors():
-        if modified(final := files.final_model(behavior)) >= since and is_intact(final):
-            numbered = files.numbered(behavior).items()
-            steps = [step for step, found in numbered if max(map(modified, found.values())) >= since]
-            saved[behavior] = max(steps) if steps else read_curves(files.path / behavior).last_step
+def saved_models(output: TrainerOutput, attempt: Attempt, console: Console) -> dict[str, int]:
+    """Returns the step of each final model that the attempt wrote, untrained ones included."""
+    saved, began_at = {}, attempt.from_steps or console.resumed_from
+    for behavior in output.behaviors:
+        final = output.checkpoints(behavior).final_as_listed
+        if final and final.model == output.files.final_model(behavior) and is_intact(final.model):
+            # A resume leaves the earlier final model in place until it ends.
+            is_new = not attempt.resumed or final.step > began_at.get(behavior, -1 if began_at else math.inf)
+            if is_new or final.step in console.final_steps:
+                saved[behavior] = final.step
     return saved
 
 
 def outcome_of(
-    files: RunFiles, attempt: Attempt, console: Console, code: int | None, stop: StopRequest | None
+    output: TrainerOutput, attempt: Attempt, console: Console, code: int | None, stop: StopRequest | None
 ) -> Outcome:
     """Judges an ended attempt by its files and console. `code` is None when nobody saw the trainer exit."""
-    config = stored_config(files.attempt(attempt.number).config)
-    saved = saved_models(files, attempt)
+    config = stored_config(output.files.attempt(attempt.number).config)
+    saved = saved_models(output, attempt, console)
     expected = {*saved, *console.behaviors}
     reached = bool(saved) and all(saved.get(b, -1) >= behavior_settings(config, b)["max_steps"] for b in expected)
     clean = not (console.gave_up or console.policy_load_errors or console.thread_died)
@@ -52,4 +52,11 @@ def outcome_of(
     else:
         reason = "error"
     trained = {behavior: step for behavior, step in saved.items() if step}
-    return Outcome(end_reason=reason, ended_at=time.time(), detail=detail, return_code=code, saved=trained)
+    return Outcome(
+        end_reason=reason,
+        ended_at=time.time(),
+        detail=detail,
+        return_code=code,
+        saved=trained,
+        stopped_by=stop.stopped_by if stop else None,
+    )

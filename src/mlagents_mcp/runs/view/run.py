@@ -6,24 +6,24 @@ from typing import Any
 
 from mlagents_mcp.codes import StoppedBy
 from mlagents_mcp.errors import Failure, did_you_mean
-from mlagents_mcp.metrics.reader import read_curves
 from mlagents_mcp.metrics.series import EMPTY, REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import steps_per_second
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.game import game_in
-from mlagents_mcp.runs.processes import ProcessTable, same_folder
+from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
 from mlagents_mcp.runs.store.files import AttemptFiles
+from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.store.records import Attempt, RunRecord, read_record, uid_from
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.view.by_hand import settings_by_hand
 from mlagents_mcp.runs.view.configs import stored_config
-from mlagents_mcp.runs.view.state import console_of, current_state
+from mlagents_mcp.runs.view.console import console_of
+from mlagents_mcp.runs.view.state import current_state
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, section
 from mlagents_mcp.trainer.console import Console
-from mlagents_mcp.trainer.results import EVENT_FILE, names_in
 
 
 class Run:
@@ -37,15 +37,19 @@ class Run:
         observed: tuple[State, RunRecord | None] | None = None,
         run_id: str | None = None,
     ) -> None:
-        if observed:
-            self._observed, self._stored = observed, observed[1]
-        self.project = project
-        self.id = run_id or folder.name
+        self.project, self.id = project, run_id or folder.name
         self.store = RunStore(project, folder)
         self.files = self.store.files
         self.process_table = process_table or ProcessTable()
-        self._curves: dict[str, Curves] = {}
-        self._checkpoints: dict[str, Checkpoints] = {}
+        if observed:
+            self._observed, self._stored = (*observed, TrainerOutput(self.store, observed[1])), observed[1]
+
+    @classmethod
+    def without_record(cls, project: Project, folder: Path, process_table: ProcessTable | None = None) -> "Run":
+        """Looks at a run whose record is damaged as if it had been started by hand."""
+        run = cls(project, folder, process_table)
+        run._stored = None
+        return run
 
     @classmethod
     def named(cls, project: Project, run_id: str) -> "Run":
@@ -56,8 +60,12 @@ class Run:
         return read_record(self.files.path)
 
     @cached_property
-    def _observed(self) -> tuple[State, RunRecord | None]:
-        return current_state(self.project, self.files.path, self._stored, self.process_table)
+    def _observed(self) -> tuple[State, RunRecord | None, TrainerOutput]:
+        return current_state(self.store, self._stored, self.process_table)
+
+    @cached_property
+    def output(self) -> TrainerOutput:
+        return self._observed[2] if self._stored else TrainerOutput(self.store, None)
 
     @property
     def state(self) -> State:
@@ -74,8 +82,7 @@ class Run:
         if self.record:
             return self.record.uid
         # The name of the first event file has a time, a host and a pid in it, and `--force` deletes that file.
-        names = (name for one in self.files.behaviors() for name in names_in(self.files.path / one))
-        first = min(filter(EVENT_FILE.match, names), default=None)
+        first = min(self.output.event_files, default=None)
         return first and uid_from(first)
 
     @property
@@ -95,7 +102,7 @@ class Run:
 
     @cached_property
     def console(self) -> Console:
-        return console_of(self.files, self.attempt) if self.attempt else Console()
+        return console_of(self.store, self.attempt) if self.attempt else Console()
 
     @property
     def effective_attempt(self) -> Attempt | None:
@@ -132,7 +139,7 @@ class Run:
     @cached_property
     def behaviors(self) -> list[str]:
         """The behaviors' names. The one trained most recently is first, and those left by an earlier run are last."""
-        names = sorted({*self.files.behaviors(), *self.console.behaviors})
+        names = sorted({*self.output.behaviors, *self.console.behaviors})
         if len(names) < 2:
             return names
         # Behaviors that train side by side take turns at being newest, which would make a poll's default jump about.
@@ -167,21 +174,22 @@ class Run:
         raise Failure("checkpoint_not_found", f"Run {self.id!r} has not trained anything.", fix)
 
     def curves(self, behavior: str | None) -> Curves:
-        if behavior is None:
-            return EMPTY
-        if behavior not in self._curves:
-            self._curves[behavior] = read_curves(self.files.path / behavior)
-        return self._curves[behavior]
+        return EMPTY if behavior is None else self.output.curves(behavior)
+
+    def first_new_step(self, behavior: str | None) -> int | None:
+        """The step of the first summary that the latest launch wrote, or None while it has written none."""
+        launches = self.curves(behavior).launches
+        if not launches or (self.attempt and launches[-1].file not in self.output.event_files_since(self.attempt)):
+            return None
+        return launches[-1].first_step
 
     def checkpoints(self, behavior: str) -> Checkpoints:
-        if behavior not in self._checkpoints:
-            self._checkpoints[behavior] = Checkpoints(self.files, behavior, self.curves(behavior))
-        return self._checkpoints[behavior]
+        return self.output.checkpoints(behavior)
 
     def settings(self, behavior: str) -> dict[str, Any] | None:
         if self.attempt:
             return behavior_settings(self.config, behavior)
-        return settings_by_hand(self.files, behavior, self.curves(behavior))
+        return settings_by_hand(self.output, behavior)
 
     def max_steps(self, behavior: str | None) -> int | None:
         behavior = behavior or next(iter(behavior_names(self.config)), None)
@@ -194,13 +202,13 @@ class Run:
             return 0
         curves, attempt = self.curves(behavior), self.attempt
         said = self.console.steps.get(behavior, 0) if attempt is self.effective_attempt else 0
-        if said and attempt and curves.last_time < attempt.created_at:
+        if said and attempt and self.first_new_step(behavior) is None:
             return said  # after a kill, the earlier launch's summaries reach beyond the checkpoint
         return max(said, curves.last_step) or (0 if self.state.live else self.saved_step(behavior))
 
     def steps_per_second(self, behavior: str | None) -> float | None:
         """The pace of the launch that is training now, or None if there is none or it is too early to say."""
-        this_launch = self.attempt is None or self.curves(behavior).last_time >= self.attempt.created_at
+        this_launch = self.first_new_step(behavior) is not None
         return steps_per_second(self.curves(behavior)) if self.state.phase == "training" and this_launch else None
 
     def seconds_left(self, behavior: str | None) -> int | None:
@@ -213,7 +221,9 @@ class Run:
     @property
     def ready(self) -> str | None:
         """The console line that shows the trainer to be ready. The supervisor records it, unless it has died."""
-        return (self.attempt and self.attempt.ready) or (self.console.connected if self.console.summaries else None)
+        return (self.attempt and self.attempt.ready) or (
+            self.console.connected if any(map(self.first_new_step, self.console.behaviors)) else None
+        )
 
     @property
     def has_checkpoint(self) -> bool:
@@ -223,21 +233,3 @@ class Run:
         """The step of the newest whole model, or 0."""
         checkpoints = self.checkpoints(behavior)
         return newest.step if (newest := checkpoints.final or checkpoints.latest) else 0
-
-
-def refuse_if_live(project: Project, folder: Path, queued_in: str | None = None) -> None:
-    """Refuses to go on while a run is live. A job that only waits in the campaign `queued_in` does not count."""
-    process_table = ProcessTable()
-    if folder.is_dir():
-        run = Run(project, folder, process_table)
-        own_place = queued_in and run.record and run.record.campaign == queued_in and run.state.phase == "queued"
-        live = run.state.live and not (own_place and run.attempt is None)
-        recorded = run.record is not None
-    else:
-        live, recorded = process_table.trainer_by_hand(folder) is not None, False
-    if not recorded:  # deleted by hand; its supervisor is about to notice, and to save the model there
-        live |= any(mark.role == "supervisor" and same_folder(mark.folder, folder) for _, mark in process_table.marked)
-    if live:
-        raise Failure(
-            "run_is_live", f"Run {folder.name!r} is running.", "Let it end, or stop and save it with stop_training."
-        )

@@ -20,6 +20,7 @@ from mlagents_mcp.trainer.config.style import Verbatim, style_of
 from mlagents_mcp.trainer.config.syntax import shorten
 from mlagents_mcp.trainer.config.values import (
     as_number,
+    check_depth,
     children_of,
     expand_dotted,
     merge,
@@ -37,7 +38,7 @@ def edit(
     document: Document, updates: Mapping[Any, Any], remove: Sequence[str] = (), note: str | None = None
 ) -> Document:
     """Returns the edited document. Removals come first, so removing and updating one key replaces it whole."""
-    _check_depth(updates)
+    check_depth(updates)
     kept = _without(document.data, {_existing(dotted, document) for dotted in remove})
     wanted = _as_written(merge(kept, expand_dotted(updates, kept)), document.data, ())
     style = style_of(document)
@@ -75,14 +76,6 @@ def _reread(text: str, original: Document) -> Document:
 def _cannot_edit(document: Document) -> Failure:
     message = f"{document.path.name} is laid out in a way that this edit would disturb, so it was left as it is."
     return Failure("config_invalid", message, "Make this change in a text editor.")
-
-
-def _check_depth(value: Any, depth: int = 0) -> None:
-    if depth > nodes.MAX_DEPTH:
-        message = f"The updates nest more than {nodes.MAX_DEPTH} levels deep."
-        raise Failure("limit_exceeded", message, "Send the keys as they are laid out in a config.")
-    for key, child in children_of(value).items():
-        _check_depth(child, depth + 1 + (0 if depth else str(key).count(".")))
 
 
 def _existing(dotted: str, document: Document) -> Keys:

@@ -10,6 +10,7 @@ import yaml
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.trainer.config.document import Keys
+from mlagents_mcp.trainer.config.nodes import MAX_DEPTH
 from mlagents_mcp.trainer.config.schema import BEHAVIOR, kind_at
 from mlagents_mcp.trainer.config.syntax import shorten
 
@@ -32,6 +33,7 @@ def merge(base: Mapping[Any, Any], updates: Mapping[Any, Any]) -> dict[Any, Any]
 
 def expand_dotted(updates: Mapping[Any, Any], base: Mapping[Any, Any]) -> dict[Any, Any]:
     """Turns top-level dotted keys into nested ones. A list index yields the whole list with that item changed."""
+    check_depth(updates)
     expanded: dict[Any, Any] = {}
     for key, value in updates.items():
         known = merge(base, expanded)
@@ -140,3 +142,12 @@ class _Dumper(yaml.SafeDumper):
 def dump(data: Mapping[Any, Any]) -> str:
     """Writes YAML in ASCII only, because the trainer opens its config in the locale's encoding."""
     return yaml.dump(dict(data), Dumper=_Dumper, sort_keys=False, allow_unicode=False, width=2**30)
+
+
+def check_depth(value: Any, depth: int = 0) -> None:
+    """Refuses updates that nest deeper than a config may, counting the parts of dotted keys."""
+    if depth > MAX_DEPTH:
+        message = f"The updates nest more than {MAX_DEPTH} levels deep."
+        raise Failure("limit_exceeded", message, "Send the keys as they are laid out in a config.")
+    for key, child in children_of(value).items():
+        check_depth(child, depth + 1 + (0 if depth else str(key).count(".")))

@@ -1,0 +1,100 @@
+"""Which of the checkpoints in a behavior's folder belong to the training that was done last.
+
+`mlagents-learn --force` leaves the earlier run's checkpoints in place, and so does a rewind to an earlier checkpoint.
+Only the content of files tells them apart here: steps, hashes, and the times inside the trainer's event files and
+status file. A copy of the folder therefore gets the same answer, whatever its file times are.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from mlagents_mcp.metrics.series import Curves, Launch
+from mlagents_mcp.trainer.results import SavedBehavior
+
+
+class Lineage(NamedTuple):
+    """The steps of the checkpoints that are not simply the run's own."""
+
+    stale: set[int]  # from an earlier run with the same id, or from a branch that a rewind left behind
+    doubtful: set[int]  # taken as the run's own, but nothing proves it, so they are never deleted as spare
+
+
+def launch_at(launches: Sequence[Launch], written_at: float) -> int:
+    """Returns the index of the launch that was running at a time, or -1 if the time is before all of them."""
+    began = [(one.started, index) for index, one in enumerate(launches) if one.started <= written_at]
+    return max(began)[1] if began else -1
+
+
+def saved_at_exit(curves: Curves, saved: SavedBehavior) -> bool:
+    """Whether the status file is from the last launch. The trainer writes it only when it exits in order."""
+    if not (saved.times and curves.launches):
+        return bool(saved.times)
+    step, last = saved.final_step if saved.final_step is not None else max(saved.times), curves.launches[-1]
+    in_step = last.last_step is None or step + (last.summary_freq or 1) > last.last_step
+    return in_step and launch_at(curves.launches, saved.times[step]) == len(curves.launches) - 1
+
+
+def _is_trained_over(launches: Sequence[Launch], step: int, written_at: float) -> bool:
+    """Whether a later launch than the one that wrote a checkpoint started from before its step."""
+    writer = launch_at(launches, written_at)
+    if writer < 0 and launches and (launches[0].first_step or 0) <= (launches[0].summary_freq or 0):
+        return True  # the first event file begins from nothing, as it does after --force
+    return any(one.first_step is not None and one.first_step <= step for one in launches[writer + 1 :])
+
+
+def _reach(curves: Curves) -> float:
+    """Returns the highest step that training can have reached without writing one more summary."""
+    usual = max((one.summary_freq or 0 for one in curves.launches), default=0)
+    reach = curves.last_step
+    for launch in reversed(curves.launches):
+        reach += (launch.summary_freq or usual) + (launch.setting("time_horizon") or 0)
+        if launch.first_step is not None:
+            break
+    return reach if usual and not curves.problems else math.inf
+
+
+def _has_checkpointed(launch: Launch) -> bool:
+    """Whether a launch went on for long enough that it must have rewritten checkpoint.pt."""
+    interval = launch.setting("checkpoint_interval")
+    return interval is not None and (launch.last_step or 0) - (launch.first_step or 0) >= interval
+
+
+def lineage_of(
+    steps: Collection[int],
+    head: int,
+    curves: Curves,
+    saved: SavedBehavior,
+    times: Mapping[int, float],
+    final_is_intact: bool,
+) -> Lineage:
+    """Sorts the checkpoints of a run in which someone may have launched the trainer by hand.
+
+    `head` is the step in checkpoint.pt, or 0. `times` has the checkpoints whose time of writing is known.
+    `final_is_intact` says that the final model is still a copy of the checkpoint that the status file names.
+    """
+    launches, reach, final = curves.launches, _reach(curves), saved.final_step
+    exited = saved_at_exit(curves, saved)
+    stale = {step for step in steps if step in times and _is_trained_over(launches, step, times[step])}
+    stale |= {step for step in steps if final and step > final and (exited or step in saved.times)}
+    # A launch that was killed may have written a new checkpoint under the name of an old one.
+    if head <= reach and not exited and not (head == final and final_is_intact):
+        stale.discard(head)
+    unknown = {step for step in steps if step not in times and step not in stale}
+    if exited and len(launches) == 1:
+        return Lineage(stale | unknown, set())  # that launch listed every checkpoint that it wrote and kept
+    if launches and _has_checkpointed(launches[-1]):
+        reach = max(reach, head)  # a power cut, or a copy of a live run, may lack the last summaries
+    stale |= {step for step in unknown if step > reach}
+    if stale and head and head not in stale and not exited and not (head in times and head in steps):
+        stale |= {step for step in unknown if step > head}
+    replaced = [one.first_step or 0 for one in launches if one.replaced]
+    forked_at = (
+        0 if stale or any(launch_at(launches, time) < 0 for time in times.values()) else min(replaced, default=math.inf)
+    )
+    return Lineage(stale, {step for step in unknown - stale if step >= forked_at} if launches else set())
+
+
+def lineage_of_our_run(steps: Collection[int], head: int, curves: Curves) -> Lineage:
+    """Our own launches leave nothing stale behind, so only a checkpoint that was copied in can be a stranger."""
+    return Lineage({step for step in steps if step > max(head, _reach(curves))}, set())

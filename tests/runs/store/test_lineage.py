@@ -1,0 +1,87 @@
+"""Which checkpoints are a run's own, after the real trainer was forced or rewound by hand."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from mlagents_mcp.host import processes
+from mlagents_mcp.host.executables import in_environment
+from mlagents_mcp.host.files import files_under
+from mlagents_mcp.trainer.weights import read_weights
+from support.runs import PEAKED, write_run
+from support.workspace import codes, free_port, until
+
+
+def by_hand(project, prefix, *flags, **settings):
+    config = project.config("hand.yaml", keep_checkpoints=99, **settings)
+    flags = ("--run-id=first", f"--env={project.build()}", f"--base-port={free_port()}", "--seed=2", *flags)
+    return project.spawn(in_environment(prefix, "mlagents-learn"), f"config/{config}", *flags)
+
+
+def same_in_any_copy(project):
+    """Returns the steps of the run's models and its prune list, having seen that file times do not change them."""
+    answers = []
+    for times in (lambda n: 1e9, lambda n: 1e9 - n, lambda n: 1e9 + n):
+        for number, path in enumerate(files_under(project.results / "first")):
+            os.utime(path, (times(number), times(number)))
+        exported = project.ask("export_model", run_id="first")
+        steps = {key: exported.get(key) for key in ("final_step", "best_step")}
+        steps["latest"] = read_weights(Path(exported["init_path"])).step
+        answers.append((steps, {Path(path).name for path in project.ask("prune_runs", run_ids=["first"])["files"]}))
+    assert answers[0] == answers[1] == answers[2]
+    return answers[0]
+
+
+def test_a_run_forced_by_hand_and_cut_off_is_the_run(trained, trainer_prefix):
+    folder = trained.results / "first/Seeker"
+    old = {path.name for path in folder.glob("Seeker-*")}
+    trainer = by_hand(trained, trainer_prefix, "--force", max_steps=10**8, checkpoint_interval=700)
+    until(lambda: len({path.name for path in folder.glob("Seeker-*.onnx")} - old) >= 2, 600)
+    processes.kill(processes.process_tree(processes.identify(trainer.pid).find()))
+    steps, pruned = same_in_any_copy(trained)
+    assert steps["final_step"] is None and steps["best_step"] <= steps["latest"] < 16000 and not pruned & old
+    assert trained.status("first")["status"] == "failed" and "stale_files" in codes(trained.status("first"))
+
+
+def test_the_branch_that_was_trained_last_after_a_rewind_is_the_run(trained, trainer_prefix):
+    folder = trained.results / "first/Seeker"
+    earliest = min(folder.glob("Seeker-*.pt"), key=lambda path: read_weights(path).step)
+    start = read_weights(earliest).step
+    shutil.copyfile(earliest, folder / "checkpoint.pt")
+    assert by_hand(trained, trainer_prefix, "--resume", max_steps=start + 2500).wait(600) == 0
+    steps, _ = same_in_any_copy(trained)
+    assert start + 2500 <= steps["final_step"] == steps["latest"] < start + 3500
+    parked = trained.ask("prune_runs", run_ids=["first"], keep="weights", dry_run=False)
+    assert steps["latest"] in {read_weights(Path(path)).step for path in parked["parked"]["first"]["weights"]}
+    kept = {read_weights(path).step for path in trained.settings.store.rglob("*.pt")}
+    assert max(kept) >= 20000 and "stale_files" in codes(parked, "info")
+
+
+@pytest.mark.slow
+def test_a_resume_says_that_it_passed_over_a_rewound_checkpoint_and_keeps_it(project):
+    run = write_run(project.results / "run", PEAKED, checkpoints=[3000, 14000])
+    shutil.copyfile(run / "Seeker/Seeker-3000.pt", run / "Seeker/checkpoint.pt")
+    reply = project.server.ok("resume_training", **project.job("run"), extra_steps=500)
+    (finding,) = (one for one in reply["findings"] if "checkpoint.pt" in one["message"])
+    assert reply["resumed_from"] == {"Seeker": 14000} and finding["severity"] == "warning"
+    project.finish("run")
+    project.ask("prune_runs", run_ids=["run"], dry_run=False)
+    assert read_weights(project.root / finding["evidence"].split()[-1].rstrip(".")).step == 3000
+
+
+@pytest.mark.slow
+def test_a_resume_counts_although_the_clock_has_been_set_back(project):
+    write_run(project.results / "run", start=4e9)
+    project.hold("run", 5500)
+    project.server.ok("resume_training", **project.job("run"), extra_steps=4000)
+    project.reach("run", 5500)
+    project.power_cut()
+    assert project.status("run")["end_reason"] == "lost"
+    project.ask("prune_runs", run_ids=["run"], dry_run=False)
+    assert project.ask("export_model", run_id="run")["latest_model"].endswith("Seeker-5000.onnx")
+    project.release("run")
+    project.server.ok("resume_training", run_id="run")
+    ended = project.finish("run")
+    assert (ended["status"], ended["current_step"]) == ("completed", 7000)
