@@ -47,12 +47,15 @@ class Results(RuleBasedStateMachine):
         super().__init__()
         self.workspace = Workspace(Path(tempfile.mkdtemp(dir=parent)))
         self.root, self.results, self.project = self.workspace.root, self.workspace.results, self.workspace.settings
-        self.job = self.workspace.job("", config_path=self.workspace.config(max_steps=6000, keep_checkpoints=3))
+        self.job = self.workspace.job(
+            "", config_path=self.workspace.config(max_steps=6000, keep_checkpoints=3, time_horizon=250)
+        )
         self.config = yaml.safe_load((self.root / "config/seeker.yaml").read_text())
         self.template, self.clock = (self.root / "builds/template.onnx").read_bytes(), Clock()
         monkeypatch.setattr(time, "time", self.clock)
         monkeypatch.setitem(EXECUTORS, "local", executor_that_runs(lambda: self.training, self.clock, self.template))
         self.runs, self.archived, self.held, self.may_vanish = {}, {}, set(), set()
+        self.released = set()  # what keep_checkpoints or a prune has deleted so far
         self.asked = {}  # what export_model said of each run that has not changed since
 
     def teardown(self):
@@ -70,6 +73,7 @@ class Results(RuleBasedStateMachine):
         status = "completed" if training.reached else "failed" if training.killed or training.load_fails else "stopped"
         self.runs[name] = Truth([*lineage, *training.written], status)
         self.asked.pop(name, None)
+        self.released |= training.rotated
 
     def answers(self, name):
         """All that must be the same in any copy of a run."""
@@ -104,7 +108,8 @@ class Results(RuleBasedStateMachine):
                 return
             assert lineage and (load_fails or training.began_with == lineage[-1])
             self.note(name, training, lineage)
-            self.may_vanish = training.rotated & set(self.runs[name].lineage)
+            # Our spare copy of a best checkpoint that was deleted earlier goes when a better one comes.
+            self.may_vanish = (training.rotated | self.released) & set(self.runs[name].lineage)
 
     @rule(name=NAMES, training=TRAININGS)
     def force_by_hand(self, name, training):
@@ -122,7 +127,8 @@ class Results(RuleBasedStateMachine):
         config = copy.deepcopy(self.config)
         config["behaviors"][NAME]["max_steps"] = 100_000 if lineage else 6000
         training.run(self.clock, self.results / name, config, self.template, resume=bool(lineage), cwd=self.root)
-        self.note(name, training, lineage)
+        left_no_trace = lineage and not (training.written or training.summaries)
+        self.note(name, training, self.runs[name].lineage if left_no_trace else lineage)
         self.may_vanish = None  # what the trainer overwrites when it is started by hand is not ours to save
 
     @rule(number=PICK, which=PICK)
@@ -165,9 +171,9 @@ class Results(RuleBasedStateMachine):
             if "error" in shown:
                 assert shown["code"] == "no_checkpoint" and not self.runs[name].lineage, shown
                 return
+            # Of what the dry run lists, only the run's own checkpoints may go, unless the whole run is to go.
             self.may_vanish = {label_of(path) for path in shown["files"]}
-            # A prune may list only the run's own checkpoints, and its newest only when the whole run is to go.
-            assert keep == "nothing" or self.may_vanish <= {None, *self.runs[name].lineage}
+            self.may_vanish &= self.may_vanish if keep == "nothing" else set(self.runs[name].lineage)
             assert self.call("prune_runs", run_ids=[name], keep=keep, dry_run=False)["files"] == shown["files"]
             if keep != "nothing" and self.runs[name].lineage:
                 assert (".pt", self.runs[name].lineage[-1]) in self.weights()
@@ -196,6 +202,7 @@ class Results(RuleBasedStateMachine):
     def nothing_has_vanished(self):
         before, self.held = self.held, self.weights()
         assert self.may_vanish is None or {label for _, label in before - self.held} <= self.may_vanish
+        self.released |= self.may_vanish or set()
         self.may_vanish = set()
 
     @invariant()
@@ -204,7 +211,10 @@ class Results(RuleBasedStateMachine):
             truth, self.asked[name] = self.runs[name], self.answers(name)
             chosen, newest = self.asked[name][0], truth.lineage[-1] if truth.lineage else None
             assert self.call("check_completion", run_id=name)["status"] == truth.status
-            assert chosen["latest_model"] == chosen["init_path"] == newest
+            # The trainer's keep_checkpoints can delete its own newest model, when it has listed that step twice.
+            models = {label_of(path) for path in (self.results / name).rglob("*.onnx") if "attempt-" not in str(path)}
+            assert chosen["init_path"] == newest
+            assert chosen["latest_model"] == next(filter(models.__contains__, reversed(truth.lineage)), None)
             assert chosen["final_model"] in ((newest, None) if truth.status == "failed" else (newest,))
             assert chosen["best_model"] in (None, *truth.lineage)
 

@@ -54,6 +54,7 @@ class Training:
     began_with: str | None = None
     written: list = field(default_factory=list)  # the labels of its checkpoints
     rotated: set = field(default_factory=set)  # the labels of those that keep_checkpoints deleted
+    summaries: int = 0
     reached: bool = False
 
     def run(self, clock, folder, config, template, *, resume, cwd):
@@ -89,12 +90,14 @@ class Training:
 
         end = 0 if self.load_fails else min(step + self.steps, max(step, settings["max_steps"]))
         while step < end:
-            before, step = step, (step // 250 + 1) * 250 + self.offset
-            clock.now, label = clock.now + 3, f"<label {next(_serial)}>"
-            if (summary := step - step % settings["summary_freq"]) > before:
+            # The real trainer also saves at the step before the trajectory that crosses the interval.
+            clock.now, after = clock.now + 3, step + 250 - self.offset
+            if (summary := after - after % settings["summary_freq"]) > step:
                 append_events(events, [(summary, {REWARD: summary * 7919 % 13})], start=clock(), gap=0)
-            if step - step % settings["checkpoint_interval"] > before:
+                self.summaries += 1
+            if after - after % settings["checkpoint_interval"] > step:
                 checkpoint()
+            step, label = after, f"<label {next(_serial)}>"
         if not self.killed:
             checkpoint()
             (folder / f"{NAME}.onnx").write_bytes((own / f"{NAME}-{step}.onnx").read_bytes())

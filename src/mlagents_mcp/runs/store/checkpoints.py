@@ -58,8 +58,8 @@ class Checkpoints:
         if only_ours:
             self._stale_steps, self.doubtful = lineage_of_our_run(steps, head, curves)
         else:
-            intact = saved.final_step not in self._found or self._is_top(saved.final_step)
-            self._stale_steps, self.doubtful = lineage_of(steps, head, curves, saved, self._times(), intact)
+            is_final = head not in self._found or self._is_top(head)
+            self._stale_steps, self.doubtful = lineage_of(steps, head, curves, saved, self._times(), is_final)
         self.listed = [self._at(step) for step in sorted(self._found.keys() - self._stale_steps)]  # oldest first
         # After a prune, the final model and checkpoint.pt are all that is left of the last checkpoint.
         if (final := self.final_as_listed) and saved.final_step and final.step > max(self.steps, default=0):
@@ -110,14 +110,22 @@ class Checkpoints:
         """The model at the top of the run's folder, whatever it holds, unless an earlier run left it."""
         return None if self._top_step in self._stale_steps else self._top
 
-    @property
+    @cached_property
     def stale(self) -> list[Path]:
         """The files that belong to an earlier run with this id, or to a branch that a rewind left behind."""
         paths = [path for step in sorted(self._stale_steps) for path in self._found.get(step, {}).values()]
         paths += (
             [self._files.resume_weights(self.behavior)] if self._head and self._head.step in self._stale_steps else []
         )
-        return [*paths, self._top] if self._top and not self.final_file else paths
+        for step, copies in numbered_files(self._files.best(self.behavior)).items():
+            # Our copy of an earlier run's best checkpoint is hidden by a newer checkpoint of the same step.
+            twins = self._found.get(step, {})
+            paths += [
+                copy
+                for kind, copy in copies.items()
+                if step in self._stale_steps or not same_content(copy, twins.get(kind, copy))
+            ]
+        return list(dict.fromkeys([*paths, self._top] if self._top and not self.final_file else paths))
 
     @cached_property
     def final_as_listed(self) -> Checkpoint | None:
@@ -160,7 +168,7 @@ class Checkpoints:
 
     @cached_property
     def _ranked(self) -> list[Checkpoint]:
-        candidates = [one for one in self.listed if one.model and one.step]
+        candidates = [one for one in self.listed if one.model and one.step and one.step not in self.doubtful]
         # An easier lesson pays better, without its model being better.
         since = self.score.comparable_since
         candidates = [one for one in candidates if one.step >= since] or candidates[-1:]

@@ -7,6 +7,7 @@ status file. A copy of the folder therefore gets the same answer, whatever its f
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from mlagents_mcp.metrics.series import Curves, Launch
@@ -17,7 +18,7 @@ class Lineage(NamedTuple):
     """The steps of the checkpoints that are not simply the run's own."""
 
     stale: set[int]  # from an earlier run with the same id, or from a branch that a rewind left behind
-    doubtful: set[int]  # taken as the run's own, but nothing proves it, so they are never deleted as spare
+    doubtful: set[int]  # they may be either, so they are never chosen as the best, and never deleted as spare
 
 
 def launch_at(launches: Sequence[Launch], written_at: float) -> int:
@@ -60,25 +61,46 @@ def _has_checkpointed(launch: Launch) -> bool:
     return interval is not None and (launch.last_step or 0) - (launch.first_step or 0) >= interval
 
 
+def _is_before_first_checkpoint(launch: Launch) -> bool:
+    interval, freq = launch.setting("checkpoint_interval"), launch.summary_freq
+    return bool(interval and freq and (launch.last_step or 0) + freq <= interval)
+
+
+def _newest_possible(curves: Curves, head: int) -> float:
+    """Returns the highest step that a killed launch can have saved. That is `head`, unless a user has rewound it."""
+    interval, freq = curves.launches[-1].setting("checkpoint_interval"), curves.launches[-1].summary_freq
+    if not (interval and freq):
+        return math.inf
+    last_due = (curves.last_step + freq - 1) // interval * interval
+    return head if head > last_due - interval / 2 else last_due
+
+
 def lineage_of(
     steps: Collection[int],
     head: int,
     curves: Curves,
     saved: SavedBehavior,
     times: Mapping[int, float],
-    final_is_intact: bool,
+    head_is_final: bool,
 ) -> Lineage:
     """Sorts the checkpoints of a run in which someone may have launched the trainer by hand.
 
     `head` is the step in checkpoint.pt, or 0. `times` has the checkpoints whose time of writing is known.
-    `final_is_intact` says that the final model is still a copy of the checkpoint that the status file names.
+    `head_is_final` says that the final model is a copy of that checkpoint's.
     """
     launches, reach, final = curves.launches, _reach(curves), saved.final_step
     exited = saved_at_exit(curves, saved)
+    if (
+        len(launches) == 1
+        and _is_before_first_checkpoint(launches[0])
+        and not exited
+        and not (head_is_final and not final)
+    ):
+        return Lineage(set(steps), set())  # it was forced, and killed before it had saved anything
     stale = {step for step in steps if step in times and _is_trained_over(launches, step, times[step])}
     stale |= {step for step in steps if final and step > final and (exited or step in saved.times)}
     # A launch that was killed may have written a new checkpoint under the name of an old one.
-    if head <= reach and not exited and not (head == final and final_is_intact):
+    if head <= reach and not exited and not (head == final and head_is_final):
         stale.discard(head)
     unknown = {step for step in steps if step not in times and step not in stale}
     if exited and len(launches) == 1:
@@ -86,13 +108,23 @@ def lineage_of(
     if launches and _has_checkpointed(launches[-1]):
         reach = max(reach, head)  # a power cut, or a copy of a live run, may lack the last summaries
     stale |= {step for step in unknown if step > reach}
-    if stale and head and head not in stale and not exited and not (head in times and head in steps):
-        stale |= {step for step in unknown if step > head}
-    replaced = [one.first_step or 0 for one in launches if one.replaced]
-    forked_at = (
-        0 if stale or any(launch_at(launches, time) < 0 for time in times.values()) else min(replaced, default=math.inf)
-    )
-    return Lineage(stale, {step for step in unknown - stale if step >= forked_at} if launches else set())
+    if head and launches and head not in stale and not exited:
+        stale |= {step for step in unknown if step > _newest_possible(curves, 0 if head in times else head)} - {head}
+        if (first := launches[-1].first_step) and head < first <= head + (launches[-1].summary_freq or 0):
+            stale |= {step for step in steps if step > head and step in times}  # the last launch went on from head
+    # Only the launches since the status file was written can explain a checkpoint that the file does not list.
+    accounted_for = max((step for step in saved.times if step not in stale), default=0)
+    rewound_to = min((one.first_step or 0 for one in launches if one.replaced), default=math.inf)
+    crowded = _crowded(steps, launches[-1].setting("checkpoint_interval") or 0) if launches else set()
+    unknown -= stale | {head}
+    if stale:  # another run has been here, and there may be more of it than anything lists
+        return Lineage(stale, unknown)
+    return Lineage(stale, {step for step in unknown if step in crowded or not accounted_for < step < rewound_to})
+
+
+def _crowded(steps: Collection[int], interval: int) -> set[int]:
+    """Returns the steps that lie too close to another for one launch to have saved both at its interval."""
+    return {step for pair in pairwise(sorted(steps)) if pair[1] - pair[0] < interval / 2 for step in pair}
 
 
 def lineage_of_our_run(steps: Collection[int], head: int, curves: Curves) -> Lineage:

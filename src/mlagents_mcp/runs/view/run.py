@@ -187,7 +187,7 @@ class Run:
         return self.output.checkpoints(behavior)
 
     def settings(self, behavior: str) -> dict[str, Any] | None:
-        if self.attempt:
+        if self.effective_attempt:
             return behavior_settings(self.config, behavior)
         return settings_by_hand(self.output, behavior)
 
