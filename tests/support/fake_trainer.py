@@ -125,8 +125,7 @@ class Trainer:
             )
             say(f"Hyperparameters for behavior name {self.name}: ")
             self.load()
-            with events.open():  # the real one holds it open too
-                self.learn(events)
+            self.learn(events)
         except KeyboardInterrupt:
             say("Learning was interrupted. Please wait while the graph is generated.")
         finally:

@@ -27,16 +27,20 @@ def check_console(facts: RunFacts) -> list[Finding]:
     return found
 
 
+def weights_do_not_fit(evidence: str) -> Finding:
+    return Finding(
+        "shape_mismatch",
+        "error",
+        "The saved weights do not fit the network, so the trainer would start from random ones.",
+        evidence,
+        "Use the network_settings, observations and actions that those weights were trained with, or train anew "
+        "without them.",
+    )
+
+
 def _load_errors(console: Console) -> Iterator[Finding]:
     if console.policy_load_errors:
-        yield Finding(
-            "shape_mismatch",
-            "error",
-            "The saved weights do not fit the network, so the trainer would start from random ones.",
-            console.policy_load_errors[0][:400],
-            "Use the network_settings, observations and actions that those weights were trained with, or train anew "
-            "without them.",
-        )
+        yield weights_do_not_fit(console.policy_load_errors[0][:400])
     elif console.other_load_errors:
         yield Finding(
             "shape_mismatch",

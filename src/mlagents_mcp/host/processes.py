@@ -157,16 +157,6 @@ def memory_bytes(process: psutil.Process) -> int:
     return 0
 
 
-def has_open(process: psutil.Process, path: Path) -> bool:
-    """Whether the process has this very file open. If the system will not say, the answer is yes."""
-    try:
-        return any(Path(one.path).name == path.name and path.samefile(one.path) for one in process.open_files())
-    except (psutil.NoSuchProcess, FileNotFoundError):
-        return False
-    except (psutil.Error, OSError):
-        return True
-
-
 def own_log() -> Path | None:
     """Returns where the file that takes our output is now, even if a folder above it has been renamed."""
     if sys.platform == "win32":  # which renames no folder that holds an open file

@@ -40,15 +40,10 @@ class ProcessTable:
     def trainer_by_hand(self, folder: Path, event_files: Mapping[str, str]) -> psutil.Process | None:
         """Finds a trainer that writes to the folder, whatever command or script started it."""
         for name, behavior in event_files.items():
-            # The name of an event file holds the pid of its trainer, which keeps the file open until it exits.
-            host, pid = host_and_pid(name)
+            host, pid = host_and_pid(name)  # the trainer puts its own pid into the name
             if host == processes.HOST and pid in self._pids:
                 with suppress(psutil.Error):
-                    process = psutil.Process(pid)
-                    # A process that is younger than the file only has the same pid.
-                    if process.create_time() < launch_order(name)[0] + 2 and processes.has_open(
-                        process, folder / behavior / name
-                    ):
+                    if _writes(process := psutil.Process(pid), folder, Path(behavior, name)):
                         return process
         # Until the game has connected there is no event file, and only the command line tells.
         return next((process for process, target in self.by_hand if same_folder(target, folder)), None)
@@ -74,6 +69,17 @@ class ProcessTable:
         if attempt.process:
             return attempt.process.find()
         return innermost_trainer(self.with_marker(attempt.marker("trainer")), attempt)
+
+
+def _writes(process: psutil.Process, folder: Path, event_file: Path) -> bool:
+    """Whether the process whose pid is in an event file's name still writes that file, in this folder."""
+    began = launch_order(event_file.name)[0]
+    # A process that is younger than the file has only been given the same pid.
+    if not processes.is_running(process) or process.create_time() > began + 2:
+        return False
+    # A copy of a live run has the same file. The trainer's arguments then lead to the original.
+    original = run_folder_of(processes.command_line(process)[1:], Path(process.cwd()))
+    return same_folder(original, folder) or not (original / event_file).exists()
 
 
 def innermost_trainer(candidates: Sequence[psutil.Process], attempt: Attempt) -> psutil.Process | None:

@@ -98,7 +98,8 @@ def _describe(step: int, shapes: dict[str, tuple[int, ...]], checksum: int) -> W
     only_vectors = not any(".processors." in name for name in shapes)
     return Weights(
         step=step,
-        shapes=shapes,
+        # Releases differ in which constants they store beside the layers.
+        shapes={name: shape for name, shape in shapes.items() if name.startswith(("network_body.", "action_model."))},
         checksum=checksum,
         hidden_units=layers[0][0] if layers else None,
         num_layers=len(layers) or None,

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from mlagents_mcp.codes import status_of
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import errors
 from mlagents_mcp.host import processes
@@ -23,8 +24,10 @@ def conclude(store: RunStore, record: RunRecord, outcome: Outcome) -> None:
     attempt = record.attempts[-1]
     attempt.outcome = outcome
     try:
+        misfits = list(resume_backup.check_layers_kept(store.files, attempt))
         if resume_backup.undo_if_failed(store.files, attempt, console_of(store, attempt)):
-            outcome.undone, outcome.saved = True, {}
+            outcome.undone, outcome.saved, outcome.findings = True, {}, [*outcome.findings, *misfits[:1]]
+            outcome.end_reason = "error" if status_of(outcome.end_reason) == "completed" else outcome.end_reason
             unchanged = "This resume changed nothing: the earlier weights and models are as they were."
             outcome.detail = f"{outcome.detail} {unchanged}".strip()
     finally:

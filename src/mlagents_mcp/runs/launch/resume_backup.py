@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.checks.console import weights_do_not_fit
+from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import (
     copy_atomically,
     files_under,
@@ -139,10 +142,18 @@ def _new_weights(files: RunFiles, attempt: Attempt) -> list[tuple[Weights, Weigh
     return found
 
 
+def check_layers_kept(files: RunFiles, attempt: Attempt) -> Iterator[Finding]:
+    """Shows from the files alone that the weights did not fit, as a wrapper may hide the trainer's warning."""
+    for before, after in _new_weights(files, attempt):
+        old, new = before.shapes, (after or before).shapes
+        if name := next((name for name in old | new if old.get(name) != new.get(name)), None):
+            yield weights_do_not_fit(f"{name} was {old.get(name)}, and became {new.get(name)}.")
+
+
 def has_trained_on(files: RunFiles, attempt: Attempt, console: Console) -> bool:
     """Whether the resume went on from its weights. What it wrote decides, because a silent console proves nothing."""
-    written = [(before, after) for before, after in _new_weights(files, attempt) if after]
-    if console.policy_load_errors or any(before.shapes != after.shapes for before, after in written):
+    written = any(after for _, after in _new_weights(files, attempt))
+    if console.policy_load_errors or any(check_layers_kept(files, attempt)):
         return "shape_mismatch" in attempt.settings.ignore and bool(written or console.summaries)
     loaded = console.summaries or (console.behaviors and console.loaded >= set(console.behaviors))
     return bool(written or (loaded and not console.loading))

@@ -81,8 +81,9 @@ class TrainerMonitor:
                 break
             time.sleep(POLL_SECONDS)
         processes.kill_with_marker(self._attempt.marker("trainer"), recorded_processes(self.heartbeat.latest))
-        for task in (self._folder.follow, self._folder.gather):
-            self.guarded(task)
+        self.guarded(self._folder.follow)
+        self.stop = self.stop or self.guarded(self.conditions.folder_gone, self._run())  # it may have died of that
+        self.guarded(self._folder.gather)
         self.guarded(self._checkpoints.update, self._run())
         return child.wait() if child else None
 

@@ -8,7 +8,7 @@ from mlagents_mcp.host.files import folder_id, move_file, same_folder
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.trainer.locate import Trainer
-from mlagents_mcp.trainer.results import names_in
+from mlagents_mcp.trainer.results import EVENT_FILE, names_in
 
 
 class FolderTracker:
@@ -34,6 +34,7 @@ class FolderTracker:
         ):
             store.project, store.files = store.project.moved_to(Path.cwd()), RunFiles(log.parents[2])
             store.journal.add("moved", f"Its folder is now {store.files.path}.")
+            self.written_to.logs.mkdir(parents=True, exist_ok=True)  # the trainer needs it to save
 
     @property
     def written_to(self) -> RunFiles:
@@ -48,7 +49,13 @@ class FolderTracker:
         stray, files = self.written_to, self._store.files
         if not same_folder(stray.path, files.path) and not stray.record.exists():
             for path in stray.trainer_files():
-                move_file(path, files.path / path.relative_to(stray.path))
+                target = files.path / path.relative_to(stray.path)
+                if EVENT_FILE.match(path.name):  # TensorBoard went on with the same file, at the old path
+                    with target.open("ab") as whole:
+                        whole.write(path.read_bytes())
+                    path.unlink()
+                else:
+                    move_file(path, target)
             for folder in (*(stray.path / name for name in names_in(stray.path)), stray.path):
                 with suppress(OSError):  # a folder that is not empty stays
                     folder.rmdir()
