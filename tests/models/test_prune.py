@@ -18,7 +18,7 @@ def test_pruning_shows_what_goes_and_keeps_final_best_deployed_and_the_users_own
     shown = game.ask("prune_runs", run_ids=["run"])
     assert snapshot(game.root) == before and shown["bytes"] == sum(map(os.path.getsize, shown["files"]))
     assert game.ask("prune_runs", run_ids=["run"], dry_run=False)["files"] == shown["files"]
-    kept = [f"Seeker-{step}{suffix}" for step in (2000, 6000) for suffix in (".onnx", ".pt")]
+    kept = [f"Seeker-{step}{suffix}" for step in (14000, 2000, 6000) for suffix in (".onnx", ".pt")]
     assert names_left(game.run) == [*kept, "checkpoint.pt", "notes.txt"]
     exported = game.ask("export_model", run_id="run")
     assert (exported["final_step"], exported["best_step"]) == (14000, 6000)
@@ -63,7 +63,7 @@ def test_a_checkpoint_that_an_agent_uses_from_results_under_assets_is_kept(proje
     )
     write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_asset(used, used.read_bytes()))
     assert project.ask("prune_runs", run_ids=["run"], keep="nothing")["code"] == "run_is_deployed"
-    assert project.ask("prune_runs", run_ids=["run"], dry_run=False)["total_files"] == 2 and used.exists()
+    assert project.ask("prune_runs", run_ids=["run"], dry_run=False)["total_files"] == 0 and used.exists()
 
 
 def test_the_final_model_of_a_pruned_run_outlasts_a_resume(game):

@@ -1,5 +1,6 @@
 """A run's folder may hold other runs, a person's files, or a model that the game uses. None of them is lost."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,22 @@ def test_a_checkpoint_that_was_once_deployed_is_kept_after_the_run_is_renamed(ga
     game.run.rename(game.results / "renamed")
     pruned = {Path(path).stem for path in game.ask("prune_runs", run_ids=["renamed"])["files"]}
     assert pruned == {"Seeker-11000"}
+
+
+def test_a_persons_backup_of_a_behavior_is_no_behavior_and_is_kept(project):
+    run = write_run(project.results / "run")
+    shutil.copytree(run / "Seeker", run / "Seeker - Copy")
+    (run / "backup").mkdir()
+    shutil.copy(run / "Seeker/checkpoint.pt", run / "backup")
+    assert project.status("run")["behaviors"] == ["Seeker"]
+    doomed = {Path(path).parent.name for path in project.ask("prune_runs", run_ids=["run"], keep="nothing")["files"]}
+    assert doomed == {"run", "Seeker", "run_logs"}
+
+
+@pytest.mark.slow
+def test_keep_checkpoints_in_a_resume_spares_the_model_that_the_game_uses(project):
+    project.env["MLAGENTS_RESULTS_DIR"] = "Assets/results"
+    used = write_run(project.root / "Assets/results/a", checkpoints=[1000, 2000, 3000]) / "Seeker/Seeker-1000.onnx"
+    write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_asset(used, used.read_bytes()))
+    project.server.ok("resume_training", **project.job("a"), extra_steps=9000)
+    assert project.finish("a")["completed"] and used.exists() and not used.with_name("Seeker-2000.onnx").exists()

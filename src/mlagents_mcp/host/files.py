@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -117,6 +118,17 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 def sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def cached_sha256(path: Path) -> str:
+    """Like `sha256`, for files that are hashed at every look. Any write, even one that keeps the file time, shows."""
+    found = path.stat()
+    return _sha256_of_version(path, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+
+
+@lru_cache(maxsize=8192)
+def _sha256_of_version(path: Path, _version: tuple[int, ...]) -> str:
+    return sha256(path)
 
 
 def modified(path: Path) -> float:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure, as_failure
-from mlagents_mcp.host.files import move_file, retry_while_locked
+from mlagents_mcp.host.files import move_file
 from mlagents_mcp.models.prune_plan import Keep, PrunePlan, PrunePlanner
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
@@ -64,7 +64,12 @@ def _carry_out(project: Project, plan: PrunePlan) -> None:
         return
     # The records and curves go last, so that a prune that is cut short leaves a run that can still be read.
     for path in sorted(plan.sizes, key=lambda path: path.suffix not in (".pt", ".hdf5", *MODEL_SUFFIXES)):
-        retry_while_locked(path.unlink)
+        try:
+            archive.retry_without_tensorboard(project, path.unlink)
+        except OSError as problem:
+            failure = as_failure(problem)
+            failure.message = f"The prune of {plan.name!r} stopped part way. {failure.message}"
+            raise failure from None
     origin = plan.entry.origin if plan.entry else plan.name
     if plan.parked:
         with archive.new_entry(project, "weights", origin, "Parked by prune_runs.", plan.best_steps) as plan.weights_id:

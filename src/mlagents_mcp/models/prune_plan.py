@@ -15,8 +15,7 @@ from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
 from mlagents_mcp.runs.view.guards import despite_damage, models_in_use, refuse_if_it_holds_runs, refuse_if_live
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.trainer.results import MODEL_SUFFIXES, SavedBehavior
-from mlagents_mcp.trainer.weights import read_weights
+from mlagents_mcp.trainer.results import MODEL_SUFFIXES
 
 Keep = Literal["final", "weights", "nothing"]
 
@@ -104,7 +103,7 @@ class PrunePlanner:
             checkpoints = run.checkpoints(behavior)
             needed = {one.step for one in self._deployments if one.behavior_name == behavior and one.is_from(run)}
             needed |= {one.step for one in checkpoints.listed if one.model in in_game}
-            needed |= checkpoints.doubtful | _steps_to_keep(run, checkpoints)
+            needed |= checkpoints.doubtful | _steps_to_keep(checkpoints)
             numbered = run.files.numbered(behavior)
             spare |= {path for step in set(checkpoints.steps) - needed for path in numbered.get(step, {}).values()}
             spare.add(run.files.replay_buffer(behavior))
@@ -124,7 +123,7 @@ class PrunePlanner:
         plan.removes_folder = True
         others = [*run.files.foreign_files(), *_set_aside(run)]
         for checkpoints in map(run.checkpoints, run.behaviors):
-            others += _in_doubt(checkpoints) if self._keep == "weights" else checkpoints.stale
+            others += _in_doubt(checkpoints)
         if self._keep == "weights":
             _park(plan, run)
         staying = {*others, *plan.parked.values()}
@@ -132,21 +131,10 @@ class PrunePlanner:
         return set(files) - staying
 
 
-def _steps_to_keep(run: Run, checkpoints: Checkpoints) -> set[int]:
-    """The best and the newest checkpoint. The newest can go if the final model and checkpoint.pt are copies of it."""
-    final, point, own = checkpoints.final, checkpoints.resume_point, run.files.resume_weights(checkpoints.behavior)
-    newest = {one.step for one in (checkpoints.latest, final) if one} | ({point[1]} if point else set())
-    saved = run.output.status.get(checkpoints.behavior, SavedBehavior())
-    if (
-        final
-        and final.model == checkpoints.final_file
-        and point == (own, final.step)
-        and saved.final_step == final.step
-    ):
-        twins = [read_weights(path, verify=False) for path in (own, final.weights or own)]
-        if len({one and one.checksum for one in twins}) == 1 and not checkpoints.stale and not checkpoints.doubtful:
-            newest = set()
-    return newest | ({checkpoints.best.step} if checkpoints.best else set())
+def _steps_to_keep(checkpoints: Checkpoints) -> set[int]:
+    """The newest checkpoint stays beside checkpoint.pt and the final model, since the next launch overwrites those."""
+    chosen = (checkpoints.latest, checkpoints.final, checkpoints.best)
+    return {one.step for one in chosen if one} | ({checkpoints.resume_point[1]} if checkpoints.resume_point else set())
 
 
 def _in_doubt(checkpoints: Checkpoints) -> list[Path]:

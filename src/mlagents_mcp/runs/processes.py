@@ -1,7 +1,7 @@
 """Which of this machine's processes belong to a run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from mlagents_mcp.host.files import same_folder
 from mlagents_mcp.host.processes import Marker
 from mlagents_mcp.metrics.event_file import host_and_pid, launch_order
 from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.store.records import Attempt, Heartbeat
 from mlagents_mcp.trainer.arguments import PLAYER_FLAG, run_folder_of, trainer_arguments
 
@@ -37,13 +38,15 @@ class ProcessTable:
                     found[process.pid] = (process, run_folder_of(arguments, Path(process.cwd())), process.ppid())
         return [(process, folder) for process, folder, parent in found.values() if parent not in found]
 
-    def trainer_by_hand(self, folder: Path, event_files: Mapping[str, str]) -> psutil.Process | None:
+    def trainer_by_hand(self, output: TrainerOutput) -> psutil.Process | None:
         """Finds a trainer that writes to the folder, whatever command or script started it."""
-        for name, behavior in event_files.items():
+        folder = output.files.path
+        for name, behavior in output.event_files.items():
             host, pid = host_and_pid(name)  # the trainer puts its own pid into the name
             if host == processes.HOST and pid in self._pids:
                 with suppress(psutil.Error):
-                    if _writes(process := psutil.Process(pid), folder, Path(behavior, name)):
+                    # A script may live on after its training has ended, or go on to train something else.
+                    if _writes(process := psutil.Process(pid), folder, Path(behavior, name)) and not output.exited:
                         return process
         # Until the game has connected there is no event file, and only the command line tells.
         return next((process for process, target in self.by_hand if same_folder(target, folder)), None)

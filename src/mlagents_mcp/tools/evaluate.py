@@ -132,6 +132,9 @@ def _choices(run: Run, behavior: str) -> Exported:
         "best_score": replies.rounded(found.score.around(best.step)) if best else None,
         "init_path": str(weights) if weights else None,
     }
+    if found.doubtful:
+        steps = ", ".join(map(str, sorted(found.doubtful)[:8]))
+        reply["note"] = f"best_model was chosen without the checkpoints at {steps}, which may be from an earlier run."
     if found.final_file and not final:
         why = "is older than latest_model" if latest else "is untrained or cut short"
         reply["note"] = f"{found.final_file.name} {why}, so it is not offered as final_model."

@@ -60,9 +60,17 @@ class ResultFolder:
         return self.path / behavior / "last_replay_buffer.hdf5"
 
     def behaviors(self) -> list[str]:
-        """Returns the behaviors that have a folder of trainer files or, if none has, those with a model."""
+        """Returns the behaviors that have a folder of trainer files, but not a person's copy of such a folder."""
         names = [name for name in names_in(self.path) if not name.startswith(".")]
-        trained = [name for name in names if any(_is_trainer_file(name, file) for file in names_in(self.path / name))]
+        listings = {name: names_in(self.path / name) for name in names}
+        saved = {
+            name
+            for name, files in listings.items()
+            if any(_checkpoint_name(name, file) for file in files) or (f"{name}.onnx" in names and files)
+        }
+        events = {name: set(filter(EVENT_FILE.match, files)) for name, files in listings.items()}
+        trained = saved | {name for name in names if events[name].difference(*(events[one] for one in saved))}
+        trained = trained or {name for name, files in listings.items() if "checkpoint.pt" in files}
         return sorted(trained or {name.rpartition(".")[0] for name in names if name.endswith(MODEL_SUFFIXES)})
 
     def trainer_files(self) -> list[Path]:

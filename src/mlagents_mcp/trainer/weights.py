@@ -29,9 +29,6 @@ class Weights:
     memory_size: int | None = None
     normalize: bool | None = None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)  # of the policy's layers
-    checksum: int = field(
-        default=0, compare=False
-    )  # of the values, and so equal in checkpoint.pt and its numbered twin
 
 
 class _Tensor(NamedTuple):
@@ -80,17 +77,16 @@ def read_weights(path: Path, *, verify: bool = True) -> Weights | None:
             if index.file_size > _MAX_INDEX_BYTES or (verify and archive.testzip()):
                 return None
             state = _ShapeReader(io.BytesIO(archive.read(index))).load()
-            checksum = hash(tuple(member.CRC for member in archive.infolist() if "/data/" in member.filename))
             kind, key = next(iter(state["global_step"].values())).storage
             values = archive.read(index.filename.replace("data.pkl", f"data/{key}"))
         shapes = {name: tensor.shape for name, tensor in state["Policy"].items()}
         step = struct.unpack_from({"FloatStorage": "<f", "IntStorage": "<i"}.get(kind, "<q"), values)[0]
     except (*_READ_ERRORS, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
         return None
-    return _describe(int(step), shapes, checksum)
+    return _describe(int(step), shapes)
 
 
-def _describe(step: int, shapes: dict[str, tuple[int, ...]], checksum: int) -> Weights:
+def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
     layers = [shape for name, shape in shapes.items() if _BODY_LAYER.fullmatch(name)]
     recurrent = next((shape for name, shape in shapes.items() if name.endswith("lstm.weight_hh_l0")), None)
     normalizes = any(".normalizer." in name for name in shapes)
@@ -100,7 +96,6 @@ def _describe(step: int, shapes: dict[str, tuple[int, ...]], checksum: int) -> W
         step=step,
         # Releases differ in which constants they store beside the layers.
         shapes={name: shape for name, shape in shapes.items() if name.startswith(("network_body.", "action_model."))},
-        checksum=checksum,
         hidden_units=layers[0][0] if layers else None,
         num_layers=len(layers) or None,
         memory_size=2 * recurrent[1] if recurrent else 0,

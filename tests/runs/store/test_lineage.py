@@ -9,8 +9,10 @@ import pytest
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.files import files_under
+from mlagents_mcp.metrics.series import REWARD
 from mlagents_mcp.trainer.weights import read_weights
-from support.runs import PEAKED, write_run
+from support.events import printed, write_events
+from support.runs import PEAKED, write_checkpoint, write_run
 from support.workspace import codes, free_port, until
 
 
@@ -85,3 +87,19 @@ def test_a_resume_counts_although_the_clock_has_been_set_back(project):
     project.server.ok("resume_training", run_id="run")
     ended = project.finish("run")
     assert (ended["status"], ended["current_step"]) == ("completed", 7000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("exited", [True, False])
+def test_the_best_checkpoint_of_a_run_made_by_hand_is_still_the_best_after_a_resume(project, exited):
+    write_run(project.results / "run", [1, 1, 1, 1, 1, 5, 5, 5], checkpoints=[4000, 8000], exited=exited)
+    project.server.ok("resume_training", **project.job("run"), extra_steps=6000)
+    project.finish("run")
+    assert project.ask("export_model", run_id="run")["best_step"] == 8000
+
+
+def test_the_only_weights_of_a_short_run_whose_export_failed_are_its_own(project):
+    settings = printed({"summary_freq": 1000, "checkpoint_interval": 500_000, "time_horizon": 64})
+    write_events(project.results / "run/Seeker", [(1000, {REWARD: 0}), (2000, {REWARD: 1})], settings=settings)
+    write_checkpoint(project.results / "run", "Seeker", 2558).unlink()
+    assert read_weights(Path(project.ask("export_model", run_id="run")["init_path"])).step == 2558

@@ -1,14 +1,18 @@
 """A live run is known as live, however its path is spelled and however its trainer was started."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 
 import pytest
 import yaml
 
+from mlagents_mcp.host import processes
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.trainer.arguments import trainer_arguments
+from support.runs import write_run
 from support.workspace import ENDLESS, Workspace, free_port
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mounts, and renames a folder that is in use")
@@ -88,3 +92,12 @@ def test_a_run_whose_own_folder_is_renamed_saves_into_it_and_ends(real):
     assert (ended["status"], ended["end_reason"]) == ("stopped", "interrupted")
     assert real.ask("export_model", run_id="renamed")["final_step"] >= step
     assert [path.name for path in real.results.iterdir()] == ["renamed"]
+
+
+def test_a_run_has_ended_although_the_script_that_trained_it_lives_on(project):
+    run = write_run(project.results / "run", start=time.time())
+    (events,) = run.glob("Seeker/events.*")
+    events.rename(events.with_name(events.name.replace("elsewhere.1.", f"{processes.HOST}.{os.getpid()}.")))
+    assert project.status("run")["status"] == "completed"
+    (run / "run_logs/training_status.json").unlink()
+    assert project.status("run")["pid"] == os.getpid()

@@ -50,7 +50,7 @@ def stop_run(project: Project, run_id: str, timeout: float, progress: Progress) 
 
 
 def _stop_without_supervisor(run: Run, timeout: float, progress: Progress) -> tuple[Run, dict[str, int]]:
-    trainer: psutil.Process | None = run.process_table.trainer_by_hand(run.files.path, run.output.event_files)
+    trainer: psutil.Process | None = run.process_table.trainer_by_hand(run.output)
     if trainer is None:
         raise Failure(
             "not_ours", f"Run {run.id!r} is trained on another machine.", "Press Ctrl-C once in its terminal."

@@ -15,6 +15,7 @@ from mlagents_mcp.host.files import (
     move_file,
     retry_while_locked,
     same_content,
+    sha256,
     temporary_sibling,
     write_atomically,
 )
@@ -23,6 +24,7 @@ from mlagents_mcp.metrics.series import ELO, LESSON_PREFIX, Curves
 from mlagents_mcp.project import OWN_FOLDER
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import Attempt
+from mlagents_mcp.runs.view.guards import models_used_from
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import curricula
 from mlagents_mcp.trainer.console import Console
@@ -42,6 +44,16 @@ def _keep_numbered_copy(run: Run, behavior: str) -> None:
     for name, path in (wanted | {f"{behavior}-{point[1]}.pt": point[0]}).items():
         if not (folder / name).exists():
             copy_atomically(path, folder / name)
+
+
+def _vouch_for_unlisted(run: Run, behavior: str, listed: set[int]) -> None:
+    """Notes the run's own checkpoints that the status file will not list. After the resume, nothing else would tell."""
+    checkpoints = run.checkpoints(behavior)
+    unlisted = set() if run.record and run.record.only_ours else set(checkpoints.steps) - listed - checkpoints.doubtful
+    for step, paths in run.files.numbered(behavior).items():
+        if step in unlisted and ".pt" in paths:
+            found = {"behavior": behavior, "step": step, "sha256": {"pt": sha256(paths[".pt"])}}
+            run.store.journal.add("checkpoint", "It was there at the resume.", at=checkpoints.written_at(step), **found)
 
 
 def in_the_way(run: Run, behavior: str, step: int) -> list[Path]:
@@ -66,6 +78,7 @@ def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: 
     at_risk = [files.saved_config, files.status_file, files.timers_file]
     for behavior in points:
         _keep_numbered_copy(run, behavior)
+        _vouch_for_unlisted(run, behavior, {one["steps"] for one in status[behavior]["checkpoints"]})
     for path in moving:
         # A file with a .meta is an asset of the Unity project, where the game may use it, so it is only copied.
         keep_place = Path(f"{path}.meta").exists()
@@ -88,13 +101,18 @@ def prepare(run: Run, number: int, points: dict[str, tuple[Path, int]], config: 
 def _status(run: Run, points: dict[str, tuple[Path, int]], config: dict[Any, Any]) -> dict[str, Any]:
     """Returns the status file as the trainer needs it to go on from these checkpoints."""
     status, saved = read_json(run.files.status_file), run.output.status
+    used = models_used_from(run.project, run.files.path)
     status.setdefault("metadata", {"stats_format_version": "0.3.0"})
     for behavior, (_, step) in points.items():
         entry = status.setdefault(behavior, {})
         # The trainer deletes what this list names. After a copy of the project it would name the original's files.
-        # The pair that we resume from is left out, so that it outlasts a launch that goes wrong later.
+        # A model that the game uses is left out, and so is the one that we resume from, in case this launch goes wrong.
         checkpoints = run.checkpoints(behavior)
-        ours = {one for one in checkpoints.steps if one < step} - checkpoints.doubtful
+        ours = {
+            one.step
+            for one in checkpoints.listed
+            if one.step < step and not (one.model and one.model.resolve() in used)
+        } - checkpoints.doubtful
         by_step = {one["steps"]: one for one in entry.get("checkpoints", []) if one["steps"] in ours}
         entry["checkpoints"] = [_listed(run.files, behavior, one) for one in by_step.values()]
         if not checkpoints.final_as_listed or (saved.get(behavior, SavedBehavior()).final_step or 0) > step:

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -135,7 +135,7 @@ def _copy_beside(source: Path, target: Path) -> Iterator[Path]:
 def move(project: Project, source: Path, target: Path) -> None:
     """Moves a folder so that at every moment one of the two places holds all of it."""
     try:
-        _rename(project, source, target)
+        retry_without_tensorboard(project, lambda: source.rename(target))
     except OSError as problem:
         if problem.errno != errno.EXDEV:
             raise
@@ -152,16 +152,17 @@ def move(project: Project, source: Path, target: Path) -> None:
 def discard(project: Project, folder: Path) -> None:
     """Deletes a folder. It is renamed first, so that a kill cannot leave half of a run in sight."""
     doomed = temporary_sibling(folder)
-    _rename(project, folder, doomed)
+    retry_without_tensorboard(project, lambda: folder.rename(doomed))
     if doomed.is_symlink():
         doomed.unlink()
     else:
         shutil.rmtree(doomed)
 
 
-def _rename(project: Project, source: Path, target: Path) -> None:
+def retry_without_tensorboard(project: Project, change: Callable[[], object]) -> None:
+    """On Windows, the files that our TensorBoard has open can be neither moved nor deleted."""
     try:
-        source.rename(target)
+        change()
     except PermissionError:
-        with tensorboard.paused(project):  # on Windows its handles block the move
-            retry_while_locked(lambda: source.rename(target))
+        with tensorboard.paused(project):
+            retry_while_locked(change)

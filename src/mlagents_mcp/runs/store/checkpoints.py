@@ -1,5 +1,6 @@
 """A behavior's checkpoints: which are whole, and which are the final, the latest and the best."""
 
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from mlagents_mcp.errors import Failure
-from mlagents_mcp.host.files import copy_atomically, same_content, sha256
+from mlagents_mcp.host.files import cached_sha256, copy_atomically, same_content
 from mlagents_mcp.journal import Journal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
@@ -85,9 +86,15 @@ class Checkpoints:
             step = entry.get("step")
             if entry.get("behavior") == self.behavior and step in self._found and step not in self._saved.times:
                 with suppress(OSError, KeyError):
-                    if sha256(self._found[step][".pt"]) == entry["sha256"]["pt"]:
+                    if cached_sha256(self._found[step][".pt"]) == entry["sha256"]["pt"]:
                         times[step] = entry["at"]
         return times
+
+    def written_at(self, step: int) -> float:
+        """When the trainer says that it wrote a checkpoint, or else the time of the summary nearest to it."""
+        summaries = self._curves.summaries
+        nearest = summaries.times[min(bisect_left(summaries.steps, step), len(summaries) - 1)] if summaries else 0.0
+        return self._saved.times.get(step, nearest)
 
     def _is_top(self, step: int) -> bool:
         """Whether the model at the top of the run's folder is a copy of this step's."""

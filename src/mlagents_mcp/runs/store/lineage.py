@@ -6,7 +6,7 @@ status file. A copy of the folder therefore gets the same answer, whatever its f
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -66,6 +66,26 @@ def _is_before_first_checkpoint(launch: Launch) -> bool:
     return bool(interval and freq and (launch.last_step or 0) + freq <= interval)
 
 
+def _is_before_first_interval(curves: Curves, step: int) -> bool:
+    """Whether only an exit can have saved this step. The status file does not list it if the export then failed."""
+    interval, horizon = (
+        (curves.launches[0].setting(name) or 0 for name in ("checkpoint_interval", "time_horizon"))
+        if curves.launches
+        else (0, 0)
+    )
+    return curves.last_step <= step < interval - horizon
+
+
+def _killed_spans(curves: Curves, saved: SavedBehavior) -> Iterator[range]:
+    """Yields the steps of each launch that is known to have been killed, and whose checkpoints nothing lists."""
+    writers = {launch_at(curves.launches, time) for time in saved.times.values()}
+    for index, (one, following) in enumerate(pairwise(curves.launches)):
+        # From a full list, keep_checkpoints may have dropped the entries of a launch that exited in order.
+        list_is_full = len(saved.times) >= (one.setting("keep_checkpoints") or 1) - 1
+        if index not in writers and one.last_step and (following.replaced or not list_is_full):
+            yield range((one.first_step or 0) - (one.summary_freq or 0), one.last_step + 1)
+
+
 def _newest_possible(curves: Curves, head: int) -> float:
     """Returns the highest step that a killed launch can have saved. That is `head`, unless a user has rewound it."""
     interval, freq = curves.launches[-1].setting("checkpoint_interval"), curves.launches[-1].summary_freq
@@ -90,12 +110,8 @@ def lineage_of(
     """
     launches, reach, final = curves.launches, _reach(curves), saved.final_step
     exited = saved_at_exit(curves, saved)
-    if (
-        len(launches) == 1
-        and _is_before_first_checkpoint(launches[0])
-        and not exited
-        and not (head_is_final and not final)
-    ):
+    is_unlisted_exit = head not in saved.times and (head_is_final or _is_before_first_interval(curves, head))
+    if len(launches) == 1 and _is_before_first_checkpoint(launches[0]) and not exited and not is_unlisted_exit:
         return Lineage(set(steps), set())  # it was forced, and killed before it had saved anything
     stale = {step for step in steps if step in times and _is_trained_over(launches, step, times[step])}
     stale |= {step for step in steps if final and step > final and (exited or step in saved.times)}
@@ -112,14 +128,18 @@ def lineage_of(
         stale |= {step for step in unknown if step > _newest_possible(curves, 0 if head in times else head)} - {head}
         if (first := launches[-1].first_step) and head < first <= head + (launches[-1].summary_freq or 0):
             stale |= {step for step in steps if step > head and step in times}  # the last launch went on from head
-    # Only the launches since the status file was written can explain a checkpoint that the file does not list.
+    # Only a launch that was killed can explain a checkpoint that the status file does not list.
     accounted_for = max((step for step in saved.times if step not in stale), default=0)
     rewound_to = min((one.first_step or 0 for one in launches if one.replaced), default=math.inf)
     crowded = _crowded(steps, launches[-1].setting("checkpoint_interval") or 0) if launches else set()
     unknown -= stale | {head}
     if stale:  # another run has been here, and there may be more of it than anything lists
         return Lineage(stale, unknown)
-    return Lineage(stale, {step for step in unknown if step in crowded or not accounted_for < step < rewound_to})
+    killed = list(_killed_spans(curves, saved))
+    explained = {
+        step for step in unknown if step < rewound_to and (step > accounted_for or any(step in one for one in killed))
+    }
+    return Lineage(stale, unknown - (explained - crowded))
 
 
 def _crowded(steps: Collection[int], interval: int) -> set[int]:

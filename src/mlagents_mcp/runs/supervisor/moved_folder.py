@@ -8,7 +8,7 @@ from mlagents_mcp.host.files import folder_id, move_file, same_folder
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.trainer.locate import Trainer
-from mlagents_mcp.trainer.results import EVENT_FILE, names_in
+from mlagents_mcp.trainer.results import EVENT_FILE, event_files, names_in
 
 
 class FolderTracker:
@@ -47,7 +47,8 @@ class FolderTracker:
     def gather(self) -> None:
         """Moves the last save of a trainer that was cut off into the run's folder."""
         stray, files = self.written_to, self._store.files
-        if not same_folder(stray.path, files.path) and not stray.record.exists():
+        is_another_run = stray.record.exists() or not event_files(stray.path).keys() <= event_files(files.path).keys()
+        if not same_folder(stray.path, files.path) and not is_another_run:
             for path in stray.trainer_files():
                 target = files.path / path.relative_to(stray.path)
                 if EVENT_FILE.match(path.name):  # TensorBoard went on with the same file, at the old path

@@ -60,10 +60,14 @@ def models_in_use(project: Project) -> list[Path]:
     return [path for name, path in paths.items() if name in used or not path.is_relative_to(results)]
 
 
+def models_used_from(project: Project, folder: Path) -> list[Path]:
+    """Returns the models that the game uses right where they lie in a run's folder."""
+    real = folder.resolve()
+    return [model for model in models_in_use(project) if model.is_relative_to(real)] if "Assets" in real.parts else []
+
+
 def refuse_if_game_uses(project: Project, folder: Path) -> None:
     """Unity does not look into the archive, so an agent whose model went there would be left with none."""
-    real = folder.resolve()
-    for model in models_in_use(project) if "Assets" in real.parts else ():
-        if model.is_relative_to(real):
-            fix = "Choose another run id, or deploy_model to a place outside the run and give the agent that model."
-            raise Failure("run_is_deployed", f"The game uses {project.shorten(model)}, which lies in this run.", fix)
+    for model in models_used_from(project, folder):
+        fix = "Choose another run id, or deploy_model to a place outside the run and give the agent that model."
+        raise Failure("run_is_deployed", f"The game uses {project.shorten(model)}, which lies in this run.", fix)

@@ -24,7 +24,7 @@ def current_state(
     # The supervisor may have recorded the end and exited between our read of the record and our poll.
     if state and record and not _is_settled(record) and (again := store.read()) != record:
         return current_state(store, again, ProcessTable())
-    if trainer := process_table.trainer_by_hand(store.files.path, output.event_files):
+    if trainer := process_table.trainer_by_hand(output):
         writing = newest_launch(store.files.path) >= trainer.create_time() - 2
         return State("training" if writing else "starting", pid=trainer.pid, inferred=True), record, output
     return state if state and not output.trained_by_hand_since else infer_state(output), record, output

@@ -90,7 +90,7 @@ def sample_players(run: Run) -> list[Player]:
     if run.attempt:
         trainer = run.attempt.process.find() if run.attempt.process else None
     else:
-        trainer = run.process_table.trainer_by_hand(run.files.path, run.output.event_files)
+        trainer = run.process_table.trainer_by_hand(run.output)
     players = players_among(processes.process_tree(trainer)) if trainer else []
     with suppress(psutil.Error):  # a launcher and the program that it starts are one player
         players = [player for player in players if player.parent() not in players]
