@@ -13,6 +13,7 @@ FindingCode = Literal[
     "shape_mismatch", "demo_invalid", "nothing_to_train", "settings_changed", "blind_cameras", "resources_low",
     "never_connected", "no_decisions", "stalled", "slowed", "player_crashed", "script_exception", "no_episodes",
     "reward_pinned", "nan_values", "entropy_collapse", "reward_collapse", "plateau", "elo_regression", "lesson_stuck",
+    "not_learning", "curriculum_unfinished", "build_changed",
     "stale_files", "trainer_crashed",
 ]
 # Why a call could not do what it was asked.
@@ -29,6 +30,7 @@ FailureCode = Literal[
 Code = Literal[FindingCode, FailureCode]
 
 Status = Literal["running", "completed", "stopped", "failed"]
+Learning = Literal["learned", "not_learning", "collapsed", "too_early"]
 Phase = Literal["queued", "starting", "waiting_for_play", "training", "saving", "ended"]
 EndReason = Literal[
     "max_steps", "stop_when", "time_limit", "requested", "interrupted", "stopped_early", "skipped", "disk_full",

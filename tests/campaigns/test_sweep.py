@@ -3,6 +3,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mlagents_mcp.campaigns.leaderboard import leaderboard
+from mlagents_mcp.campaigns.records import CampaignRecord, JobResult, Trial
+from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.campaigns.space import default_space
 from mlagents_mcp.host import processes
 from mlagents_mcp.trainer.demo_project import CONFIG
@@ -114,3 +117,30 @@ def test_a_sweep_survives_a_killed_driver(real):
         "# Too low learns slowly" in best
         and yaml.safe_load(best)["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"] == 0.01
     )
+
+
+def test_a_sweep_over_a_curriculum_prefers_the_setting_that_reaches_the_last_lesson(real):
+    def lessons(measure, threshold):
+        criteria = {"behavior": "Seeker", "measure": measure, "threshold": threshold}
+        return [{"name": "Easy", "value": 0, "completion_criteria": criteria}, {"name": "Hard", "value": 1}]
+
+    # Both train alike, and a tie would go to the first.
+    space = {"environment_parameters.size.curriculum": {"choices": [lessons("reward", 99), lessons("progress", 0.3)]}}
+    job = real.job("", config_path=real.config(max_steps=9000), overrides={"behaviors.Seeker.max_steps": 2000})
+    real.server.ok("start_campaign", name="s", sweep={"job": job, "space": space, "sampler": "grid"}, max_parallel=1)
+    best = real.server.ok("get_campaign", name="s", wait_timeout=600)["best"]
+    assert (best["run_id"], best["lesson"]) == ("s-t001", 1)
+    assert yaml.safe_load(Path(best["config_path"]).read_text())["behaviors"]["Seeker"]["max_steps"] == 9000
+
+
+def test_a_later_lesson_outranks_a_higher_score_and_a_minimized_metric_names_its_lowest_seed():
+    results = {"a0": (1, 0), "a1": (2, 0), "b0": (9, 1), "b1": (8, 1)}
+    record = CampaignRecord(
+        trials=[Trial(number=n, params={}, seeds={f"{name}0": 0, f"{name}1": 1}) for n, name in enumerate("ab")],
+        results={
+            run: JobResult(end_reason="max_steps", score=score, lesson=lesson)
+            for run, (score, lesson) in results.items()
+        },
+    )
+    sweep = Sweep(job={"config_path": ""}, metric="Losses/Value Loss")
+    assert [entry.best_run for entry in leaderboard(sweep, record)] == ["b1", "a0"]

@@ -39,7 +39,7 @@ def alarms(folder, curves, noise=0.03, seed=0, count=100):
 
 FAULTS = {
     "reward_collapse": {REWARD: lambda x: rising(x) if x < 0.7 else 0.1},
-    "plateau": {REWARD: lambda x: -1},
+    "not_learning": {REWARD: lambda x: -1},
     "elo_regression": {REWARD: rising, ELO: lambda x: 1200 - 200 * x},
     "lesson_stuck": {REWARD: rising, LESSON: lambda x: 0},
     "nan_values": {REWARD: rising, LOSS: lambda x: math.nan if x > 0.9 else 0.1},
@@ -48,7 +48,7 @@ HEALTHY = {
     "learning": {REWARD: rising, ENTROPY: lambda x: 1.4 * (1 - x) ** 4},
     "slowly": {REWARD: lambda x: x / 2},
     "a harder lesson": {REWARD: lambda x: rising(x) - (x > 0.7), LESSON: lambda x: int(x > 0.7)},
-    "self-play": {REWARD: lambda x: 1 - 2 * x, ELO: lambda x: 1200 + 15 * math.sin(20 * x)},
+    "self-play": {REWARD: lambda x: 1 - 2 * x, ELO: lambda x: 1200 + 100 * x + 15 * math.sin(20 * x)},
     "a team": {REWARD: lambda x: 0, GROUP_REWARD: rising},
     "an unused coefficient": {REWARD: rising, "Policy/Discrete Entropy Coeff": lambda x: math.nan},
     "a dip": {REWARD: lambda x: rising(x) - (0.8 if 0.5 < x < 0.6 else 0)},

@@ -31,7 +31,7 @@ def test_the_probability_agrees_with_welchs_test():
 
 def test_a_lucky_last_point_does_not_win():
     ranking = rank({"lucky": curve(lambda step: 3 * (step == 1000)), "steady": curve(1)}, None, REWARD)
-    assert ranking.runs == [("steady", 1, 10), ("lucky", 0.3, 10)]
+    assert ranking.runs == [("steady", 1, 10, 0), ("lucky", 0.3, 10, 0)]
     assert (ranking.step, ranking.window) == (1000, (910, 1000))
     assert said(ranking, "single seed")
 
@@ -75,7 +75,7 @@ def test_runs_that_cannot_be_scored_are_named_and_spoil_nothing():
     runs = {"a": curve(1), "b": curve(2), "nan": curve(math.nan), "tiny": curve(9, last=2, every=1)}
     ranking = rank(runs, None, REWARD)
     assert [run.run_id for run in ranking.runs] == ["b", "a"]
-    assert said(ranking, f"{REWARD}: nan") and said(ranking, "1,000: tiny")
+    assert said(ranking, f"{REWARD}: nan") and said(ranking, ": tiny")
 
 
 def test_nothing_is_ranked_without_overlap_or_values():
@@ -86,5 +86,5 @@ def test_nothing_is_ranked_without_overlap_or_values():
 
 def test_runs_of_one_point_are_ranked_with_doubt():
     ranking = rank({"a": curve(1, last=10), "b": curve(2, last=10)}, None, REWARD)
-    assert ranking.runs == [("b", 2, 1), ("a", 1, 1)]
+    assert ranking.runs == [("b", 2, 1, 0), ("a", 1, 1, 0)]
     assert said(ranking, "cannot tell")

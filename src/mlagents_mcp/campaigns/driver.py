@@ -142,8 +142,13 @@ class Driver:
         self._memory.learn([run.id])
         self._campaign.journal.add("ended", run.state.detail, run_id=run.id, end_reason=reason)
         behavior, broken = run.behavior(None), check_health(run)[0] == "broken"
-        score = Score(run.curves(behavior), self._strategy.metric).final
-        self._strategy.note_end(run, JobResult(end_reason=reason, score=score, broken=broken, steps=run.step(behavior)))
+        score = Score(run.curves(behavior), self._strategy.metric)
+        self._strategy.note_end(
+            run,
+            JobResult(
+                end_reason=reason, score=score.final, lesson=score.lesson(), broken=broken, steps=run.step(behavior)
+            ),
+        )
 
     def _stop(self, requests: dict[str, StopRequest]) -> None:
         for run_id, request in requests.items():

@@ -1,12 +1,14 @@
 """A sweep's settings, best first."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from mlagents_mcp.campaigns.records import CampaignRecord, Trial
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.metrics.comparison import cannot_tell_apart, mean_interval
-from mlagents_mcp.metrics.score import direction
+from mlagents_mcp.metrics.score import merit
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class LeaderboardEntry:
     interval: tuple[float, float] | None
     scores: dict[str, float]  # by run id
     confirmed: bool
+    lesson: float  # the mean over its seeds of the lessons passed
+    best_run: str
 
 
 def scores_of(trial: Trial, record: CampaignRecord) -> dict[str, float] | None:
@@ -32,6 +36,10 @@ def scores_of(trial: Trial, record: CampaignRecord) -> dict[str, float] | None:
     return scores
 
 
+def lesson_of(run_ids: Iterable[str], record: CampaignRecord) -> float:
+    return fmean(record.results[run_id].lesson for run_id in run_ids)
+
+
 def leaderboard(sweep: Sweep, record: CampaignRecord) -> list[LeaderboardEntry]:
     repeats = {trial.confirms: trial for trial in record.trials}
     entries = []
@@ -40,10 +48,21 @@ def leaderboard(sweep: Sweep, record: CampaignRecord) -> list[LeaderboardEntry]:
             # The first scores picked the leaders, and so run high. Only the fresh seeds are a fair measure.
             fresh = scores_of(repeats[trial.number], record) if trial.number in repeats else None
             mean, interval = mean_interval(list((fresh or scores).values()))
+            counted = fresh or scores
+            best = max(counted, key=lambda one: merit(counted[one], record.results[one].lesson, sweep.metric))
             entries.append(
-                LeaderboardEntry(trial.number, trial.params, mean, interval, fresh or scores, fresh is not None)
+                LeaderboardEntry(
+                    trial.number,
+                    trial.params,
+                    mean,
+                    interval,
+                    counted,
+                    fresh is not None,
+                    lesson_of(counted, record),
+                    best,
+                )
             )
-    return sorted(entries, key=lambda one: (one.confirmed, direction(sweep.metric) * one.score), reverse=True)
+    return sorted(entries, key=lambda one: (one.confirmed, merit(one.score, one.lesson, sweep.metric)), reverse=True)
 
 
 def caveats_of(sweep: Sweep, entries: list[LeaderboardEntry]) -> list[str]:
@@ -51,6 +70,13 @@ def caveats_of(sweep: Sweep, entries: list[LeaderboardEntry]) -> list[str]:
     if not entries[0].confirmed:
         advice = "" if sweep.confirm_top else " confirm_top runs the leaders again on fresh seeds."
         caveats.append(f"The best score is unconfirmed, and the best of many tries is partly luck.{advice}")
-    if len(entries) > 1 and cannot_tell_apart(*(list(one.scores.values()) for one in entries[:2])):
-        caveats.append("The data cannot tell the first two settings apart.")
+    if len({one.lesson for one in entries}) > 1:
+        caveats.append("The settings reached different lessons, and a later lesson ranks above a higher score.")
+    if (
+        len(entries) > 1
+        and entries[0].lesson == entries[1].lesson
+        and cannot_tell_apart(*(list(one.scores.values()) for one in entries[:2]))
+    ):
+        why = " One seed for a setting is too few." if min(len(one.scores) for one in entries[:2]) == 1 else ""
+        caveats.append(f"The data cannot tell the first two settings apart.{why}")
     return caveats

@@ -35,6 +35,7 @@ class JobResult(Stored):
 
     end_reason: EndReason
     score: float | None = None
+    lesson: int = 0  # how many lessons it passed
     broken: bool = False
     steps: int = 0
     rungs: dict[int, float] = {}  # a sweep trial's score at each tenth of max_steps

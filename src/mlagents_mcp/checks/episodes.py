@@ -14,6 +14,7 @@ from mlagents_mcp.metrics.series import EPISODE_LENGTH, GROUP_REWARD, REWARD, Cu
 from mlagents_mcp.trainer.console import Summary
 
 _PINNED_SUMMARIES = 3
+_EARLY = 200  # summaries
 _INSTANT_LENGTH = 1.0  # the trainer leaves out the last step, so an episode of one decision reads 0
 _LOSSES = ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Baseline Loss")
 
@@ -71,7 +72,11 @@ def reward_pinned(behavior: BehaviorFacts, summaries: int = _PINNED_SUMMARIES) -
     if not all(_is_constant(*_spread(curves, key, slice(-summaries, None))) for key in keys):
         return
     # A task of one decision whose reward varied at first has been learned, not broken.
-    if lengths.values[0] <= _INSTANT_LENGTH and not all(_is_constant(*_spread(curves, k, slice(1))) for k in keys):
+    if lengths.values[0] <= _INSTANT_LENGTH and not all(_is_constant(*_spread(curves, k, slice(_EARLY))) for k in keys):
+        return
+    # Episodes that shrank over several summaries were shortened by learning. A bug ends them at once.
+    early = lengths.values[:_EARLY]
+    if sum(_INSTANT_LENGTH < length < max(early) / 2 for length in early) >= _PINNED_SUMMARIES:
         return
     mean, deviation = _spread(curves, keys[-1], slice(-summaries, None))
     decisions = fmean(lengths.values[-summaries:]) + 1

@@ -1,70 +1,27 @@
-"""Findings from the shape of a curve. They are guesses, so none is an error, and each asks for a clear margin."""
+"""Findings from the shape of a curve. They agree with the verdict, and since they are guesses, none is an error."""
 
-import math
-from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from statistics import StatisticsError, correlation, fmean, median
+from statistics import median
 
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
-from mlagents_mcp.findings import Finding
-from mlagents_mcp.metrics.score import Score, lesson_began
-from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD, Series
+from mlagents_mcp.checks.verdict import Verdict, judge_learning
+from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.metrics.score import Score, has_signal, lesson_began
+from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD
+from mlagents_mcp.metrics.summaries import window_mean
+from mlagents_mcp.metrics.trend import EVERY_STEP, FEWEST_POINTS, SIGNIFICANT, Trend, trend_of
 
-_BLOCKS = 20
-_MIN_BLOCK = 3
-_MOST_POINTS = 2000  # judging costs the same however long the run
-_SIGNIFICANT = 5.0  # in standard errors of a block's mean; generous, as neighbouring summaries are not independent
-_HOPELESS_STEPS = 1_000_000  # sparse tasks often show nothing for the first few hundred thousand steps
 _ELO_SLIDE = 60.0
+_STUCK_STEPS = 1_000_000
 
-
-@dataclass(frozen=True)
-class Shape:
-    """A curve as the means of up to twenty equal blocks."""
-
-    steps: list[int]
-    means: list[float]
-    margin: float  # a smaller difference between two blocks is noise
-
-    @property
-    def gain(self) -> float:
-        return max(self.means) - self.means[0]
-
-    @property
-    def improved(self) -> bool:
-        return self.means[-1] - self.means[0] > self.margin
-
-    @property
-    def still_rising(self) -> bool:
-        last_quarter = self.means[-1] - self.means[-1 - len(self.means) // 4]
-        return last_quarter > max(self.margin / 4, 0.03 * self.gain)
-
-    @property
-    def flat_lately(self) -> bool:
-        half = len(self.means) // 2
-        return fmean(self.means[-2:]) - fmean(self.means[half - 1 : half + 1]) <= max(self.margin / 2, 0.02 * self.gain)
-
-
-def shape_of(series: Series | None, since: int = 0) -> Shape | None:
-    """Sums up the curve from step `since` on. Returns None while it is too short to have a shape."""
-    if series is None:
-        return None
-    first = bisect_left(series.steps, since)
-    part = slice(first, None, (len(series) - first) // _MOST_POINTS + 1)
-    points = [point for point in zip(series.steps[part], series.values[part], strict=True) if math.isfinite(point[1])]
-    size = max(_MIN_BLOCK, len(points) // _BLOCKS)
-    if len(points) < 4 * size:
-        return None
-    blocks = [points[max(0, end - size) : end] for end in range(len(points), size - 1, -size)][::-1]
-    blocks[0] = points[:size]
-    noise = fmean(abs(b[1] - a[1]) for a, b in pairwise(points))
-    return Shape(
-        steps=[block[-1][0] for block in blocks],
-        means=[fmean(value for _, value in block) for block in blocks],
-        margin=_SIGNIFICANT * noise / math.sqrt(size),
-    )
+_USUAL_CAUSES = (
+    "Play the agent yourself through Heuristic(), to see that reward can be earned and that its observations are "
+    "enough. Then make reward denser, start easier with a curriculum, or add curiosity."
+)
+_NO_REWARD = (
+    "Check that AddReward or SetReward is ever reached: log the call, and earn it yourself through Heuristic(). If "
+    "random actions never get that far, add rewards on the way there, a curriculum or curiosity."
+)
 
 
 def check_curves(facts: RunFacts) -> Iterator[Finding]:
@@ -73,100 +30,82 @@ def check_curves(facts: RunFacts) -> Iterator[Finding]:
 
 
 def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
-    curves = behavior.curves
-    score = Score(curves)
-    key, changed = score.key, score.comparable_since
-    whole = shape_of(curves.scalars.get(key))
-    if key == ELO:
-        yield from _elo_regression(behavior, whole)
-    elif whole and not behavior.settings["self_play"]:
-        if lesson := shape_of(curves.scalars[key], changed) if changed else whole:
-            yield from list(_collapse(behavior, key, lesson)) or _plateau(behavior, key, lesson, bool(changed))
-        if not changed:
-            yield from _entropy_collapse(behavior, whole)
+    verdict, name = judge_learning(behavior), behavior.name
+    if verdict.learning == "collapsed":
+        yield _collapse(behavior, verdict)
+    elif verdict.learning == "not_learning":
+        # A warm start may have had nothing left to learn.
+        severity: Severity = "info" if behavior.warm_started else "warning"
+        rewards = behavior.curves.scalars[Score(behavior.curves).reward_key]
+        fix = _USUAL_CAUSES if has_signal(rewards) else _NO_REWARD
+        yield Finding("not_learning", severity, f"{name} is not learning.", verdict.sentence, fix)
+    elif verdict.learning == "learned" and verdict.trend and verdict.trend.has_levelled_off:
+        evidence = f"{verdict.key} has settled near {verdict.trend.end.value:.4g}."
+        fix = "If that is good enough, stop and evaluate_model. If not, try more hidden_units or a curriculum."
+        yield Finding("plateau", "info", f"{name} has levelled off.", evidence, fix)
+    if verdict.trend and verdict.learning in ("not_learning", "too_early"):
+        yield from _entropy_collapse(behavior, verdict.trend)
+    yield from _elo_regression(behavior, verdict)
     yield from _lesson_stuck(behavior)
 
 
-def _collapse(behavior: BehaviorFacts, key: str, shape: Shape) -> Iterator[Finding]:
-    peak = max(shape.means)
-    at = shape.means.index(peak)
-    rise, drop = peak - min(shape.means[: at + 1]), peak - max(shape.means[-2:])
-    # A warm start begins at its peak, and has only its own size to measure a fall against.
-    if drop > 1.5 * shape.margin and drop > 0.5 * (rise if rise > shape.margin else 2 * abs(peak)):
-        start = "the same init_from" if behavior.warm_started and at == 0 else "init_from={run_id, checkpoint: 'best'}"
-        yield Finding(
-            "reward_collapse",
-            "warning",
-            f"{behavior.name} has lost most of what it had learned.",
-            f"{key} was {peak:.3f} near step {shape.steps[at]:,} and is now {shape.means[-1]:.3f}.",
-            f"Start a new run with {start} and a much lower learning_rate. "
-            "If the game changed at that step, look there first.",
-        )
+def _collapse(behavior: BehaviorFacts, verdict: Verdict) -> Finding:
+    assert verdict.trend
+    peak = verdict.trend.peak.step
+    fix = "Start a new run with init_from={run_id, checkpoint: 'best'} and a much lower learning_rate."
+    # We know of a rebuilt game only if we launched both builds, and never in the Editor.
+    resumes = [one.first_step for one in behavior.curves.launches[1:] if one.first_step and one.first_step > peak]
+    if resumes:
+        fix = f"If the game's rewards changed at the resume near step {resumes[0]:,}, nothing is wrong. {fix}"
+    message = f"{behavior.name} has lost most of what it had learned."
+    return Finding("reward_collapse", "warning", message, verdict.sentence, fix)
 
 
-def _plateau(behavior: BehaviorFacts, key: str, shape: Shape, in_curriculum: bool) -> Iterator[Finding]:
-    if len(shape.means) < _BLOCKS // 2 or not shape.flat_lately:
-        return
-    since = shape.steps[len(shape.steps) // 2]
-    evidence = f"{key} has stayed near {shape.means[-1]:.3f} since step {since:,}; it began at {shape.means[0]:.3f}."
-    learned = (
-        shape.gain > shape.margin or abs(behavior.curves.scalars[key].values[0] - shape.means[-1]) > 3 * shape.margin
-    )
-    if learned or in_curriculum or behavior.warm_started:
-        fix = "If that is good enough, stop and evaluate_model. If not, try more hidden_units or a curriculum."
-        yield Finding("plateau", "info", f"{behavior.name} has levelled off.", evidence, fix)
-    elif shape.steps[-1] >= _HOPELESS_STEPS:
-        fix = (
-            "Play the agent yourself with Heuristic() to see that reward can be earned and that its observations are "
-            "enough. Then make reward denser, start easier with a curriculum, or add curiosity."
-        )
-        yield Finding("plateau", "warning", f"{behavior.name} has not improved since it began.", evidence, fix)
-
-
-def _entropy_collapse(behavior: BehaviorFacts, score: Shape) -> Iterator[Finding]:
+def _entropy_collapse(behavior: BehaviorFacts, score: Trend) -> Iterator[Finding]:
     entropy = behavior.curves.scalars.get(ENTROPY)
     # SAC steers its own entropy down to a target.
     if (
         entropy is None
-        or score.gain > score.margin
         or behavior.warm_started
         or behavior.settings["trainer_type"] == "sac"
+        or score.points < 2 * FEWEST_POINTS
     ):
         return
     first, now = entropy.values[0], median(entropy.values[-5:])
-    start = behavior.curves.scalars[Score(behavior.curves).key].values[0]
-    if first > 0 and now < 0.05 * first and score.means[-1] - start <= 2 * score.margin:
+    if first > 0 and now < 0.05 * first and Score(behavior.curves).key != ELO:
         yield Finding(
             "entropy_collapse",
             "warning",
             f"{behavior.name} stopped exploring before it learned anything.",
-            f"Entropy fell from {first:.3f} to {now:.3f} while its score stayed near {score.means[-1]:.3f}.",
+            f"Entropy fell from {first:.3f} to {now:.3f} while its score stayed near {score.end.value:.3f}.",
             "Train anew with beta two to five times higher and a lower learning_rate.",
         )
 
 
-def _elo_regression(behavior: BehaviorFacts, elo: Shape | None) -> Iterator[Finding]:
-    if elo is None:
+def _elo_regression(behavior: BehaviorFacts, verdict: Verdict) -> Iterator[Finding]:
+    score = Score(behavior.curves)
+    elo = trend_of(score.series, score.stages[-1]) if score.key == ELO else None
+    if elo is None or elo.peak.value - elo.end.value < _ELO_SLIDE or elo.lately > -SIGNIFICANT:
         return
-    at = elo.means.index(max(elo.means))
-    slide = elo.means[at:]
-    if len(slide) < 6 or slide[0] - slide[-1] < _ELO_SLIDE or slide[-1] > min(slide[:-2]):
-        return
-    try:
-        steady = correlation(elo.steps[at:], slide) < -0.9
-    except StatisticsError:
-        return
-    if steady:
-        reward = shape_of(behavior.curves.scalars.get(REWARD), elo.steps[at])
-        rising = f" Reward rose to {reward.means[-1]:.3f} meanwhile." if reward and reward.improved else ""
+    if verdict.key == ELO and verdict.learning in ("learned", "collapsed"):
+        return  # the verdict has said what ELO did
+    evidence = f"ELO slid from {elo.peak.value:.0f} near step {elo.peak.step:,} to {elo.end.value:.0f}."
+    fix = "Make the last reward of an episode +1 for a win, -1 for a loss and 0 for a draw"
+    reward = (
+        window_mean(behavior.curves.scalars[score.reward_key], points=20)
+        if score.reward_key in behavior.curves.scalars
+        else None
+    )
+    if reward is not None and reward < 0:
+        # The trainer takes the sign of an episode's last reward as its result, and in a fair game that averages 0.
+        message = f"ELO of {behavior.name} slides, probably because a timeout's negative reward counts as a loss."
         yield Finding(
-            "elo_regression",
-            "warning",
-            f"{behavior.name} loses more and more often to its own earlier versions.",
-            f"ELO slid from {slide[0]:.0f} near step {elo.steps[at]:,} to {slide[-1]:.0f}.{rising}",
-            "Make the last reward of an episode +1 for a win, -1 for a loss and 0 for a draw, and shrink shaping "
-            "rewards that can be farmed without winning. Then rewind with init_from={run_id, checkpoint: 'best'}.",
+            "elo_regression", "warning", message, f"{evidence} Reward averages {reward:.3g}.", f"{fix} or a timeout."
         )
+    else:
+        message = f"{behavior.name} loses more and more often to its own earlier versions."
+        fix += ", and shrink rewards that need no win. Then go back with init_from={run_id, checkpoint: 'best'}."
+        yield Finding("elo_regression", "warning", message, evidence, fix)
 
 
 def _lesson_stuck(behavior: BehaviorFacts) -> Iterator[Finding]:
@@ -178,15 +117,15 @@ def _lesson_stuck(behavior: BehaviorFacts) -> Iterator[Finding]:
         criteria = lessons[number].get("completion_criteria") or {}
         if criteria.get("behavior") != behavior.name or criteria.get("measure", "reward") != "reward":
             continue
-        reward = shape_of(behavior.curves.scalars.get(REWARD), began)
+        reward = trend_of(behavior.curves.scalars.get(REWARD), range(began, EVERY_STEP.stop))
         spent = series.steps[-1] - began
-        long_enough = spent >= min(behavior.settings["max_steps"] / 4, _HOPELESS_STEPS) and spent > began
-        if reward and len(reward.means) >= _BLOCKS // 2 and reward.flat_lately and long_enough:
+        long_enough = spent >= min(behavior.settings["max_steps"] / 4, _STUCK_STEPS) and spent > began
+        if reward and reward.has_levelled_off and long_enough:
             yield Finding(
                 "lesson_stuck",
                 "warning",
                 f"The curriculum of {parameter!r} no longer advances.",
-                f"In lesson {number} since step {began:,}. Reward is flat at {reward.means[-1]:.3f}, and the threshold "
+                f"In lesson {number} since step {began:,}. Reward is flat at {reward.end.value:.3f}, and the threshold "
                 f"is {criteria.get('threshold', 0)}.",
                 "Lower that threshold or add an easier lesson, then resume_training with the config. "
                 "A reward threshold counts only the agent's own reward, not group reward.",

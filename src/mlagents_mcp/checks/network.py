@@ -61,3 +61,14 @@ def check_replay_buffer(behavior: str, settings: dict[str, Any], buffer_saved: b
             "The run has no last_replay_buffer.hdf5.",
             "Set hyperparameters.save_replay_buffer: true to keep it next time.",
         )
+
+
+def check_build_kept(before: str | None, now: str | None, step: int | None = None) -> Iterator[Finding]:
+    if before and now and before != now:
+        yield Finding(
+            "build_changed",
+            "info",
+            f"The game was rebuilt before the resume{f' at step {step:,}' if step else ''}.",
+            f"The build's hash was {before[:12]} and is now {now[:12]}.",
+            "Nothing, if that was meant. Rewards may differ now, so only the steps after it are judged.",
+        )

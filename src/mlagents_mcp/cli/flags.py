@@ -20,7 +20,6 @@ Json = Annotated[bool, Parameter(negative="", help="Print the tool's own reply, 
 _OPPOSITES = {"no_graphics": "--graphics", "wait": "--no-wait", "return_if_broken": "--no-return-if-broken"}
 _SET_INTO = {"force_training": "overrides", "resume_training": "overrides", "update_config": "updates"}
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "compare_runs": {"metric_key": "Environment/Cumulative Reward"},
     "update_config": {"updates": {}},
 }
 _EXTRA = {

@@ -39,10 +39,11 @@ _LAYOUTS = {
     "stop_training": "run_id status model_saved final_step models",
     "wait_for_completion": f"{_STATE} final_reward",
     "get_run_status": (
-        f"{_STATE} env_path config_path seed pid parents reward_trend by_behavior checkpoints:steps,file_path"
+        f"{_STATE} learning curriculum env_path config_path seed pid parents reward_trend by_behavior "
+        "checkpoints:steps,file_path"
     ),
-    "list_runs": "runs:run_id,status,end_reason,health,current_step,max_steps total",
-    "diagnose_run": "run_id status end_reason health judged_on verdict time_split",
+    "list_runs": "runs:run_id,status,end_reason,health,learning,current_step,max_steps total",
+    "diagnose_run": "run_id status end_reason health learning judged_on verdict time_split",
     "get_metrics": "run_id behavior_name metrics available_keys",
     "compare_runs": "metric_key ranked_over_steps ranking groups settings_differences",
     "export_model": "run_id behavior_name final_model best_model best_step best_score init_path evaluations",

@@ -2,13 +2,13 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median, variance
 from typing import NamedTuple
 
-from mlagents_mcp.metrics.score import direction
+from mlagents_mcp.metrics.score import direction, merit
 from mlagents_mcp.metrics.series import Series
 
 _CONFIDENT = 0.975  # One side of a 95% interval.
@@ -24,6 +24,7 @@ class RankedRun(NamedTuple):
     run_id: str
     score: float
     points: int
+    lesson: int = 0
 
 
 class RankedGroup(NamedTuple):
@@ -83,7 +84,12 @@ def cannot_tell_apart(a: Sequence[float], b: Sequence[float]) -> bool:
     return _unsure(probability_better(a, b))
 
 
-def rank(series: Mapping[str, Series], groups: Mapping[str, Sequence[str]] | None, metric_key: str) -> Ranking:
+def rank(
+    series: Mapping[str, Series],
+    groups: Mapping[str, Sequence[str]] | None,
+    metric_key: str,
+    lesson_at: Callable[[str, int], int] = lambda run, step: 0,
+) -> Ranking:
     """Scores each run by its mean over one window of steps, which ends where the shortest run does."""
     curves = {run: curve for run, one in series.items() if (curve := _finite(one))}
     caveats = []
@@ -92,6 +98,12 @@ def rank(series: Mapping[str, Series], groups: Mapping[str, Sequence[str]] | Non
     if not curves:
         return Ranking(0, (0, 0), [], [], caveats)
 
+    most = max(len(curve.steps) for curve in curves.values())
+    if aborted := [
+        run for run, curve in curves.items() if len(curve.steps) < _WINDOW_SUMMARIES and 4 * len(curve.steps) <= most
+    ]:
+        caveats.append(f"Not ranked, because they ended after their first few summaries: {_names(aborted)}.")
+        curves = {run: curve for run, curve in curves.items() if run not in aborted}
     step, sharing = _common_step(curves)
     if len(sharing) == 1 < len(curves):
         caveats.append("The runs' steps do not overlap, so they cannot be ranked at a common step.")
@@ -105,8 +117,8 @@ def rank(series: Mapping[str, Series], groups: Mapping[str, Sequence[str]] | Non
         run: curve.values[bisect_left(curve.steps, first) : bisect_right(curve.steps, step)]
         for run, curve in sharing.items()
     }
-    runs = [RankedRun(run, fmean(values), len(values)) for run, values in windows.items()]
-    runs.sort(key=lambda run: run.score, reverse=direction(metric_key) > 0)
+    runs = [RankedRun(run, fmean(values), len(values), lesson_at(run, step)) for run, values in windows.items()]
+    runs.sort(key=lambda run: merit(run.score, run.lesson, metric_key), reverse=True)
     ranked_groups = _rank_groups(runs, groups or {}, direction(metric_key) < 0)
     caveats += _group_caveats(ranked_groups, groups) if groups else _run_caveats(runs, windows)
     return Ranking(step, (first, step), runs, ranked_groups, caveats)
@@ -159,7 +171,8 @@ def _rank_groups(runs: Sequence[RankedRun], groups: Mapping[str, Sequence[str]],
         )
         for name, found in members.items()
     ]
-    return sorted(ranked, key=lambda group: group.mean, reverse=not lower)
+    lessons = {name: fmean(run.lesson for run in found) for name, found in members.items()}
+    return sorted(ranked, key=lambda group: (lessons[group.name], -group.mean if lower else group.mean), reverse=True)
 
 
 def _cut_short(curves: Mapping[str, _Curve], step: int) -> Iterator[str]:
@@ -176,7 +189,11 @@ def _run_caveats(runs: Sequence[RankedRun], windows: Mapping[str, Sequence[float
     if len(runs) < 2:
         return
     best = runs[0].run_id
-    if close := [run.run_id for run in runs[1:] if cannot_tell_apart(windows[best], windows[run.run_id])]:
+    if close := [
+        run.run_id
+        for run in runs[1:]
+        if run.lesson == runs[0].lesson and cannot_tell_apart(windows[best], windows[run.run_id])
+    ]:
         yield f"The data cannot tell {best} and {_names(close)} apart: the gap is within the noise between summaries."
     yield "Each run is a single seed, and seeds alone can differ widely. Train three or more of each and pass groups."
 

@@ -1,13 +1,17 @@
 """What "better" means for a behavior. Verdicts, `best`, `stop_when`, comparisons and sweeps all ask here."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import mean_around, window_mean
+from mlagents_mcp.metrics.trend import EVERY_STEP
+
+_LESSON_WORTH = 1e9
 
 
 @dataclass(frozen=True)
@@ -20,37 +24,75 @@ class Score:
     @cached_property
     def key(self) -> str:
         """The metric that counts: ELO under self-play, group reward for teams, and otherwise reward."""
-        if self.metric or ELO in self.curves.scalars:
-            return self.metric or ELO
+        elo, reward = self.curves.scalars.get(ELO), self.curves.scalars.get(self.reward_key)
+        # A resume without self_play goes on with no ELO.
+        is_current = elo and (
+            not reward or len(reward) - bisect_right(reward.steps, elo.steps[-1]) <= max(5, len(reward) // 10)
+        )
+        return self.metric or (ELO if is_current else self.reward_key)
+
+    @cached_property
+    def reward_key(self) -> str:
         group, own = self.curves.scalars.get(GROUP_REWARD), self.curves.scalars.get(REWARD)
         # POCA writes a group reward of zero for games that never give one.
-        return GROUP_REWARD if group and (_has_signal(group) or not (own and _has_signal(own))) else REWARD
+        return GROUP_REWARD if group and (has_signal(group) or not (own and has_signal(own))) else REWARD
 
     @property
     def series(self) -> Series | None:
         return self.curves.scalars.get(self.key)
 
     @cached_property
+    def _lesson_curves(self) -> list[Series]:
+        return [series for key, series in self.curves.scalars.items() if key.startswith(LESSON_PREFIX)]
+
+    @cached_property
+    def stages(self) -> list[range]:
+        """The steps between changes of lesson or build. Values can be compared only within one stage."""
+        changes = {step + 1 for step in self.curves.build_changes if step < self.curves.last_step}
+        for series in self._lesson_curves:
+            at = 0
+            while (at := bisect_right(series.values, series.values[at], at + 1)) < len(series):
+                changes.add(series.steps[at])
+        return [range(begin, end) for begin, end in pairwise([0, *sorted(changes), EVERY_STEP.stop])]
+
+    @property
     def comparable_since(self) -> int:
-        """The step of the last change of lesson. A harder lesson pays less, so earlier values do not compare."""
-        numbers = (series for key, series in self.curves.scalars.items() if key.startswith(LESSON_PREFIX))
-        return max((lesson_began(series) for series in numbers if series.values[-1] != series.values[0]), default=0)
+        return self.stages[-1].start
+
+    def lesson(self, step: int | None = None) -> int:
+        """How many lessons had been passed at a step, or at the end, in all curricula together."""
+        reached = (
+            one.values[-1 if step is None else max(0, bisect_right(one.steps, step) - 1)] for one in self._lesson_curves
+        )
+        return sum(map(round, filter(math.isfinite, reached)))
+
+    def _stage_at(self, step: int | None) -> Series | None:
+        stage = self.stages[-1] if step is None else next(one for one in self.stages if step in one)
+        if self.series is None or len(self.stages) == 1:
+            return self.series
+        part = slice(bisect_left(self.series.steps, stage.start), bisect_left(self.series.steps, stage.stop))
+        return Series(self.series.steps[part], self.series.values[part], self.series.times[part])
 
     def is_in_last_lesson(self, lesson_counts: Mapping[str, int]) -> bool:
         return all(number >= lesson_counts.get(name, 0) - 1 for name, number in lessons(self.curves).items())
 
     def around(self, step: int) -> float | None:
         """The score of a checkpoint, from the summaries before and after its step."""
-        return mean_around(self.series, step) if self.series else None
+        return mean_around(series, step) if (series := self._stage_at(step)) else None
 
     def recent(self, summaries: int, step: int | None = None) -> float | None:
         """The mean of the last few summaries up to `step`, or up to the end."""
-        return window_mean(self.series, step, summaries) if self.series else None
+        return window_mean(series, step, summaries) if (series := self._stage_at(step)) else None
 
     @property
     def final(self) -> float | None:
         """The score of the whole run, which is the mean of its last tenth."""
         return self.recent(max(5, len(self.series or ()) // 10))
+
+
+def merit(score: float, lesson: float, metric: str | None) -> float:
+    """One number by which to rank runs, where more is better. A later lesson outranks any score."""
+    return lesson * _LESSON_WORTH + direction(metric) * score
 
 
 def direction(metric: str | None) -> int:
@@ -72,5 +114,5 @@ def lesson_began(series: Series) -> int:
     return series.steps[bisect_left(series.values, series.values[-1])]
 
 
-def _has_signal(series: Series) -> bool:
+def has_signal(series: Series) -> bool:
     return any(map(math.isfinite, filter(None, series.values)))

@@ -80,6 +80,9 @@ class Curves:
     summaries: Series = field(default=Series((), (), ()))
     """The step and time of each surviving summary, whatever tags it holds."""
 
+    build_changes: Sequence[int] = ()
+    """The steps at which the run was resumed in another build of the game, as its record tells."""
+
     @property
     def last_step(self) -> int:
         return self.summaries.steps[-1] if self.summaries else 0

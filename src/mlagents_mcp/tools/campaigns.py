@@ -60,6 +60,7 @@ class Standing(TypedDict, total=False):
     interval: list[float] | None
     seeds: int
     confirmed: bool
+    lesson: float
     config_path: str
 
 
@@ -195,10 +196,11 @@ def _run(run: Run, result: JobResult | None, metric: str | None, driven: bool) -
 
 def _standing(one: LeaderboardEntry) -> Standing:
     return {
-        "run_id": max(one.scores, key=one.scores.__getitem__),
+        "run_id": one.best_run,
         "params": one.params,
         "score": round(one.score, 4),
         "interval": replies.interval(one.interval),
         "seeds": len(one.scores),
         "confirmed": one.confirmed,
+        "lesson": one.lesson,
     }

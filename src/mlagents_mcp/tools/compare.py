@@ -15,7 +15,12 @@ from mlagents_mcp.metrics.series import ENTROPY, EPISODE_LENGTH, Series
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
-from mlagents_mcp.runs.view.comparison import comparison_caveats, settings_differences
+from mlagents_mcp.runs.view.comparison import (
+    check_same_build,
+    comparison_caveats,
+    settings_differences,
+    shared_score_key,
+)
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import Point, Reply
@@ -26,7 +31,7 @@ class CompareRuns(Arguments):
     """The arguments of compare_runs."""
 
     run_ids: list[str] = Field(max_length=MAX_COMPARED, description="The runs.")
-    metric_key: str = Field(description="Such as Environment/Cumulative Reward.")
+    metric_key: str | None = Field(default=None, description="Default: the score (ELO, group reward or reward).")
     last_n: LastN = 20
     groups: Groups = None
     behavior_name: BehaviorName = None
@@ -79,7 +84,8 @@ def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Com
     """Which run or group of seeds is better on a metric. Ranks at a common step, lists the settings that differ, and
     says when the data cannot tell.
     """
-    process_table, key = ProcessTable(), args.metric_key
+    process_table = ProcessTable()
+    key = args.metric_key or shared_score_key(project, _every_id(args), args.behavior_name, process_table)
     entries: dict[str, Compared] = {}
     measured: dict[Run, str] = {}
     for run_id in _every_id(args):
@@ -97,7 +103,8 @@ def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Com
             entries[run_id] = {"error": failure.message, "code": failure.code, "fix": failure.fix}
     curves = {run.id: run.curves(behavior).scalars[key] for run, behavior in measured.items()}
     groups = {name: [one for one in ids if one in curves] for name, ids in (args.groups or {}).items()}
-    ranking = rank(curves, groups or None, key)
+    scores = {run.id: Score(run.curves(behavior)) for run, behavior in measured.items()}
+    ranking = rank(curves, groups or None, key, lambda run_id, step: scores[run_id].lesson(step))
     differences = settings_differences(measured)
     reply: Comparison = {
         "metric_key": key,
@@ -110,6 +117,8 @@ def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Com
         "settings_differences": differences,
         "caveats": [*ranking.caveats, *comparison_caveats(key, measured, differences)],
     }
+    if findings := list(check_same_build(measured)):
+        reply["findings"] = findings
     if groups:
         reply["groups"] = {
             group.name: {

@@ -8,10 +8,10 @@ from pydantic import Field
 from mlagents_mcp import tensorboard as boards
 from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.checks.time_split import time_split
-from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.codes import Learning
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
-from mlagents_mcp.runs.diagnosis.verdict import verdict
+from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.view import telemetry
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
@@ -24,6 +24,7 @@ class Diagnosis(RunState, total=False):
     """The reply of diagnose_run."""
 
     judged_on: str
+    learning: Learning
     verdict: str
     time_split: dict[str, Any] | None
 
@@ -36,13 +37,16 @@ def diagnose_run(project: Project, args: BehaviorArguments, _: Progress) -> Diag
     run = Run.named(project, args.run_id)
     behavior = run.behavior(args.behavior_name)
     state = replies.run_state(run, behavior, thorough=True, only=args.behavior_name)
-    findings, key = state.get("findings", []), Score(run.curves(behavior)).key
+    findings, verdict = state.get("findings", []), verdict_of(run, behavior)
+    # The sentence itself tells of these, so only other trouble is put before it.
+    others = (one for one in findings if one.severity != "info" and one.code not in ("not_learning", "reward_collapse"))
     split = time_split(read_json(run.files.timers_file))
     reply: Diagnosis = {
         **state,
         "findings": findings,
-        "judged_on": key,
-        "verdict": verdict(run, behavior, findings),
+        "judged_on": verdict.key,
+        "learning": verdict.learning,
+        "verdict": next((f"{one.message} " for one in others), "") + verdict.sentence,
         "time_split": dict(split) if split else None,
     }
     notes = replies.curve_caveats(run, behavior)

@@ -5,11 +5,12 @@ from typing import get_args
 from pydantic import Field
 
 from mlagents_mcp.arguments import Arguments
-from mlagents_mcp.codes import Status
+from mlagents_mcp.codes import Learning, Status
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.listing import find_runs
 from mlagents_mcp.runs.view.run import Run
@@ -28,6 +29,7 @@ class ListRuns(Arguments):
 class ListedRun(RunState, total=False):
     """One run in the list."""
 
+    learning: Learning
     pid: int | None
     config_path: str
     env_path: str | None
@@ -57,6 +59,7 @@ def _listed(run: Run) -> ListedRun:
         listed: ListedRun = {
             "run_id": run.id,
             **replies.state_without_health(run, run.behavior(None)),
+            "learning": verdict_of(run, run.behavior(None)).learning,
             "pid": run.state.pid,
             "config_path": run.config_path,
             "env_path": run.env_path,

@@ -4,15 +4,18 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from mlagents_mcp.codes import Learning
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
+from mlagents_mcp.runs.diagnosis.verdict import LessonReached, curriculum_of, verdict_of
 from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import CheckpointFile, Point, RunState
 from mlagents_mcp.tools.tool import BehaviorArguments, LastN, tool
+from mlagents_mcp.trainer.config.settings import curricula
 
 
 class GetRunStatus(BehaviorArguments):
@@ -26,6 +29,7 @@ class BehaviorStatus(TypedDict, total=False):
     """The newest values of one behavior."""
 
     step: int
+    learning: Learning
     max_steps: int | None
     reward: float | None
     group_reward: float | None
@@ -51,6 +55,8 @@ class RunStatus(RunState, total=False):
     reward_trend: list[Point]
     checkpoints: list[CheckpointFile]
     total_checkpoints: int
+    learning: Learning
+    curriculum: dict[str, LessonReached]
     by_behavior: dict[str, BehaviorStatus]
     caveats: list[str]
     uid: str | None
@@ -86,6 +92,9 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
     if trained := [name for name in run.behaviors if run.curves(name).scalars]:
         reported = report.behaviors if attempt and (report := run.store.report(attempt)) else {}
         reply["by_behavior"] = {name: _behavior_status(run, name, reported.get(name)) for name in trained}
+    reply["learning"] = reply["by_behavior"][behavior]["learning"] if behavior and behavior in trained else "too_early"
+    if curricula(run.config) and (reached := curriculum_of(run)):
+        reply["curriculum"] = reached
     if caveats := replies.curve_caveats(run, behavior):
         reply["caveats"] = caveats
     if record and attempt:
@@ -101,7 +110,11 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
 
 def _behavior_status(run: Run, name: str, report: BehaviorReport | None) -> BehaviorStatus:
     curves = run.curves(name)
-    status: BehaviorStatus = {"step": run.step(name), "max_steps": run.max_steps(name)}
+    status: BehaviorStatus = {
+        "step": run.step(name),
+        "max_steps": run.max_steps(name),
+        "learning": verdict_of(run, name).learning,
+    }
     latest = {
         key: round(series.values[-1], 4) for key in (REWARD, GROUP_REWARD, ELO) if (series := curves.scalars.get(key))
     }

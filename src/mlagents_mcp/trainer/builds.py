@@ -1,10 +1,13 @@
 """Works out which program the trainer starts for an `env_path`, including the ways it mangles the path."""
 
 import glob
+import hashlib
 import os
 from pathlib import Path
 
 from mlagents_mcp.host.executables import SYSTEM
+from mlagents_mcp.host.files import cache_file, save_cache, sha256
+from mlagents_mcp.trainer.results import read_json
 
 SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 
@@ -40,3 +43,26 @@ def builds_near(root: Path, env_path: str) -> list[Path]:
 
 def _is_bundle(path: Path) -> bool:
     return path.suffix == ".app" and os.path.isdir(path)
+
+
+def build_hash(root: Path, env_path: str | None) -> str | None:
+    """Returns a hash of a build's program, scripts, scenes and assets. Files that the game writes are left out."""
+    program = launched_program(root, env_path) if env_path else None
+    if program is None:
+        return None
+    data = program.parents[1] / "Resources" / "Data" if SYSTEM == "macOS" else program.with_name(f"{program.stem}_Data")
+    found = [*data.glob("*"), *data.glob("Managed/*"), *program.parent.glob("GameAssembly.*")]
+    found += data.parents[1].glob("Frameworks/GameAssembly.*") if SYSTEM == "macOS" else []
+    paths = [program, *sorted(path for path in found if path.is_file() and path.suffix not in (".log", ".txt", ".csv"))]
+    try:
+        # Reading a build takes seconds, so the answer is kept for as long as none of its files is touched.
+        cache = cache_file(
+            "builds",
+            repr([(path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in paths]),
+        )
+        if not (known := read_json(cache).get("hash")):
+            known = hashlib.sha256("".join(map(sha256, paths)).encode()).hexdigest()
+            save_cache(cache, {"hash": known})
+    except OSError:
+        return None
+    return str(known)

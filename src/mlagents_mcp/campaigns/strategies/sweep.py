@@ -3,10 +3,11 @@
 import random
 from collections.abc import Callable
 from statistics import fmean
+from typing import Any
 
 from optuna.trial import TrialState
 
-from mlagents_mcp.campaigns.leaderboard import leaderboard, scores_of
+from mlagents_mcp.campaigns.leaderboard import leaderboard, lesson_of, scores_of
 from mlagents_mcp.campaigns.planning import seeds_for_confirming, trial_count
 from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignPlan, CampaignRecord, JobResult, Trial
 from mlagents_mcp.campaigns.request import Job, Sweep
@@ -15,7 +16,7 @@ from mlagents_mcp.campaigns.strategies.base import Strategy
 from mlagents_mcp.campaigns.strategies.search import RUNGS, Search, TrialResult
 from mlagents_mcp.codes import EndReason
 from mlagents_mcp.host.files import write_atomically
-from mlagents_mcp.metrics.score import Score, direction
+from mlagents_mcp.metrics.score import Score, merit
 from mlagents_mcp.runs.game import game_settings
 from mlagents_mcp.runs.launch.plan import with_overrides
 from mlagents_mcp.runs.options import StopWhen
@@ -29,17 +30,25 @@ _DROPPED = StopRequest(reason="stopped_early", detail="Its sweep dropped it: it 
 _CUT_OFF: tuple[EndReason, ...] = ("requested", "interrupted", "lost", "disk_full")
 
 
+def _without_max_steps(overrides: dict[str, Any]) -> dict[str, Any]:
+    """Trials are shortened through the overrides, but the best config is for a whole run."""
+    kept = {key: _without_max_steps(value) if isinstance(value, dict) else value for key, value in overrides.items()}
+    return {key: value for key, value in kept.items() if key != "max_steps" and (value != {} or not overrides[key])}
+
+
 class SweepStrategy(Strategy):
     """Adds trials as there is room, drops hopeless ones, and runs the leaders again on fresh seeds."""
 
     def __init__(self, campaign: Campaign, plan: CampaignPlan, sweep: Sweep, record: CampaignRecord) -> None:
         self._campaign, self._sweep, self.record = campaign, sweep, record
         source = document.read(campaign.base_config)
-        self._base = with_overrides(source, values.expand_dotted(sweep.job.overrides or {}, source.data))
+        overrides = values.expand_dotted(sweep.job.overrides or {}, source.data)
+        self._base = with_overrides(source, overrides)
+        self._full_length = with_overrides(source, _without_max_steps(overrides))
         assert sweep.space
         self._search = Search(sweep.space, self._base.data, sweep.sampler, plan.seed)
         self._job = sweep.job.model_copy(update={"config_path": str(campaign.base_config)})
-        self.metric, self._sign = sweep.metric, direction(sweep.metric)
+        self.metric = sweep.metric
         drawn = random.Random(plan.seed).sample(range(1_000_000), 400)
         self._seeds = sweep.seeds if isinstance(sweep.seeds, list) else drawn[: sweep.seeds]
         self._fresh_seeds = [seed for seed in drawn[200:] if seed not in self._seeds][: seeds_for_confirming(sweep)]
@@ -73,7 +82,11 @@ class SweepStrategy(Strategy):
         length = behavior_settings(self._base.data, name)["max_steps"]
         steps = {rung: rung * length // RUNGS for rung in range(1, RUNGS) if rung * length // RUNGS <= curves.last_step}
         means = {rung: score.recent(_RUNG_SUMMARIES, step) for rung, step in steps.items()}
-        return {rung: self._sign * mean for rung, mean in means.items() if mean is not None}
+        return {
+            rung: merit(mean, score.lesson(steps[rung]), self.metric)
+            for rung, mean in means.items()
+            if mean is not None
+        }
 
     def _result_of(self, trial: Trial, live: dict[str, Run]) -> TrialResult:
         results = self.record.results
@@ -86,7 +99,12 @@ class SweepStrategy(Strategy):
             for rung in sorted({r for found in each for r in found})
         }
         if scores := scores_of(trial, self.record):
-            return TrialResult(trial.params, TrialState.COMPLETE, self._sign * fmean(scores.values()), rungs)
+            return TrialResult(
+                trial.params,
+                TrialState.COMPLETE,
+                merit(fmean(scores.values()), lesson_of(scores, self.record), self.metric),
+                rungs,
+            )
         # A trial that failed counts as dropped, so that the sampler learns to keep away from it.
         return TrialResult(trial.params, TrialState.PRUNED if self._is_over(trial) else TrialState.RUNNING, None, rungs)
 
@@ -158,6 +176,6 @@ class SweepStrategy(Strategy):
         super().note_end(run, result)
         standings = leaderboard(self._sweep, self.record)
         if standings and standings[0].trial != self._leader:
-            best = with_overrides(self._base, overrides_for(standings[0].params, self._base.data))
+            best = with_overrides(self._full_length, overrides_for(standings[0].params, self._base.data))
             write_atomically(self._campaign.best_config, best.text.encode())
             self._leader = standings[0].trial

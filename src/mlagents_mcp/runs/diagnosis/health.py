@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from mlagents_mcp.checks.console import check_console
 from mlagents_mcp.checks.episodes import check_awaited_metric, check_episodes
-from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
+from mlagents_mcp.checks.facts import LiveFacts, RunFacts
 from mlagents_mcp.checks.learning import check_curves
 from mlagents_mcp.checks.pace import check_pace
 from mlagents_mcp.checks.player_logs import check_script_exceptions
@@ -17,9 +17,9 @@ from mlagents_mcp.host import machine
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
+from mlagents_mcp.runs.diagnosis.verdict import behavior_facts, check_builds, check_curriculum_finished
 from mlagents_mcp.runs.store.records import Heartbeat
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
 
 T = TypeVar("T")
 
@@ -33,12 +33,8 @@ CHECKS: list[Callable[[RunFacts], Iterable[Finding]]] = [
     check_awaited_metric,
     check_running_out,
 ]
-
-
-def behavior_facts(run: Run, name: str) -> BehaviorFacts:
-    settings = run.settings(name) or behavior_settings({}, name)
-    warm = bool(settings["init_path"] or (run.record and run.record.parents))
-    return BehaviorFacts(name, run.curves(name), settings, curricula(run.config), warm)
+# The checks that need the run's records and folders themselves.
+RUN_CHECKS: list[Callable[[Run], Iterable[Finding]]] = [check_earlier_launches, check_curriculum_finished, check_builds]
 
 
 def _liveness(run: Run) -> LiveFacts | None:
@@ -114,7 +110,7 @@ def check_health(run: Run, *, thorough: bool = False, only: str | None = None) -
     """Runs every check, on all behaviors or `only` one. Returns the health, and the findings with the worst first."""
     facts, stored = _facts(run, thorough, only), run.state.findings
     found = [finding for check in CHECKS for finding in _findings_of(check, facts)]
-    found += _findings_of(check_earlier_launches, run)
+    found += [finding for check in RUN_CHECKS for finding in _findings_of(check, run)]
     # What the supervisor saw at the end replaces the same finding made again from the files.
     found = worst_first([*stored, *(one for one in found if all(one.code != old.code for old in stored))])
     judged = found or any(behavior.curves.scalars for behavior in facts.behaviors) or facts.console.summaries

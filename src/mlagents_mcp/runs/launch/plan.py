@@ -15,6 +15,7 @@ from mlagents_mcp.runs.launch.request import LaunchRequest
 from mlagents_mcp.runs.options import SlurmOptions
 from mlagents_mcp.runs.store.records import Attempt, Settings
 from mlagents_mcp.trainer.arguments import EDITOR_PORT, GameSettings
+from mlagents_mcp.trainer.builds import build_hash
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.config.edit import edit
@@ -62,6 +63,7 @@ def resolve(
     return Settings(
         trainer=find_trainer(project),
         game=game,
+        build_hash=build_hash(project.root, game.env_path),
         config_path=project.shorten(config.path),
         base_port=port if game.env_path else EDITOR_PORT,
         port_is_fixed=request.base_port is not None or game.env_path is None,

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.checks.network import check_game_kept, check_replay_buffer, check_settings_kept, check_weights
+from mlagents_mcp.checks.network import (
+    check_build_kept,
+    check_game_kept,
+    check_replay_buffer,
+    check_settings_kept,
+    check_weights,
+)
 from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
@@ -20,6 +26,7 @@ from mlagents_mcp.runs.store.records import Attempt, RunRecord, Settings
 from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import launch_config
+from mlagents_mcp.trainer.builds import build_hash
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, covers
 from mlagents_mcp.trainer.weights import read_weights
@@ -125,6 +132,7 @@ def plan_resume(run: Run, request: ResumeRequest) -> ResumePlan:
         *_findings(run, config.data, points),
         *check_game_kept(game, settings.game),
         *_set_aside_findings(run, points),
+        *check_build_kept(last.build_hash if last else None, settings.build_hash),
     ]
     if users_file and users_file.exists() and (request.config_path is None or users_file == source.path):
         plan.differences = values.differences(as_it_was, stored_config(users_file))
@@ -203,6 +211,9 @@ def automatic(run: Run, minutes_used: float) -> Attempt:
     assert run.record and run.attempt and run.attempt_files
     earlier, own = run.attempt, run.attempt_files
     config, source = stored_config(own.config), own.source_config.read_bytes().decode()
-    attempt = stage(run, run.record, earlier.settings, config, source, resume_points(run))
+    settings = earlier.settings.model_copy(
+        update={"build_hash": build_hash(run.project.root, earlier.settings.game.env_path)}
+    )
+    attempt = stage(run, run.record, settings, config, source, resume_points(run))
     attempt.token, attempt.resumes_used, attempt.minutes_used = earlier.token, earlier.resumes_used + 1, minutes_used
     return attempt

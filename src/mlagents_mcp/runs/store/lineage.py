@@ -139,6 +139,8 @@ def lineage_of(
     explained = {
         step for step in unknown if step < rewound_to and (step > accounted_for or any(step in one for one in killed))
     }
+    if len(launches) == 1 and (keep := launches[0].setting("keep_checkpoints")):
+        explained &= set(sorted(steps)[-keep:])  # it has deleted its own older ones
     return Lineage(stale, unknown - (explained - crowded))
 
 

@@ -1,6 +1,8 @@
 """What trainers have written into a run's folder."""
 
+from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 from mlagents_mcp.metrics.event_file import host_and_pid, launch_order
 from mlagents_mcp.metrics.reader import read_curves
@@ -36,8 +38,18 @@ class TrainerOutput:
 
     def curves(self, behavior: str) -> Curves:
         if behavior not in self._curves:
-            self._curves[behavior] = read_curves(self.files.path / behavior)
+            self._curves[behavior] = replace(
+                read_curves(self.files.path / behavior), build_changes=self._build_changes(behavior)
+            )
         return self._curves[behavior]
+
+    def _build_changes(self, behavior: str) -> list[int]:
+        kept = [
+            one for one in (self._record.attempts if self._record else []) if not (one.outcome and one.outcome.undone)
+        ]
+        hashed = (one for one in kept if one.settings.build_hash)
+        changed = [new for old, new in pairwise(hashed) if old.settings.build_hash != new.settings.build_hash]
+        return [one.from_steps[behavior] for one in changed if behavior in one.from_steps]
 
     def checkpoints(self, behavior: str) -> Checkpoints:
         if behavior not in self._checkpoints:

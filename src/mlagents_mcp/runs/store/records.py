@@ -69,6 +69,7 @@ class Settings(Stored):
     executor: str = ""
     slurm: SlurmOptions | None = None
     decision_periods: dict[str, int] = {}
+    build_hash: str | None = None
 
     def model_post_init(self, _: Any) -> None:
         self.executor = self.executor or ("slurm" if self.slurm else "local")

@@ -92,7 +92,7 @@ class RunStore:
             sorted(event_files(self.files.path)),
         )
         record.attempts.append(attempt)
-        record.waiting, record.note = None, note or record.note
+        record.waiting, record.note = None, "\n".join(dict.fromkeys(filter(None, [record.note, note]))) or None
         self.save(record)
         details = {"attempt": attempt.number, "uid": record.uid, "seed": attempt.settings.game.seed}
         self.journal.add("resumed" if attempt.resumed else "launched", reason, **details)

@@ -79,7 +79,8 @@ class Supervisor:
                 code,
                 monitor.stop or self._signal,
             )
-            outcome.findings, outcome.peak_memory = monitor.conditions.findings, monitor.heartbeat.latest.peak_memory
+            outcome.findings += monitor.conditions.findings
+            outcome.peak_memory = monitor.heartbeat.latest.peak_memory
             resubmit = self._executor.why_resubmit(self._warned) if self._signal else None
             outcome.detail = resubmit if resubmit and outcome.end_reason == "interrupted" else outcome.detail
             monitor.guarded(conclude, self._store, self._record, outcome)

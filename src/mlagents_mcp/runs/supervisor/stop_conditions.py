@@ -10,7 +10,8 @@ from mlagents_mcp.checks.resources import disk_full
 from mlagents_mcp.findings import Finding, errors
 from mlagents_mcp.metrics.score import Score, direction
 from mlagents_mcp.metrics.series import Curves
-from mlagents_mcp.runs.diagnosis.health import behavior_facts, check_health
+from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.diagnosis.verdict import behavior_facts
 from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.runs.store.records import Attempt, StopRequest
 from mlagents_mcp.runs.store.run_store import RunStore

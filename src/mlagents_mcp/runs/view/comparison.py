@@ -1,10 +1,16 @@
 """What differs between runs, and what makes their curves unfit to compare. Each run comes with one of its behaviors."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.findings import Finding
 from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config import values
 
@@ -53,7 +59,32 @@ def comparison_caveats(key: str, runs: Mapping[Run, str], differences: Mapping[s
     if key == REWARD and any(Score(one).key == GROUP_REWARD for one in curves):
         caveats.append(f"These are team runs, whose signal is in {GROUP_REWARD}.")
     if len({tuple(sorted(lessons(one).items())) for one in curves if lessons(one)}) > 1:
-        caveats.append("The runs are in different curriculum lessons, and a harder lesson pays less.")
+        caveats.append("The runs are in different lessons. A harder one pays less, so it ranks above a higher value.")
     if len(set(runs.values())) > 1:
         caveats.append("The runs' behaviors have different names; see behavior_name in each entry.")
     return caveats
+
+
+def shared_score_key(
+    project: Project, run_ids: Sequence[str], behavior: str | None, process_table: ProcessTable
+) -> str:
+    """Returns the metric that is the score of most of these runs."""
+    keys: Counter[str] = Counter()
+    for run_id in run_ids:
+        with suppress(Failure):  # the comparison says what is wrong with that run
+            run = Run(project, project.existing_run(run_id), process_table)
+            score = Score(run.curves(run.behavior(behavior)))
+            keys[score.key] += score.series is not None
+    return keys.most_common(1)[0][0] if keys else REWARD
+
+
+def check_same_build(runs: Iterable[Run]) -> Iterator[Finding]:
+    hashes = {
+        run.id: one.settings.build_hash for run in runs if (one := run.effective_attempt) and one.settings.build_hash
+    }
+    if len(set(hashes.values())) > 1:
+        evidence = ", ".join(f"{run_id}: {digest[:12]}" for run_id, digest in list(hashes.items())[:8])
+        fix = "If the rewards differ between the builds, compare the models with evaluate_model in one build."
+        yield Finding(
+            "build_changed", "warning", "The runs were trained in different builds of the game.", evidence, fix
+        )

@@ -2,8 +2,10 @@
 
 import math
 import time
+from typing import Any
 
 from mlagents_mcp.codes import EndReason, status_of
+from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.spawn import INTERRUPTED_CODES
 from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.store.records import Attempt, Outcome, StopRequest
@@ -11,6 +13,14 @@ from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.trainer.config.settings import behavior_settings
 from mlagents_mcp.trainer.console import Console
 from mlagents_mcp.trainer.weights import is_intact
+
+_TRAINED_NOTHING = Finding(
+    "nothing_to_train",
+    "error",
+    "The warm start trained nothing: the trainer took over the step count of its starting weights, and ended at once.",
+    "It saved a model past max_steps, and wrote no summary. This happens when a game has two teams and no self_play.",
+    "Add a self_play section to the behavior, or give all its agents the same Team Id. Then launch it again.",
+)
 
 
 def saved_models(output: TrainerOutput, attempt: Attempt, console: Console) -> dict[str, int]:
@@ -26,6 +36,12 @@ def saved_models(output: TrainerOutput, attempt: Attempt, console: Console) -> d
     return saved
 
 
+def _skipped_training(output: TrainerOutput, config: dict[Any, Any], behavior: str) -> bool:
+    """Whether a behavior is at max_steps without having written the summaries on the way there."""
+    settings = behavior_settings(config, behavior)
+    return bool(not output.curves(behavior).summaries and 2 * settings["summary_freq"] <= settings["max_steps"])
+
+
 def outcome_of(
     output: TrainerOutput, attempt: Attempt, console: Console, code: int | None, stop: StopRequest | None
 ) -> Outcome:
@@ -38,8 +54,15 @@ def outcome_of(
     if code is None:
         clean &= bool(saved) and not console.exceptions
     reason: EndReason
-    detail = ""
-    if reached and clean and (code in (0, None) or stop):
+    detail, findings = "", []
+    if (
+        reached
+        and attempt.loads_weights
+        and not attempt.resumed
+        and any(_skipped_training(output, config, b) for b in saved)
+    ):
+        reason, findings = "error", [_TRAINED_NOTHING]
+    elif reached and clean and (code in (0, None) or stop):
         reason = "max_steps"
     elif stop and status_of(stop.reason) == "completed" and not any(saved.values()):
         reason, detail = "error", f"{stop.detail} No model was saved."
@@ -56,6 +79,7 @@ def outcome_of(
         end_reason=reason,
         ended_at=time.time(),
         detail=detail,
+        findings=findings,
         return_code=code,
         saved=trained,
         stopped_by=stop.stopped_by if stop else None,

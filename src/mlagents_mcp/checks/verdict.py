@@ -1,0 +1,97 @@
+"""Whether a behavior has learned: one word, and a sentence that agrees with it. docs/verdicts.md has the method."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from mlagents_mcp.checks.facts import BehaviorFacts
+from mlagents_mcp.codes import Learning
+from mlagents_mcp.metrics.score import Score, has_signal
+from mlagents_mcp.metrics.series import ELO
+from mlagents_mcp.metrics.trend import LIKELY, SIGNIFICANT, Trend, trend_of
+
+_LONG_ENOUGH = 250_000  # steps, after which no gain means something
+_LONG_ENOUGH_IF_FINISHED = 100_000
+_ELO_GAIN = 50.0  # which wins 57% of games against the first policy. ELO wanders by less than this.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a behavior's curves say of its learning."""
+
+    learning: Learning
+    key: str  # the metric that decided
+    sentence: str
+    trend: Trend | None = None
+
+
+def judge_learning(behavior: BehaviorFacts) -> Verdict:
+    score = Score(behavior.curves)
+    *earlier, stage = score.stages
+    verdict = _of_stage(behavior, score, stage)
+    # What it learned in an easier lesson still counts. What it learned in another build may not.
+    build_since = max((one.start for one in score.stages if one.start - 1 in behavior.curves.build_changes), default=0)
+    if verdict.learning in ("too_early", "not_learning") and score.lesson() > score.lesson(build_since):
+        earned = any(_is_passed_by_reward(lesson_list) for lesson_list in behavior.curricula.values())
+        if earned or any(
+            _of_stage(behavior, score, one).learning == "learned" for one in earlier if one.start >= build_since
+        ):
+            return Verdict("learned", verdict.key, "It has learned enough to move on to a later lesson.", verdict.trend)
+    return verdict
+
+
+def _is_passed_by_reward(lesson_list: list[dict[str, Any]]) -> bool:
+    return bool((lesson_list[0].get("completion_criteria") or {}).get("measure", "reward") == "reward")
+
+
+def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
+    curves, key, since = behavior.curves, score.reward_key, f" since step {stage.start:,}" if stage.start else ""
+    series = curves.scalars.get(key)
+    is_self_play = score.key == ELO or (behavior.settings["self_play"] and ELO not in curves.scalars)
+    from_peak = (behavior.warm_started or stage.start > 0) and not is_self_play
+    trend = trend_of(series, stage, curves.episodes.get(key, ()), from_peak=from_peak)
+    needed = SIGNIFICANT
+    if is_self_play:
+        # Its opponent improves with it, so reward has to show twice as much. It can, where ELO is misled by timeouts.
+        needed, elo = 2 * SIGNIFICANT, trend_of(curves.scalars.get(ELO), stage)
+        if elo and elo.collapse and elo.peak.value - elo.start.value > 2 * _ELO_GAIN:
+            return _collapsed(ELO, elo)
+        if elo and elo.gain > SIGNIFICANT and elo.end.value - elo.start.value > _ELO_GAIN:
+            return _learned(ELO, elo, since)
+        if elo and not (trend and max(trend.gain, trend.collapse) > needed):
+            key, trend, needed = ELO, elo, math.inf
+    if trend and trend.collapse > needed:
+        return _collapsed(key, trend)
+    if trend and trend.gain > needed and not trend.collapse:
+        return _learned(key, trend, since)
+    if series is None:
+        return Verdict("too_early", key, "It has reported no score to judge.")
+    steps, is_zero = curves.last_step - stage.start, not has_signal(series)
+    is_finished = curves.last_step + behavior.settings["summary_freq"] > behavior.settings["max_steps"]
+    is_unclear = trend and needed == SIGNIFICANT and trend.gain > LIKELY
+    if trend is None or is_unclear or steps < (_LONG_ENOUGH_IF_FINISHED if is_finished or is_zero else _LONG_ENOUGH):
+        return Verdict(
+            "too_early",
+            key,
+            f"It is too early to tell: {key} shows no clear gain{since}, after {steps:,} steps.",
+            trend,
+        )
+    what = (
+        "was 0 throughout"
+        if is_zero and key != ELO
+        else f"went from {trend.start.value:.4g} to {trend.end.value:.4g}{since}"
+    )
+    return Verdict("not_learning", key, f"It has not improved in {steps:,} steps: {key} {what}.", trend)
+
+
+def _learned(key: str, trend: Trend, since: str) -> Verdict:
+    now = "is still rising" if trend.still_rising else "has levelled off" if trend.has_levelled_off else None
+    change = f"{key} went from {trend.start.value:.4g} to {trend.end.value:.4g}{since}"
+    return Verdict("learned", key, f"It has learned: {change}{f', and {now}' if now else ''}.", trend)
+
+
+def _collapsed(key: str, trend: Trend) -> Verdict:
+    fall = (
+        f"{key} reached {trend.peak.value:.4g} near step {trend.peak.step:,}, and has fallen to {trend.end.value:.4g}"
+    )
+    return Verdict("collapsed", key, f"It has lost most of what it had learned: {fall}.", trend)

@@ -1,0 +1,119 @@
+"""Where a curve began, peaked and ended, measured against its own noise. docs/verdicts.md explains the method."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, product
+from statistics import fmean, median
+from typing import NamedTuple
+
+from mlagents_mcp.metrics.series import Episodes, Series
+
+FEWEST_POINTS = 5
+# In standard errors. It is above the usual 2, because the best of several windows is taken.
+SIGNIFICANT = 3.75
+LIKELY = 2.5
+EVERY_STEP = range(2**62)
+
+_BLOCKS = 50
+_MOST_POINTS = 2000  # so that judging costs the same however long the run
+_LOST_SHARE = 0.6
+_NEGLIGIBLE_SHARE = 0.05  # of the whole gain
+_WIDTHS = (1, 2, 3, 4, 6, 9, 13)
+
+
+class Level(NamedTuple):
+    """The mean of some neighbouring points."""
+
+    value: float
+    points: int
+    step: int  # of the last of them
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A curve's start, peak and end. The last three fields are in standard errors."""
+
+    points: int
+    start: Level
+    peak: Level
+    end: Level
+    gain: float  # from the start to the end
+    lately: float  # from the third quarter to the fourth
+    collapse: float = 0.0  # from the peak down to the end, if it has lost most of its rise and stayed down
+
+    @property
+    def still_rising(self) -> bool:
+        return self.lately > max(SIGNIFICANT / 2, _NEGLIGIBLE_SHARE * self.gain)
+
+    @property
+    def has_levelled_off(self) -> bool:
+        """A short curve that is not clearly rising may still be, so this takes more points than a trend does."""
+        return self.points >= 4 * FEWEST_POINTS and self.lately < max(1, _NEGLIGIBLE_SHARE * self.gain)
+
+
+def _blocks(series: Series, first: int, last: int) -> tuple[list[int], list[float]]:
+    """Averages a long curve down to 50 points. Slow wandering then counts as noise, and not as many pieces of proof."""
+    part = slice(first, last, (last - first) // _MOST_POINTS + 1)
+    points = [point for point in zip(series.steps[part], series.values[part], strict=True) if math.isfinite(point[1])]
+    count = min(len(points), _BLOCKS)
+    blocks = [points[a:b] for a, b in pairwise(len(points) * n // count for n in range(count + 1))] if points else []
+    return [block[-1][0] for block in blocks], [fmean(value for _, value in block) for block in blocks]
+
+
+def _noise(values: Sequence[float]) -> float:
+    """Estimates one point's deviation from how far each lies off the line between its neighbours."""
+    bends = sorted(abs(a - 2 * b + c) for a, b, c in zip(values, values[1:], values[2:], strict=False))
+    # The sharpest bends are left out, because they are where it learned or fell. 1.65 scales the rest to a deviation.
+    return fmean(bends[: len(bends) - len(bends) // 10]) / 1.65
+
+
+def trend_of(
+    series: Series | None, steps_in: range = EVERY_STEP, episodes: Sequence[Episodes] = (), *, from_peak: bool = False
+) -> Trend | None:
+    """Returns the trend over some steps, or None if there are too few points to have one.
+
+    A warm start begins `from_peak`. It has no rise to lose, so a fall is measured against the height of the peak.
+    """
+    if series is None:
+        return None
+    first, last = bisect_left(series.steps, steps_in.start), bisect_left(series.steps, steps_in.stop)
+    steps, values = _blocks(series, first, last)
+    if (count := len(values)) < FEWEST_POINTS:
+        return None
+    # A few points can line up by luck. The spread of the episodes behind them says how little noise is possible.
+    sampling = [one.std / math.sqrt(one.count) for one in episodes[first:last]] if last - first <= _BLOCKS else []
+    noise = max(
+        _noise(values), median(sampling or [0]), 0.01 * (max(values) - min(values)), 1e-4 * abs(values[0]), 1e-12
+    )
+    sums = [0.0, *accumulate(values)]
+
+    def level(begin: int, points: int) -> Level:
+        return Level((sums[begin + points] - sums[begin]) / points, points, steps[begin + points - 1])
+
+    def errors(pair: tuple[Level, Level]) -> float:
+        low, high = pair
+        return (high.value - low.value) / (noise * math.sqrt(1 / low.points + 1 / high.points))
+
+    widths = sorted({width for width in _WIDTHS if width <= count / 3} | {count // 3})
+    starts = [level(0, width) for width in widths]
+    ends = [level(count - width, width) for width in widths[1:] or widths]  # one point is no end, if there are more
+    start, end = max(product(starts, ends), key=errors)
+    quarter = max(1, count // 4)
+    lately = errors((level(count - 2 * quarter, quarter), level(count - quarter, quarter)))
+
+    top = max(2, count // 10)
+    peak_at = max(range(count - top + 1), key=lambda begin: level(begin, top).value)
+    peak = level(peak_at, top)
+    low = max((one for one in starts if one.points <= max(1, peak_at)), key=lambda one: errors((one, peak)))
+    if from_peak and errors((low, peak)) <= SIGNIFICANT:
+        low = Level(peak.value - abs(peak.value), top, low.step)
+    rise = peak.value - low.value
+    lows = [one for one in ends if one.points <= count - peak_at - top and peak.value - one.value > _LOST_SHARE * rise]
+    if lows and max(values[-2:]) < peak.value - rise / 2:
+        fallen = max(lows, key=lambda one: errors((one, peak)))
+        # A short climb has few points to prove itself with, so a clear fall makes up for a little doubt about the rise.
+        if (collapse := min(errors((fallen, peak)), 1.2 * errors((low, peak)))) > SIGNIFICANT:
+            return Trend(count, starts[0] if from_peak else low, peak, fallen, errors((start, end)), lately, collapse)
+    return Trend(count, start, peak, end, errors((start, end)), lately)
