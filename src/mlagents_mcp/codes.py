@@ -13,7 +13,7 @@ FindingCode = Literal[
     "shape_mismatch", "demo_invalid", "nothing_to_train", "settings_changed", "blind_cameras", "resources_low",
     "never_connected", "no_decisions", "stalled", "slowed", "player_crashed", "script_exception", "no_episodes",
     "reward_pinned", "nan_values", "entropy_collapse", "reward_collapse", "plateau", "elo_regression", "lesson_stuck",
-    "stale_files", "trainer_crashed",
+    "stale_files", "trainer_crashed", "will_not_train",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[

@@ -3,19 +3,22 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from mlagents_mcp import layout
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.host.executables import SYSTEM
-from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.host.files import is_link, write_atomically
 from mlagents_mcp.host.locks import locked
 
 OWN_FOLDER = ".mlagents-mcp"
 MAX_NAME_BYTES = 200
 
+_CHOSEN_RESULTS = "results-folder"
+_KEPT_IN_STORE = ("archive", "campaigns", "deployments")
 _UNFIT_ANYWHERE = re.compile(r"[/\\\x00-\x1f]|^\.{0,2}$|^\s*$|^\..*\.tmp$|^\.mlagents-mcp$")
 _UNFIT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
@@ -48,13 +51,17 @@ class Project:
     conda_path: str | None = None
     stall_minutes: float = 10.0
     min_disk_mb: float = 300.0
+    results_found: bool = False  # by a search, and not by a setting or the default
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Project":
         root = Path(env.get("MLAGENTS_PROJECT_ROOT") or env.get("CLAUDE_PROJECT_DIR") or ".").expanduser().resolve()
+        given = env.get("MLAGENTS_RESULTS_DIR")
+        found = None if given else _find_results(root)
         return cls(
             root=root,
-            results=_under(root, env.get("MLAGENTS_RESULTS_DIR") or "results"),
+            results=found or _under(root, given or "results"),
+            results_found=found is not None,
             configs=_under(root, env.get("MLAGENTS_CONFIG_DIR") or "config"),
             learn=env.get("MLAGENTS_LEARN") or None,
             venv=env.get("MLAGENTS_VENV") or None,
@@ -100,9 +107,13 @@ class Project:
         """Returns a folder inside the store, and makes it if it is missing."""
         folder = self.store / name
         folder.mkdir(parents=True, exist_ok=True)
-        if not (self.store / ".gitignore").exists():
-            with suppress(OSError):  # a prune must work on a full disk
-                write_atomically(self.store / ".gitignore", b"*\n", durable=False)
+        with suppress(OSError):  # a prune must work on a full disk
+            _keep_out_of_git(self.store)
+            chosen = self.root / OWN_FOLDER / _CHOSEN_RESULTS
+            # From now on the store holds something, so a results folder that appears later must not take its place.
+            if self.results_found and _chosen_results(self.root) != self.results:
+                _keep_out_of_git(chosen.parent)
+                write_atomically(chosen, os.fsencode(self.shorten(self.results)))
         return folder
 
     def lock(self, name: str) -> AbstractContextManager[None]:
@@ -123,8 +134,19 @@ class Project:
         folder = self.run_folder(run_id)
         if not folder.is_dir():
             fix = f"{did_you_mean(run_id, self.run_ids())}list_runs shows the runs, and restore_archived the archive."
+            others = layout.results_anywhere(self.root, self.results)
+            holding = [other for other in others if os.path.isdir(other / run_id)]
+            fix = self.how_to_use(holding, "It lies") or f"{fix} {self.how_to_use(others, 'Other runs lie')}".strip()
             raise Failure("run_not_found", f"There is no run {run_id!r} in {self.results}.", fix)
         return folder
+
+    def how_to_use(self, folders: Sequence[Path], subject: str) -> str:
+        """Returns sentences that name other results folders and the setting for them, or nothing if there are none."""
+        if not folders:
+            return ""
+        names = [self.shorten(folder) for folder in folders[:8]]
+        which = names[0] if len(names) == 1 else "one of them"
+        return f"{subject} in {', '.join(names)}. Set MLAGENTS_RESULTS_DIR to {which}, and restart the server."
 
     def config_file(self, given: str) -> Path:
         """Finds a config by its path under the config folder or the project root."""
@@ -140,8 +162,48 @@ class Project:
         )
 
     def config_names(self) -> list[str]:
+        """Returns the configs in the config folder and, unless a setting names another, those elsewhere."""
         found = (path for pattern in ("*.yaml", "*.yml") for path in sorted(self.configs.rglob(pattern)))
-        return [path.relative_to(self.configs).as_posix() for path in found if OWN_FOLDER not in path.parts]
+        names = [path.relative_to(self.configs).as_posix() for path in found if OWN_FOLDER not in path.parts]
+        if self.configs == self.root / "config":
+            others = map(self.shorten, layout.configs_anywhere(self.root, {self.configs, self.results}))
+            # A name is looked for in the config folder first, so one that is taken there needs its whole path.
+            names += [(self.root / name).as_posix() if name in names else name for name in others]
+        return names
+
+
+def _keep_out_of_git(folder: Path) -> None:
+    if not (folder / ".gitignore").exists():
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / ".gitignore", b"*\n", durable=False)
+
+
+def _chosen_results(root: Path) -> Path | None:
+    """Returns the folder that an earlier search found and that we have written to since, unless it has gone."""
+    with suppress(OSError, ValueError):
+        chosen = _under(root, os.fsdecode((root / OWN_FOLDER / _CHOSEN_RESULTS).read_bytes()).strip())
+        if chosen != root and (chosen.is_dir() or (chosen.parent / OWN_FOLDER).is_dir()):
+            return chosen
+    return None
+
+
+def _find_results(root: Path) -> Path | None:
+    """Returns the project's only results folder, if the default one is not in use."""
+    if chosen := _chosen_results(root):
+        return chosen
+    usual, store = root / "results", root / OWN_FOLDER
+    in_use = is_link(usual) or any(map(_has_entries, (usual, *(store / name for name in _KEPT_IN_STORE))))
+    # A client that names no project may start us in the home folder, whose results are some other project's.
+    if in_use or root in (Path(os.path.realpath(os.path.expanduser("~"))), root.parent):
+        return None
+    found = layout.results_nearby(root, usual)
+    return found[0] if len(found) == 1 else None
+
+
+def _has_entries(folder: Path) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return any(entry.is_dir() or entry.name.endswith(".json") for entry in entries)
+    return False
 
 
 def _under(root: Path, given: str) -> Path:

@@ -149,6 +149,8 @@ def test_an_image_with_its_channels_last_is_no_certain_mismatch(agent, image, ve
 def test_a_version_2_model_is_compared_by_its_sums(agent):
     found = agent(continuous=0, discrete=(3, 2), camera=True, extra=ray_sensor(200, AGENT_OBJECT))
     assert judge(found, Signature(((13,), (3, 84, 84)), 0, (5,), version=2)).verdict == "match"
+    for branches, verdict in {(3, 2): "match", (2, 3): "match", (3, 3): "mismatch"}.items():
+        assert judge(found, Signature(((13,), (3, 84, 84)), 0, branches, version=2)).verdict == verdict
     assert judge(found, Signature(((14,), (3, 84, 84)), 0, (5,), version=2)).verdict == "mismatch"
     assert judge(found, Signature(((3, 84, 84), (9,), (4,)), 0, (2, 3))).verdict == "mismatch"
 

@@ -12,6 +12,8 @@ from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.demonstration import demo_files, read_demonstration
 
 _DEMOS_READ = 20
+_NOT_ABOUT_SIZES = {"decisions", "model", "name", "type", "unread_agent"}
+_TYPE_NAMES = {"inference": "Inference Only", "heuristic": "Heuristic Only"}
 
 
 class Spaces(NamedTuple):
@@ -35,7 +37,7 @@ def spaces_of(agents: Iterable[Agent]) -> dict[str, set[Spaces]]:
     unknown = set()
     for agent in agents:
         shapes = tuple(one.shape for one in agent.observations if one.shape)
-        if len(shapes) < len(agent.observations) or agent.left_to_code - {"decisions", "model", "name", "unread_agent"}:
+        if len(shapes) < len(agent.observations) or agent.left_to_code - _NOT_ABOUT_SIZES:
             unknown.add(agent.behavior_name)
         found.setdefault(agent.behavior_name, set()).add(
             Spaces(shapes, agent.continuous_actions, agent.discrete_branches)
@@ -59,6 +61,25 @@ def check_behavior_names(config: dict[Any, Any], in_game: set[str], *, certain: 
     elif absent:
         message = f"The config names {', '.join(absent[:8])}, which no agent has, so those settings would not be used."
         yield Finding("behavior_mismatch", "warning", message, evidence, did_you_mean(absent[0], in_game) + fix)
+
+
+def check_behavior_types(agents: Sequence[Agent]) -> Iterator[Finding]:
+    """An agent whose Behavior Type is not Default never talks to the trainer."""
+    for name in sorted({agent.behavior_name for agent in agents}):
+        own = [agent for agent in agents if agent.behavior_name == name]
+        # A scene often overrides its prefab's type, and it is a scene that is played.
+        played = [agent for agent in own if agent.asset.endswith(".unity")] or own
+        idle = [agent for agent in played if agent.behavior_type != "default" and "type" not in agent.left_to_code]
+        if idle:
+            types = " or ".join(sorted({_TYPE_NAMES[agent.behavior_type] for agent in idle}))
+            none_trains = len(idle) == len(played)
+            yield Finding(
+                "will_not_train",
+                "warning" if none_trains else "info",
+                f"{'The' if none_trains else 'Some'} saved agents of {name} are set to {types}, and will not train.",
+                f"In {', '.join(sorted({agent.asset for agent in idle})[:4])}.",
+                "To train them, set Behavior Parameters > Behavior Type to Default, save, and make any build again.",
+            )
 
 
 def check_cameras(with_cameras: Sequence[str], game: GameSettings, has_display: bool) -> Iterator[Finding]:

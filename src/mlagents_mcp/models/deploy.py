@@ -11,15 +11,17 @@ from mlagents_mcp.checks.models import check_decision_period, check_fit, check_r
 from mlagents_mcp.errors import Failure, refuse_on_error
 from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.host.files import same_folder, write_atomically
+from mlagents_mcp.models.choice import choose
 from mlagents_mcp.models.deployments import Deployment
+from mlagents_mcp.models.reexport import model_of
 from mlagents_mcp.models.request import Deploy
+from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import ResultFolder
 from mlagents_mcp.unity.meta import new_model_meta, read_guid
 from mlagents_mcp.unity.project import Scan, find_unity_root, scan
-from mlagents_mcp.unity.signature import read_signature
 
 
 @dataclass(frozen=True)
@@ -87,14 +89,14 @@ def _live_runs(run: Run) -> Iterator[Finding]:
         )
 
 
-def deploy(run: Run, request: Deploy) -> Deployed:
+def deploy(run: Run, request: Deploy, progress: Progress) -> Deployed:
     project, behavior = run.project, run.trained_behavior(request.behavior_name)
-    chosen = run.checkpoints(behavior).choose(request.checkpoint)
-    assert chosen.model
-    signature, data = read_signature(chosen.model), chosen.model.read_bytes()
+    chosen = choose(run, behavior, request.checkpoint)
     root = (find_unity_root(project.root) or project.root).resolve()
     found = scan(root) if (root / "Assets").is_dir() else Scan([], [], [])
     target = _destination(project, root, found, behavior, request.destination)
+    exported = model_of(run, chosen, progress)
+    signature, data = exported.signature, exported.data
     asset = target.relative_to(root).as_posix()
     users = [agent for agent in found.agents if agent.model == asset]
     agents = users or [agent for agent in found.agents if agent.behavior_name == behavior]
@@ -102,7 +104,7 @@ def deploy(run: Run, request: Deploy) -> Deployed:
     period = attempt.settings.decision_periods.get(behavior) if attempt else None
     old = next((model.signature for model in found.models if model.path == asset), None)
     findings = [*check_fit(signature, agents), *check_replacement(signature, old, asset, users)]
-    findings += check_sharing(behavior, asset, users)
+    findings += [*check_sharing(behavior, asset, users), *exported.findings]
     findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(run)])
     refuse_on_error(findings, ["shape_mismatch"] if request.allow_mismatch else [])
     if request.dry_run:

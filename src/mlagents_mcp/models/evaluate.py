@@ -16,6 +16,8 @@ from mlagents_mcp.host import ports
 from mlagents_mcp.host.files import copy_atomically, sha256
 from mlagents_mcp.metrics.comparison import mean_interval
 from mlagents_mcp.metrics.score import lessons
+from mlagents_mcp.models.choice import choose
+from mlagents_mcp.models.policy import policy_settings, trainer_with_python
 from mlagents_mcp.models.request import Evaluate
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
@@ -26,7 +28,6 @@ from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, curricula, mapping
 from mlagents_mcp.trainer.console import ConsoleReader
-from mlagents_mcp.trainer.locate import find_trainer
 from mlagents_mcp.trainer.results import read_json
 from mlagents_mcp.trainer.run_script import ScriptProcess, script_process
 
@@ -51,24 +52,14 @@ def _checkpoints_to_play(run: Run, chosen: Checkpoint) -> dict[str, Checkpoint]:
     playing = {chosen.behavior: chosen}
     for behavior in run.behaviors:
         with suppress(Failure):
-            playing.setdefault(behavior, run.checkpoints(behavior).choose(None, weights=True))
+            playing.setdefault(behavior, choose(run, behavior, None, weights=True))
     return playing
 
 
 def _config(run: Run, weights: dict[str, Path], lesson_numbers: dict[str, int], deterministic: bool) -> dict[Any, Any]:
     behaviors = {}
     for name in {*behavior_names(run.config), *weights}:
-        settings = run.settings(name)
-        if settings is None:
-            fix = "Resume it with its config_path, which saves the config with the run."
-            raise Failure("config_not_found", f"Run {run.id!r} has no saved config for {name}.", fix)
-        # Only what shapes the policy: demonstrations, reward signals and replay buffers are for training.
-        network = {key: value for key, value in settings["network_settings"].items() if key != "deterministic"}
-        shaping = {key: settings["hyperparameters"].get(key) for key in ("batch_size", "shared_critic")}
-        behaviors[name] = {
-            "trainer_type": settings["trainer_type"],
-            "hyperparameters": {key: value for key, value in shaping.items() if value},
-            "network_settings": network | ({"deterministic": True} if deterministic else {}),
+        behaviors[name] = policy_settings(run, name, deterministic=deterministic) | {
             "init_path": str(weights[name]) if name in weights else None,
             "max_steps": _NEVER,
             "summary_freq": _NEVER,
@@ -94,16 +85,8 @@ def _lessons(run: Run, behavior: str) -> dict[str, int]:
 
 def evaluate(run: Run, request: Evaluate, progress: Progress) -> Evaluation:
     behavior = run.trained_behavior(request.behavior_name)
-    chosen = run.checkpoints(behavior).choose(request.checkpoint, weights=True)
-    game, trainer = _game(run, request), find_trainer(run.project)
-    if trainer.python is None:
-        fix = (
-            "Name the trainer with MLAGENTS_VENV or MLAGENTS_CONDA_ENV, "
-            "or as `/path/python -m mlagents.trainers.learn`."
-        )
-        raise Failure(
-            "trainer_opaque", "Evaluation needs the trainer's Python, and the trainer is behind a wrapper.", fix
-        )
+    chosen = choose(run, behavior, request.checkpoint, weights=True)
+    game, trainer = _game(run, request), trainer_with_python(run.project, "Evaluation")
     playing, lesson_numbers = _checkpoints_to_play(run, chosen), _lessons(run, behavior)
     with script_process(run.project, trainer) as running, ports.claim(arguments.FIRST_BUILD_PORT, 1) as port:
         weights = {name: running.folder / f"{number}.pt" for number, name in enumerate(playing)}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlagents_mcp.host.lfs import is_pointer
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.weights import is_intact
@@ -16,7 +17,7 @@ def written_checkpoints(run: Run, behaviors: Sequence[str]) -> list[Checkpoint]:
 
 
 def _is_written(run: Run, model: Path) -> bool:
-    return model.suffix != ".onnx" or run.state.inferred or is_intact(model)
+    return not is_pointer(model) and (model.suffix != ".onnx" or run.state.inferred or is_intact(model))
 
 
 def model_files(run: Run, behaviors: Sequence[str]) -> dict[Path, str]:

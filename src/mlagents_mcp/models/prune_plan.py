@@ -13,6 +13,7 @@ from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
+from mlagents_mcp.runs.store.pointers import refuse_if_pointers
 from mlagents_mcp.runs.view.guards import despite_damage, models_in_use, refuse_if_it_holds_runs, refuse_if_live
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import MODEL_SUFFIXES, SavedBehavior
@@ -68,6 +69,7 @@ class PrunePlanner:
                 raise Failure("outside_project", message, "Prune it in its own project, or delete the link by hand.")
         if self._keep != "nothing":
             run.store.read()  # without its record, we could not tell what the run still needs
+            refuse_if_pointers(run.files)
         for path, campaign in self._needed.items():
             if path.is_relative_to(plan.folder):
                 fix = "Prune it when that campaign has ended, or after stop_campaign."

@@ -80,7 +80,7 @@ class Resources:
             case ["configs", *parts] if "/".join(parts) in self._project.config_names():
                 from mlagents_mcp.trainer.config import document
 
-                return document.read(self._project.configs.joinpath(*parts)).text, _YAML
+                return document.read(self._project.config_file("/".join(parts))).text, _YAML
         raise Failure("resource_not_found", f"There is no resource {uri}.", "resources/list shows what there is.")
 
     def _ask(self, name: str, **given: object) -> dict[str, list[str]]:

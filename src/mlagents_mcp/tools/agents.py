@@ -1,5 +1,6 @@
 """The tool that compares the Unity project's agents with their models."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -7,20 +8,22 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.checks.game import check_behavior_types
 from mlagents_mcp.checks.models import check_decision_period
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.findings import Finding, worst_first
-from mlagents_mcp.models.deployments import Deployment, deployment_of
+from mlagents_mcp.models.origins import Origins
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import MostN, tool
 from mlagents_mcp.unity.agent import Agent
-from mlagents_mcp.unity.fit import judge
+from mlagents_mcp.unity.fit import judge_assigned
 from mlagents_mcp.unity.project import Model, find_unity_root, scan
 
 _NO_AGENTS = "No saved scene or prefab has an agent. Save the scene; for agents made by code, use check_setup's probe."
+_BUILT = "It makes agents while the game runs, so no asset has their sizes. check_setup's probe reads a build's."
 _WORST_FIRST = ("mismatch", "unknown", "no_model", "match")
 
 
@@ -56,6 +59,7 @@ class Agents(Reply, total=False):
     total_agents: int
     other_models: list[dict[str, Any]]
     unreadable: list[str]
+    built_in_code: list[dict[str, Any]]
 
 
 @tool("reads")
@@ -70,18 +74,21 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents
     found = scan(root)
     models = {model.path: model for model in found.models}
     chosen = [agent for agent in found.agents if args.behavior_name in (None, "", agent.behavior_name)]
-    findings: list[Finding] = []
-    described = [_agent(project, root, agent, models.get(agent.model or ""), findings) for agent in chosen]
+    findings, origins = list(check_behavior_types(chosen)), Origins(project)
+    described = [_agent(origins, root, agent, models.get(agent.model or ""), findings) for agent in chosen]
     described.sort(key=lambda one: _WORST_FIRST.index(one["verdict"]))
     assigned = {agent.model for agent in found.agents}
     others = replies.first([model for model in found.models if model.path not in assigned], args.limit)
     reply: Agents = {
         "agents": replies.first(described, args.limit),
         "total_agents": len(described),
-        "other_models": [_model(project, root, model) for model in others],
+        "other_models": [_model(origins, root, model) for model in others],
         "unreadable": found.unreadable,
         "findings": worst_first(findings),
     }
+    if found.builders:
+        scripts = replies.first(found.builders, args.limit)
+        reply["built_in_code"] = [{"script": path, "verdict": "unknown", "reason": _BUILT} for path in scripts]
     if not chosen:
         names = sorted({agent.behavior_name for agent in found.agents})
         nearest = did_you_mean(args.behavior_name or "", names)
@@ -89,11 +96,7 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents
     return reply
 
 
-def _origin(made: Deployment) -> dict[str, Any]:
-    return made.model_dump(include={"run_id", "behavior_name", "step", "decision_period"})
-
-
-def _agent(project: Project, root: Path, agent: Agent, model: Model | None, findings: list[Finding]) -> InspectedAgent:
+def _agent(origins: Origins, root: Path, agent: Agent, model: Model | None, findings: list[Finding]) -> InspectedAgent:
     described: InspectedAgent = {
         "asset": agent.asset,
         "object_name": agent.object_name,
@@ -105,27 +108,28 @@ def _agent(project: Project, root: Path, agent: Agent, model: Model | None, find
         "decision_period": agent.decision_period,
         "model": agent.model,
     }
-    if model is None:
-        reason = (
-            "Its model is missing from the project." if agent.model_guid else "No model is assigned in the saved asset."
-        )
-        return {**described, "verdict": "no_model", "reason": reason}
-    if made := deployment_of(project, root / model.path):
-        described["trained_by"] = _origin(made)
+    if model and (made := origins.of(root / model.path)):
+        described["trained_by"] = asdict(made)
         findings += check_decision_period(made.decision_period, [agent])
-    if model.signature is None:
+    if model and model.signature is None:
         return {**described, "verdict": "unknown", "reason": model.problem or "Its model cannot be read."}
-    fit = judge(agent, model.signature)
-    return {**described, "memory_size": model.signature.memory_size, "verdict": fit.verdict, "reason": fit.reason}
+    if model and model.signature:
+        described["memory_size"] = model.signature.memory_size
+    if fit := judge_assigned(agent, model.signature if model else None):
+        return {**described, "verdict": fit.verdict, "reason": fit.reason}
+    reason = (
+        "Its model is missing from the project." if agent.model_guid else "No model is assigned in the saved asset."
+    )
+    return {**described, "verdict": "no_model", "reason": reason}
 
 
-def _model(project: Project, root: Path, model: Model) -> dict[str, Any]:
+def _model(origins: Origins, root: Path, model: Model) -> dict[str, Any]:
     described: dict[str, Any] = {"path": model.path, "referenced_by": model.referenced_by}
     if signature := model.signature:
         actions = {"continuous": signature.continuous_actions, "discrete": signature.discrete_branches}
         described |= {"observations": signature.observations, "actions": actions, "memory_size": signature.memory_size}
     if problem := model.problem or " ".join(signature.problems if signature else ()):
         described["problem"] = problem
-    if made := deployment_of(project, root / model.path):
-        described["trained_by"] = _origin(made)
+    if made := origins.of(root / model.path):
+        described["trained_by"] = asdict(made)
     return described

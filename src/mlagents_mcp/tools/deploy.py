@@ -21,12 +21,12 @@ class Deployed(OfRun, total=False):
 
 
 @tool("destroys")
-def deploy_model(project: Project, args: Deploy, _: Progress) -> Deployed:
+def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed:
     """Put a run's model into the Unity project, in place so that references survive. Refuses one that does not fit the
     agent, and archives the one it replaces.
     """
     run = Run.named(project, args.run_id)
-    done = deploy.deploy(run, args)
+    done = deploy.deploy(run, args, progress)
     reply: Deployed = {
         **replies.of_run(run, done.behavior),
         "destination": str(done.destination),

@@ -2,10 +2,12 @@
 
 from pydantic import Field
 
+from mlagents_mcp.findings import worst_first
 from mlagents_mcp.models import evaluate, export
 from mlagents_mcp.models.request import Evaluate
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
+from mlagents_mcp.runs.diagnosis.missing_files import check_missing_files
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
@@ -114,6 +116,8 @@ def export_model(project: Project, args: ExportModel, _: Progress) -> Exported:
     }
     if behavior:
         reply.update(_choices(run, behavior))
+    if findings := worst_first([*(run.state.findings if run.state.inferred else ()), *check_missing_files(run)]):
+        reply["findings"] = findings
     if measured := [_evaluated(one) for one in run.store.evaluations() if one.behavior_name == behavior]:
         reply["evaluations"] = replies.newest(measured, args.last_n)
     return reply
@@ -133,6 +137,6 @@ def _choices(run: Run, behavior: str) -> Exported:
         "init_path": str(weights) if weights else None,
     }
     if found.final_file and not final:
-        why = "is older than latest_model" if latest else "is untrained or cut short"
+        why = "is older than latest_model" if latest else "is untrained, cut short or only a pointer"
         reply["note"] = f"{found.final_file.name} {why}, so it is not offered as final_model."
     return reply

@@ -11,7 +11,7 @@ from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.processes import ProcessTable
-from mlagents_mcp.runs.view.listing import find_runs
+from mlagents_mcp.runs.view.listing import find_runs, where_runs_lie
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import Reply, RunState
@@ -47,8 +47,11 @@ def list_runs(project: Project, args: ListRuns, _: Progress) -> Runs:
         fix = f"{did_you_mean(args.status_filter, get_args(Status))}Use one of: {', '.join(get_args(Status))}."
         raise Failure("invalid_argument", f"{args.status_filter!r} is not a status.", fix)
     found = find_runs(project, args.status_filter, process_table := ProcessTable())
-    shown = (Run(project, project.results / run_id, process_table) for run_id in replies.newest(found, args.last_n))
-    return {"runs": list(map(_listed, shown)), "total": len(found)}
+    shown = [Run(project, project.results / run_id, process_table) for run_id in replies.newest(found, args.last_n)]
+    reply: Runs = {"runs": list(map(_listed, shown)), "total": len(found)}
+    if note := where_runs_lie(project, shown):
+        reply["note"] = note
+    return reply
 
 
 def _listed(run: Run) -> ListedRun:

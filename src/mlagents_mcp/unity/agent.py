@@ -6,7 +6,7 @@ from typing import Literal
 
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, number
 from mlagents_mcp.unity.saved_agents import SavedAgent
-from mlagents_mcp.unity.scripts import Scripts
+from mlagents_mcp.unity.scripts import Script, Scripts
 from mlagents_mcp.unity.sensors import SENSORS, Observation, in_input_order, stacked
 from mlagents_mcp.unity.wiring import Wiring, read_wiring
 
@@ -16,6 +16,7 @@ BehaviorType = Literal["default", "heuristic", "inference"]
 Uncertainty = Literal[
     "name",  # Code sets the behavior name.
     "model",  # Code chooses the model.
+    "type",  # Code sets the behavior type.
     "decisions",  # Code asks for decisions, or sets their period.
     "actions",  # Code replaces the saved actions.
     "more_actions",  # An actuator adds to the saved actions.
@@ -55,6 +56,8 @@ class Agent:
     deterministic_inference: bool = False
     model_guid: str | None = None
     """The GUID of the assigned model, even when the project has no model with that GUID."""
+    model_setter: str | None = None
+    """A script that gives the agent a model in ordinary play."""
 
 
 @dataclass
@@ -71,9 +74,15 @@ class _Unknowns:
 
 
 def describe_agent(
-    asset: str, saved: SavedAgent, scripts: Scripts, models: dict[str, str], texture_size: Callable[[str], Fields]
+    asset: str,
+    saved: SavedAgent,
+    scripts: Scripts,
+    managers: list[Script],
+    models: dict[str, str],
+    texture_size: Callable[[str], Fields],
 ) -> Agent:
     parameters, wiring, unknowns = saved["parameters"], read_wiring(saved, scripts), _Unknowns()
+    wiring.scripts += managers
     observations, certain = in_input_order(_observations(saved, wiring, texture_size, unknowns))
     if not certain or wiring.setter("SensorName"):
         unknowns.add("The order of its sensors cannot be told from their saved names.", "order")
@@ -104,7 +113,14 @@ def describe_agent(
         active=saved["active"],
         deterministic_inference=bool(number(parameters, "deterministicinference")),
         model_guid=model_guid,
+        model_setter=next((one.name for one in wiring.scripts if _assigns_model(one)), None),
     )
+
+
+def _assigns_model(script: Script) -> bool:
+    # Unity's examples all carry ModelOverrider, which acts only on a command-line flag.
+    assigns = "SetModel" in script.members or {"Model", "BehaviorParameters"} <= script.members
+    return assigns and script.name != "ModelOverrider"
 
 
 def _array(fields: Fields, path: str) -> tuple[int, ...]:
@@ -180,6 +196,8 @@ def _note_code_overrides(wiring: Wiring, unknowns: _Unknowns) -> None:
         unknowns.add(f"{script} can switch the model and the behavior name with SetModel.", "model", "name")
     if script := wiring.setter("Model"):
         unknowns.add(f"{script} sets the model in code.", "model")
+    if script := wiring.setter("BehaviorType"):
+        unknowns.add(f"{script} sets the behavior type in code.", "type")
     if script := wiring.setter("BehaviorName"):
         unknowns.add(f"{script} sets the behavior name in code.", "name")
     if script := wiring.setter("DecisionPeriod", "RequestDecision") or wiring.adder("^DecisionRequester$"):

@@ -17,6 +17,7 @@ MODELS = (".onnx", ".nn", ".sentis")
 SCRIPT = ".cs"
 RENDER_TEXTURE = ".rendertexture"
 
+_RECOVERED_SCENES = "Assets/_Recovery"  # the Editor's copies of unsaved scenes, from after a crash
 _HEAD_BYTES = 64
 _SMALL_BYTES = 1 << 18
 _WITH_GUID = (".prefab", SCRIPT, RENDER_TEXTURE, *MODELS)
@@ -83,7 +84,7 @@ def list_assets(unity_root: Path) -> Listing:
 
 def _visit(entry: os.DirEntry[str], path: str, listing: Listing, folders: list[str]) -> None:
     name = entry.name.lower()
-    if name[0] == "." or name[-1] == "~" or name == "cvs":
+    if name[0] == "." or name[-1] == "~" or name == "cvs" or path == _RECOVERED_SCENES:
         return
     if entry.is_file(follow_symlinks=False):
         if name.endswith(_WANTED):

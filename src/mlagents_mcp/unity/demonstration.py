@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.lfs import LFS_POINTER
 from mlagents_mcp.trainer.protobuf import Messages, message_classes
-from mlagents_mcp.unity.signature import LFS_POINTER, Shape
+from mlagents_mcp.unity.signature import Shape
 
 # The first recorded step must end within this many bytes.
 MAX_HEAD_BYTES = 16 << 20

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from mlagents_mcp.unity.signature import LFS_POINTER
+from mlagents_mcp.host.lfs import LFS_POINTER
 
 MAX_COMPONENT_BYTES = 1 << 18
 MAX_FIELD_DEPTH = 32

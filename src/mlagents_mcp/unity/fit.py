@@ -43,6 +43,15 @@ def judge(agent: Agent, signature: Signature) -> Fit:
     return Fit("unknown", " ".join([*(fit.reason for fit in doubts), *agent.unknowns]))
 
 
+def judge_assigned(agent: Agent, signature: Signature | None) -> Fit | None:
+    """Judges the model that is saved on an agent, which its code may replace. Returns None if it has none at all."""
+    fit = judge(agent, signature) if signature else None
+    if agent.model_setter and (fit is None or fit.verdict == "mismatch"):
+        saved = f"The saved one does not fit: {fit.reason}" if fit else "The saved asset has none."
+        return Fit("unknown", f"{agent.model_setter} assigns a model in code. {saved}")
+    return fit
+
+
 def _observations(agent: Agent, signature: Signature) -> Fit | None:
     """Returns the doubt or the mismatch about observations, or None if they agree."""
     shapes = [observation.shape for observation in agent.observations]
@@ -82,13 +91,12 @@ def _actions(agent: Agent, signature: Signature) -> Fit | None:
     """Returns the doubt or the mismatch about actions, or None if they agree."""
     joined = signature.version == JOINED_VERSION
     branches = joined_branches(agent.discrete_branches) if joined else agent.discrete_branches
-    same = (agent.continuous_actions, branches) == (signature.continuous_actions, signature.discrete_branches)
+    given = joined_branches(signature.discrete_branches) if joined else signature.discrete_branches
+    same = (agent.continuous_actions, branches) == (signature.continuous_actions, given)
     if same and agent.left_to_code.isdisjoint(("actions", "more_actions")):
         return None
     has_room = agent.continuous_actions <= signature.continuous_actions and (
-        sum(branches) <= sum(signature.discrete_branches)
-        if joined
-        else _is_subsequence(branches, signature.discrete_branches)
+        sum(branches) <= sum(given) if joined else _is_subsequence(branches, given)
     )
     may_grow = not agent.left_to_code.isdisjoint(("more_actions", "unread_actuator"))
     return Fit(

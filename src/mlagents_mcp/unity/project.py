@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from mlagents_mcp.unity.agent import Agent, describe_agent
 from mlagents_mcp.unity.assets import File
 from mlagents_mcp.unity.cache import Cache
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, referenced_guids
+from mlagents_mcp.unity.managers import Managers
 from mlagents_mcp.unity.meta import guid_in
 from mlagents_mcp.unity.prefabs import Prefabs
-from mlagents_mcp.unity.scripts import Scripts
+from mlagents_mcp.unity.saved_agents import SavedAgent
+from mlagents_mcp.unity.scripts import Scripts, agent_builders
 from mlagents_mcp.unity.sensors import Observation
 from mlagents_mcp.unity.signature import Signature, read_signature
 
@@ -44,6 +46,8 @@ class Scan:
     agents: list[Agent]
     models: list[Model]
     unreadable: list[str]
+    builders: list[str] = field(default_factory=list)
+    """The scripts that make further agents while the game runs."""
 
 
 def find_unity_root(project_root: Path) -> Path | None:
@@ -94,18 +98,26 @@ def scan(unity_root: Path) -> Scan:
     def texture_size(guid: str) -> Fields:
         return cache.get_or_none(_texture_size, textures.get(guid)) or {}
 
-    agents = []
+    saved_in: dict[File, list[SavedAgent]] = {}
     for file in filter(prefabs.may_hold_agents, listing.of_kind(*assets.HIERARCHIES)):
         nested = [each for prefab in prefabs.used_by(file) for each in (prefab, listing.files[f"{prefab.path}.meta"])]
         try:
-            found = cache.get(prefabs.agents, file, nested)
+            saved_in[file] = cache.get(prefabs.agents, file, nested)
+        except BrokenAsset as error:
+            unreadable.append(f"{file.path} {error}")
+    on_agents = {one["script"] for found in saved_in.values() for saved in found for one in saved["components"]}
+    managers, agents = Managers(scripts, references, on_agents), []
+    for file, found in saved_in.items():
+        around = managers.of(file.path, guid_of(file)) if found else []
+        try:
             agents += _merge_identical(
-                describe_agent(file.path, saved, scripts, model_paths, texture_size) for saved in found
+                describe_agent(file.path, saved, scripts, around, model_paths, texture_size) for saved in found
             )
         except BrokenAsset as error:
             unreadable.append(f"{file.path} {error}")
+    builders = agent_builders(listing.of_kind(assets.SCRIPT), cache)
     cache.save()
-    return Scan(agents, models, sorted(unreadable))
+    return Scan(agents, models, sorted(unreadable), builders)
 
 
 def _merge_identical(agents: Iterable[Agent]) -> list[Agent]:

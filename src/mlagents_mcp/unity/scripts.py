@@ -23,6 +23,8 @@ _ASSIGNED = re.compile(
 )
 _ADDED = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*(\w+)")
 _MEMBERS = re.compile(r"\b(SetModel|RequestDecision)\s*\(|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
+_BUILDS_AGENT = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*BehaviorParameters\b")
+_NOT_IN_GAME = re.compile(r"/(Editor|Tests?)/")
 _USED = re.compile(r"\bnew\s+([A-Z]\w*)|\b([A-Z]\w*)\s*\.")
 # Before 1.0 these were spelt in camel case.
 _FORMER_NAMES = ("vectorObservationSize", "numStackedVectorObservations", "vectorActionSize", "behaviorName")
@@ -42,7 +44,9 @@ class Script:
     lineage: tuple[str, ...]
     """The name of its class, followed by those of its base classes."""
     members: frozenset[str]
-    """The properties that it assigns, and `SetModel`, `RequestDecision` and `Observable` if it uses them."""
+    """The properties that it assigns, and `SetModel`, `RequestDecision`, `Observable` and `BehaviorParameters` if
+    it uses them.
+    """
     adds: frozenset[str]
     """The components that it adds, with their base classes."""
     complete: bool
@@ -82,7 +86,7 @@ class Scripts:
         return lineage
 
     def _sources(self, classes: list[str] | set[str]) -> list[_Source]:
-        return [self._cache.get(_source, file) for name in classes for file in self._files.get(name, ())]
+        return [self._cache.get(_signs, file) for name in classes for file in self._files.get(name, ())]
 
     def _read(self, file: File) -> Script | None:
         declared = self._cache.get(_classes, file)
@@ -109,6 +113,16 @@ def _text(file: File) -> str:
     return file.read().decode(errors="replace")
 
 
+def agent_builders(files: list[File], cache: Cache) -> list[str]:
+    """Returns the paths of the scripts that make agents while the game runs, of which no asset has a trace."""
+    return [file.path for file in files if not _NOT_IN_GAME.search(file.path) and cache.get_or_none(_builds, file)]
+
+
+def _builds(file: File) -> bool:
+    text = _text(file)
+    return "BehaviorParameters" in text and bool(_BUILDS_AGENT.search(_COMMENT_OR_TEXT.sub(" ", text)))
+
+
 def _classes(file: File) -> dict[str, str]:
     """Maps each class to its base class, or to "". One part of a partial class may list only interfaces."""
     declared: dict[str, str] = {}
@@ -117,9 +131,10 @@ def _classes(file: File) -> dict[str, str]:
     return declared
 
 
-def _source(file: File) -> _Source:
+def _signs(file: File) -> _Source:
     code = _COMMENT_OR_TEXT.sub(" ", _text(file))
     assigned = {name[0].upper() + name[1:] if name in _FORMER_NAMES else name for name in _ASSIGNED.findall(code)}
+    assigned |= {"BehaviorParameters"} if "BehaviorParameters" in code else set()
     return _Source(
         members=sorted({name for name in assigned if name[0].isupper()} | set(map("".join, _MEMBERS.findall(code)))),
         adds=sorted(set(_ADDED.findall(code))),

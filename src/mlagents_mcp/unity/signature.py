@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.lfs import LFS_POINTER
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 
 MAX_MODEL_BYTES = 1 << 30
-LFS_POINTER = b"version https://git-lfs"
-# Models of format version 2 join all vector observations into one input, and all discrete branches into one size.
+# Models of format version 2 join all vector observations into one input, and Unity compares only the sum of
+# their discrete branches, whether the model states that sum or each branch.
 JOINED_VERSION = 2
 
 _EXPORT_AGAIN = "Use an .onnx file that mlagents-learn finished writing."

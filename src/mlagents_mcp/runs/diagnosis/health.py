@@ -17,6 +17,7 @@ from mlagents_mcp.host import machine
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
+from mlagents_mcp.runs.diagnosis.missing_files import check_missing_files
 from mlagents_mcp.runs.store.records import Heartbeat
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
@@ -96,7 +97,7 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
         thorough=thorough,
         resume_undone=run.attempt is not run.effective_attempt,
         awaited_metric=goal.metric if goal and not only else None,
-        failure_by_hand=state.detail if failed and state.inferred else None,
+        failure_by_hand=state.detail if failed and state.inferred and not state.findings else None,
     )
 
 
@@ -115,6 +116,7 @@ def check_health(run: Run, *, thorough: bool = False, only: str | None = None) -
     facts, stored = _facts(run, thorough, only), run.state.findings
     found = [finding for check in CHECKS for finding in _findings_of(check, facts)]
     found += _findings_of(check_earlier_launches, run)
+    found += _findings_of(check_missing_files, run)
     # What the supervisor saw at the end replaces the same finding made again from the files.
     found = worst_first([*stored, *(one for one in found if all(one.code != old.code for old in stored))])
     judged = found or any(behavior.curves.scalars for behavior in facts.behaviors) or facts.console.summaries

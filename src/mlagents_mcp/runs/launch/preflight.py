@@ -8,7 +8,13 @@ from typing import Any
 from mlagents_mcp.checks.build import check_build, port_taken
 from mlagents_mcp.checks.config import check_config
 from mlagents_mcp.checks.environment import check_environment, check_package, check_threads_on_gpu
-from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, spaces_of
+from mlagents_mcp.checks.game import (
+    check_behavior_names,
+    check_behavior_types,
+    check_cameras,
+    check_demonstrations,
+    spaces_of,
+)
 from mlagents_mcp.checks.resources import check_machine
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding, UnknownOption, errors
@@ -88,22 +94,25 @@ class Preflight:
             self.findings += check_machine(machine.measure(self.project.results), game.num_envs)
 
     def assets(self, config: Document | None) -> None:
-        root = find_unity_root(self.project.root)
+        root, all_saved = find_unity_root(self.project.root), True
         if root is None:
             self.skipped.append("The Unity package and agents: no Assets folder is in or near the project root.")
         else:
-            self.agents = scan(root).agents
+            found = scan(root)
+            self.agents, all_saved = found.agents, not found.builders
             if package := find_package(root):
                 self.versions["unity_package"] = package.version
                 visual = any(len(one.shape or ()) == 3 for agent in self.agents for one in agent.observations)
                 self.findings += check_package(package, self.versions, self.game.env_path is None, visual)
         if config:
-            trained = [agent for agent in self.agents if agent.behavior_type == "default"]
-            if all("name" not in agent.left_to_code for agent in trained):
-                self.findings += check_behavior_names(
-                    config.data, {agent.behavior_name for agent in trained}, certain=False
-                )
-            named = [agent for agent in trained if agent.behavior_name in behavior_names(config.data)]
+            names = behavior_names(config.data)
+            trained = [one for one in self.agents if one.behavior_type == "default" or "type" in one.left_to_code]
+            meant = [agent for agent in self.agents if agent.behavior_name in names]
+            if all_saved and all("name" not in agent.left_to_code for agent in trained):
+                in_game = {agent.behavior_name for agent in (*trained, *meant)}
+                self.findings += check_behavior_names(config.data, in_game, certain=False)
+            self.findings += check_behavior_types(meant or ([] if trained or not all_saved else self.agents))
+            named = [agent for agent in trained if agent.behavior_name in names]
             self.findings += check_demonstrations(self.project.root, config.data, spaces_of(named), certain=False)
             cameras = [agent.behavior_name for agent in named if agent.uses_camera]
             self.findings += check_cameras(cameras, self.game, self.has_display)

@@ -16,6 +16,7 @@ from mlagents_mcp.runs.launch import resume_backup
 from mlagents_mcp.runs.launch.plan import LaunchPlan, new_attempt, resolve, with_overrides
 from mlagents_mcp.runs.launch.request import ResumeRequest
 from mlagents_mcp.runs.launch.warm_start import with_init_paths
+from mlagents_mcp.runs.store.pointers import refuse_if_pointers
 from mlagents_mcp.runs.store.records import Attempt, RunRecord, Settings
 from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.runs.view.run import Run
@@ -42,6 +43,7 @@ def resume_points(run: Run) -> Points:
     names = [name for name in run.behaviors if name in current or run.curves(name).scalars] or run.behaviors
     points = {name: point for name in names if (point := run.checkpoints(name).resume_point)}
     if not points:
+        refuse_if_pointers(run.files)
         raise Failure(
             "no_checkpoint",
             f"Run {run.id!r} has no trained checkpoint to resume from.",

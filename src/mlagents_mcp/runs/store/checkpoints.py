@@ -14,6 +14,7 @@ from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.options import CheckpointChoice
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.lineage import lineage_of, lineage_of_our_run
+from mlagents_mcp.runs.store.pointers import refuse_if_pointers
 from mlagents_mcp.trainer.results import SavedBehavior, numbered_files
 from mlagents_mcp.trainer.weights import Weights, is_intact, read_weights
 
@@ -195,6 +196,7 @@ class Checkpoints:
         for one in found:
             if one and (one.weights if weights else one.model) and one.usable:
                 return one
+        refuse_if_pointers(self._files)
         steps = ", ".join(str(one.step) for one in candidates[-12:] if one.usable)
         what = f"{'trained' if which is None else which} checkpoint{' with a .pt file' if weights else ''}"
         raise Failure(

@@ -10,8 +10,10 @@ from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.view.configs import stored_config
+from mlagents_mcp.runs.view.untrained import explained_state
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, parse_hyperparameter_text
 from mlagents_mcp.trainer.results import SavedBehavior
+from mlagents_mcp.trainer.timers import last_exit
 
 _QUIET_SECONDS = 120.0  # another machine's trainer counts as live until it has been silent for this long
 
@@ -42,9 +44,15 @@ def infer_state(output: TrainerOutput) -> State:
             return State("training", inferred=True, detail=f"A trainer on {host} has just written to it.")
         finals = {behavior: step for behavior in steps if (step := _saved_without_status(output, behavior))}
         if steps and not finals:
+            if explained := explained_state(output.files):
+                return explained
+            if last_exit(output.files):
+                return ended("error", f"Its trainer exited near step {max(steps.values()):,} with no final model.")
             return ended("lost", f"Its trainer vanished near step {max(steps.values()):,} and wrote no final model.")
         steps |= finals
     if not any(steps.values()):
+        if explained := explained_state(output.files):
+            return explained
         if any(output.checkpoints(behavior).listed for behavior in output.behaviors) and not output.exited:
             return ended("interrupted", "It has checkpoints, but nothing says how it ended.")
         return ended("error", "It never trained.")

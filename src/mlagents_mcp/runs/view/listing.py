@@ -1,13 +1,17 @@
 """Finding a project's runs, quickly enough for thousands of them."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from mlagents_mcp import layout
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store.records import RunRecord, read_record
 from mlagents_mcp.runs.store.run_store import RunStore
+from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.runs.view.state import current_state
 from mlagents_mcp.trainer.results import newest_launch
 
@@ -24,6 +28,20 @@ def find_runs(project: Project, status: str | None, process_table: ProcessTable)
         except (Failure, OSError):  # such a run is listed with its problem, and must not hide the others
             found += [(0.0, run_id)] if status in (None, "", "failed") else []
     return [run_id for _, run_id in sorted(found)]
+
+
+def where_runs_lie(project: Project, shown: Sequence[Run]) -> str:
+    """Returns sentences about the runs that a listing leaves out because they lie elsewhere, or nothing."""
+    root, results = project.root, project.results
+    # The far search is too slow for every listing.
+    has_runs = any(run.files.logs.is_dir() for run in shown) or layout.holds_runs(results)
+    others = set((layout.results_nearby if has_runs else layout.results_anywhere)(root, results))
+    for run in shown:
+        with suppress(Failure, OSError):
+            if any(finding.code == "holds_other_runs" for finding in run.state.findings):
+                others |= {inside.parent for inside in run.files.runs_inside()}
+    found = f"The results folder is {project.shorten(results)}. " if project.results_found else ""
+    return (found + project.how_to_use(sorted(others), "Runs that are not listed here lie")).strip()
 
 
 def _begun(folder: str, record: RunRecord | None) -> float:

@@ -171,6 +171,8 @@ class Run:
         if behavior := self.behavior(name):
             return behavior
         fix = "Wait for its first checkpoint." if self.state.live else "diagnose_run says why."
+        for cause in self.state.findings if self.state.inferred else ():
+            raise Failure("checkpoint_not_found", f"{cause.message} {cause.evidence}", cause.fix)
         raise Failure("checkpoint_not_found", f"Run {self.id!r} has not trained anything.", fix)
 
     def curves(self, behavior: str | None) -> Curves:

@@ -1,0 +1,78 @@
+"""Which run a model in the game came from, whether we deployed it or a person copied it there."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.host.files import same_content
+from mlagents_mcp.models.deployments import deployment_of
+from mlagents_mcp.project import Project
+from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.results import MODEL_SUFFIXES, numbered_files
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The run and the checkpoint that a model came from."""
+
+    run_id: str
+    behavior_name: str
+    step: int | None
+    decision_period: int | None
+
+
+class Origins:
+    """Looks up any number of models, with at most one listing of the runs' files."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._known: dict[Path, Origin | None] = {}
+
+    def of(self, model: Path) -> Origin | None:
+        if model not in self._known:
+            if made := deployment_of(self._project, model):
+                self._known[model] = Origin(made.run_id, made.behavior_name, made.step, made.decision_period)
+            else:
+                self._known[model] = next(self._runs_with(model), None)
+        return self._known[model]
+
+    @cached_property
+    def _by_size(self) -> dict[int, list[tuple[Path, str, str, int | None]]]:
+        found: dict[int, list[tuple[Path, str, str, int | None]]] = {}
+        for run_id in sorted(self._project.run_ids()):
+            for path, behavior, step in _models_in(RunFiles(self._project.results / run_id)):
+                if size := _size(path):
+                    found.setdefault(size, []).append((path, run_id, behavior, step))
+        return found
+
+    def _runs_with(self, model: Path) -> Iterator[Origin]:
+        for path, run_id, behavior, step in self._by_size.get(_size(model), ()):
+            if not same_content(path, model):
+                continue
+            with suppress(Failure, OSError):  # a damaged run must not hide the agents
+                run = Run(self._project, self._project.results / run_id)
+                found, attempt = run.checkpoints(behavior), run.effective_attempt
+                if path not in found.stale:  # an earlier run with this id trained those
+                    final = found.final_as_listed
+                    top_step = final.step if final and final.model == path else None
+                    period = attempt.settings.decision_periods.get(behavior) if attempt else None
+                    yield Origin(run_id, behavior, top_step if step is None else step, period)
+
+
+def _models_in(files: RunFiles) -> Iterator[tuple[Path, str, int | None]]:
+    for behavior in files.behaviors():
+        for numbered in (files.numbered(behavior), numbered_files(files.best(behavior))):
+            for step, paths in reversed(numbered.items()):
+                yield from ((path, behavior, step) for suffix, path in paths.items() if suffix in MODEL_SUFFIXES)
+        yield from ((files.final_model(behavior).with_suffix(suffix), behavior, None) for suffix in MODEL_SUFFIXES)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0

@@ -1,0 +1,99 @@
+"""Makes a model from weights that have none, with the trainer's own exporter and in a scratch folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlagents_mcp.errors import Failure
+from mlagents_mcp.findings import Finding
+from mlagents_mcp.host.files import copy_atomically
+from mlagents_mcp.host.text import last_lines
+from mlagents_mcp.models.policy import policy_settings, trainer_with_python
+from mlagents_mcp.models.spaces import Source, sources
+from mlagents_mcp.progress import Progress
+from mlagents_mcp.runs.store.checkpoints import Checkpoint
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.config import values
+from mlagents_mcp.trainer.results import read_json
+from mlagents_mcp.trainer.run_script import ScriptProcess, script_process
+from mlagents_mcp.trainer.weights import read_weights
+from mlagents_mcp.unity.signature import Signature, read_signature
+
+_EXPORT_SECONDS = 300
+_FILES = {"weights_path": "weights.pt", "config_path": "config.yaml", "model_path": "model.onnx"}
+
+
+@dataclass(frozen=True)
+class ModelData:
+    """A model's bytes and signature, with what there is to say about how it was made."""
+
+    data: bytes
+    signature: Signature
+    findings: tuple[Finding, ...] = ()
+
+
+def model_of(run: Run, chosen: Checkpoint, progress: Progress) -> ModelData:
+    if chosen.model:
+        signature = read_signature(chosen.model)
+        return ModelData(chosen.model.read_bytes(), signature)
+    assert chosen.weights
+    trainer = trainer_with_python(run.project, "Exporting weights that have no model")
+    settings, misfits = policy_settings(run, chosen.behavior), {}
+    with script_process(run.project, trainer) as running:
+        paths = {key: running.folder / name for key, name in _FILES.items()}
+        copy_atomically(chosen.weights, paths["weights_path"])  # a live run may delete it meanwhile
+        weights = read_weights(paths["weights_path"])
+        if weights is None:
+            raise Failure("model_unreadable", f"{chosen.weights.name} is damaged.", "Choose another checkpoint.")
+        paths["config_path"].write_text(values.dump({"behaviors": {chosen.behavior: settings}}), encoding="utf-8")
+        for source in sources(run, chosen.behavior, weights, trainer, progress):
+            if source.spaces in misfits:
+                continue
+            misfit = _export(running, chosen.behavior, source, paths, progress)
+            if misfit is None:
+                model = paths["model_path"]
+                return ModelData(model.read_bytes(), read_signature(model), (_how_it_was_made(chosen, source),))
+            misfits[source.spaces] = f"By {source.name}: {misfit}"
+    raise Failure(
+        "shape_mismatch",
+        f"{chosen.weights.name} has no model, and its network could not be rebuilt. "
+        f"{' '.join(misfits.values()) or 'Nothing tells its observations.'}",
+        "Save the agent with the sensors and actions that it was trained with, and use the release of mlagents that "
+        "trained it. Or resume the run for a few steps, which exports a model.",
+    )
+
+
+def _export(
+    running: ScriptProcess, behavior: str, source: Source, paths: dict[str, Path], progress: Progress
+) -> str | None:
+    """Returns why the weights do not fit what the source says, or None once the model is written."""
+    request = {"behavior_name": behavior, "channels_first": source.channels_first, **source.spaces._asdict()}
+    reply = running.folder / "reply.json"
+    reply.unlink(missing_ok=True)
+    child = running.start("export.py", request | {key: str(path) for key, path in paths.items()}, reply)
+    for _ in progress.polling(_EXPORT_SECONDS):
+        progress.report(f"Exporting the weights of {behavior}")
+        if child.poll() is not None:
+            break
+    else:
+        raise Failure(
+            "timeout", f"The export did not end within {_EXPORT_SECONDS} s.", "Try again when less is running."
+        )
+    if not (answer := read_json(reply)):
+        said = " ".join(line.strip() for line in last_lines(running.log, 2000)[0][-2:])
+        raise Failure(
+            "export_broken",
+            f"The trainer could not export the weights: {said or f'it exited with {child.returncode}'}",
+            "The weights are unharmed. Mend what check_setup finds, or run `mlagents-mcp install-trainer` and name "
+            "that trainer in MLAGENTS_VENV. Then deploy again.",
+        )
+    misfit: str | None = answer["misfit"]
+    return misfit
+
+
+def _how_it_was_made(chosen: Checkpoint, source: Source) -> Finding:
+    message = f"Step {chosen.step:,} has no model, so one was exported from its weights."
+    evidence = f"By {source.name}, it has {source.spaces}."
+    if not source.assumed:
+        return Finding("export_broken", "info", message, evidence, "Nothing.")
+    fix = "If the agent has several sensors, Unity will refuse this model. Save its scene, and deploy again."
+    return Finding("export_broken", "warning", f"{message} It assumes a single sensor.", evidence, fix)
