@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mlagents_mcp.host.files import is_link
+from mlagents_mcp.host.files import is_link, same_folder
 
 _SKIPPED = {"library", "temp", "logs", "obj", "node_modules", "site-packages", "__pycache__", "_recovery"}
 _PYTHON_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
@@ -74,7 +74,7 @@ def results_nearby(root: Path, besides: Path) -> list[Path]:
     named = (
         one.path / name for one in _walk(root, NEAR, {besides}) for name in one.folders if name.lower() == "results"
     )
-    return sorted(path for path in named if path != besides and holds_runs(path))
+    return sorted(path for path in named if not same_folder(path, besides) and holds_runs(path))
 
 
 def results_anywhere(root: Path, besides: Path) -> list[Path]:
@@ -88,7 +88,7 @@ def results_anywhere(root: Path, besides: Path) -> list[Path]:
             if one.run and one.run.parent.is_relative_to(start) and one.run.parent != besides:
                 found.add(one.run.parent)
                 skipped.add(one.run if one.run.parent == root else one.run.parent)
-    return sorted(found)
+    return sorted(folder for folder in found if not same_folder(folder, besides))
 
 
 def configs_anywhere(root: Path, besides: Container[Path]) -> list[Path]:

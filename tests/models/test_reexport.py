@@ -23,6 +23,12 @@ def test_weights_without_models_can_be_chosen(game, which, step):
     assert choose(Run.named(game.settings, "run"), "Seeker", which).step == step
 
 
+def test_a_prune_keeps_the_best_weights_although_they_have_no_model(game):
+    lose_models(game.run)
+    game.ask("prune_runs", run_ids=["run"], dry_run=False)
+    assert {path.name for path in game.run.glob("*/Seeker-*.pt")} == {"Seeker-6000.pt", "Seeker-14000.pt"}
+
+
 def test_an_export_behind_a_wrapper_is_refused(game):
     lose_models(game.run)
     assert refused(game, "deploy_model", run_id="run") == "trainer_opaque"

@@ -13,7 +13,11 @@ def written_checkpoints(run: Run, behaviors: Sequence[str]) -> list[Checkpoint]:
     """Returns the checkpoints that have a model, by step, without one that the trainer is still writing."""
     listed = sorted((one for name in behaviors for one in run.checkpoints(name).listed), key=lambda one: one.step)
     newest = {one.behavior: one for one in listed}
-    return [one for one in listed if one.model and (one is not newest[one.behavior] or _is_written(run, one.model))]
+    return [
+        one
+        for one in listed
+        if one.model and (_is_written(run, one.model) if one is newest[one.behavior] else not is_pointer(one.model))
+    ]
 
 
 def _is_written(run: Run, model: Path) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import files_under, is_link, sha256
+from mlagents_mcp.models.choice import best_without_model
 from mlagents_mcp.models.deployments import all_deployments
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
@@ -148,7 +149,7 @@ def _steps_to_keep(run: Run, checkpoints: Checkpoints) -> set[int]:
         twins = [read_weights(path, verify=False) for path in (own, final.weights or own)]
         if len({one and one.checksum for one in twins}) == 1 and not checkpoints.stale and not checkpoints.doubtful:
             newest = set()
-    return newest | ({checkpoints.best.step} if checkpoints.best else set())
+    return newest | {one.step for one in (checkpoints.best, best_without_model(run, checkpoints.behavior)) if one}
 
 
 def _in_doubt(checkpoints: Checkpoints) -> list[Path]:
@@ -168,7 +169,7 @@ def _park(plan: PrunePlan, run: Run) -> None:
         checkpoints = run.checkpoints(behavior)
         if point := checkpoints.resume_point:
             plan.parked[f"{behavior}/{behavior}-{point[1]}.pt"] = point[0]
-        if (best := checkpoints.best) and best.weights:
+        if (best := best_without_model(run, behavior) or checkpoints.best) and best.weights:
             plan.parked.setdefault(f"{behavior}/{behavior}-{best.step}.pt", best.weights)
             plan.best_steps[behavior] = best.step
         if step := checkpoints.rewound_to:
