@@ -54,6 +54,19 @@ def test_the_export_equals_the_trainers_own(real, switches, settings):
     assert brain.read_bytes() == original and not list(run.rglob("*.onnx"))
 
 
+def test_normalized_layers_are_enough_and_a_broken_exporter_is_named(real):
+    real.train("run", config_path=real.config(max_steps=300, network_settings={"normalize": True}))
+    original = lose_models(real.results / "run")
+    shutil.rmtree(real.results / "run/.mlagents-mcp")
+    (real.root / "broken").mkdir()
+    (real.root / "broken/onnx.py").write_text("raise ImportError('gone')")
+    failed = real.serve(PYTHONPATH=real.root / "broken")("deploy_model", run_id="run", destination=DESTINATION)
+    assert failed["code"] == "export_broken" and not (real.root / "Assets").exists()
+    (finding,) = real.ask("deploy_model", run_id="run", destination=DESTINATION)["findings"]
+    assert finding["severity"] == "info" and "layers" in finding["evidence"]
+    assert (real.root / DESTINATION).read_bytes() == original
+
+
 def test_a_sac_run_from_the_editor_is_exported_by_its_saved_agent_or_its_layers(real):
     config = real.root / "config" / real.config()
     network = "network_settings: {hidden_units: 16, normalize: false}"

@@ -81,7 +81,8 @@ def _from_layers(weights: Weights) -> Source | None:
         return [shape for name, shape in weights.shapes.items() if re.search(pattern, name)]
 
     first = shapes(r"^network_body\.\w+\.seq_layers\.0\.weight$")
-    normalized = shapes(r"\.processors\.\d+\.normalizer\.running_mean$")
+    # The same layers are stored a second time, under observation_encoder.
+    normalized = shapes(r"^network_body\.processors\.\d+\.normalizer\.running_mean$")
     if shapes(r"\.processors\.\d+\.(?!normalizer\.)") or not (first or normalized):
         return None  # the size of an image or of a buffer leaves no certain trace
     continuous = sum(shape[0] for shape in shapes(r"_continuous_distribution\.mu\.weight$"))
