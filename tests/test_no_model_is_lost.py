@@ -143,6 +143,7 @@ class Results(RuleBasedStateMachine):
                 head = source.with_name("checkpoint.pt")
                 last = self.runs[name].lineage[-1]
                 if any(label_of(path) == last for path in source.parent.glob("*-*.pt")):
+                    self.may_vanish = {label_of(head)} if head.exists() else set()  # the user overwrites it
                     shutil.copyfile(source, head)
                     self.asked.pop(name, None)
 

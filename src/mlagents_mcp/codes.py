@@ -14,7 +14,7 @@ FindingCode = Literal[
     "never_connected", "no_decisions", "stalled", "slowed", "player_crashed", "script_exception", "no_episodes",
     "reward_pinned", "nan_values", "entropy_collapse", "reward_collapse", "plateau", "elo_regression", "lesson_stuck",
     "not_learning", "curriculum_unfinished", "build_changed",
-    "stale_files", "trainer_crashed",
+    "stale_files", "trainer_crashed", "will_not_train",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[

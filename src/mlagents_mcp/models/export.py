@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlagents_mcp.host.lfs import is_pointer
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.weights import is_intact
@@ -12,11 +13,15 @@ def written_checkpoints(run: Run, behaviors: Sequence[str]) -> list[Checkpoint]:
     """Returns the checkpoints that have a model, by step, without one that the trainer is still writing."""
     listed = sorted((one for name in behaviors for one in run.checkpoints(name).listed), key=lambda one: one.step)
     newest = {one.behavior: one for one in listed}
-    return [one for one in listed if one.model and (one is not newest[one.behavior] or _is_written(run, one.model))]
+    return [
+        one
+        for one in listed
+        if one.model and (_is_written(run, one.model) if one is newest[one.behavior] else not is_pointer(one.model))
+    ]
 
 
 def _is_written(run: Run, model: Path) -> bool:
-    return model.suffix != ".onnx" or run.state.inferred or is_intact(model)
+    return not is_pointer(model) and (model.suffix != ".onnx" or run.state.inferred or is_intact(model))
 
 
 def model_files(run: Run, behaviors: Sequence[str]) -> dict[Path, str]:

@@ -8,11 +8,13 @@ from typing import Literal
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.files import files_under, is_link, sha256
+from mlagents_mcp.models.choice import best_without_model
 from mlagents_mcp.models.deployments import all_deployments
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
+from mlagents_mcp.runs.store.pointers import refuse_if_pointers
 from mlagents_mcp.runs.view.guards import despite_damage, models_in_use, refuse_if_it_holds_runs, refuse_if_live
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import MODEL_SUFFIXES
@@ -67,6 +69,7 @@ class PrunePlanner:
                 raise Failure("outside_project", message, "Prune it in its own project, or delete the link by hand.")
         if self._keep != "nothing":
             run.store.read()  # without its record, we could not tell what the run still needs
+            refuse_if_pointers(run.files)
         for path, campaign in self._needed.items():
             if path.is_relative_to(plan.folder):
                 fix = "Prune it when that campaign has ended, or after stop_campaign."
@@ -131,9 +134,9 @@ class PrunePlanner:
         return set(files) - staying
 
 
-def _steps_to_keep(checkpoints: Checkpoints) -> set[int]:
+def _steps_to_keep(run: Run, checkpoints: Checkpoints) -> set[int]:
     """The newest checkpoint stays beside checkpoint.pt and the final model, since the next launch overwrites those."""
-    chosen = (checkpoints.latest, checkpoints.final, checkpoints.best)
+    chosen = (checkpoints.latest, checkpoints.final, checkpoints.best, best_without_model(run, checkpoints.behavior))
     return {one.step for one in chosen if one} | ({checkpoints.resume_point[1]} if checkpoints.resume_point else set())
 
 
@@ -154,7 +157,7 @@ def _park(plan: PrunePlan, run: Run) -> None:
         checkpoints = run.checkpoints(behavior)
         if point := checkpoints.resume_point:
             plan.parked[f"{behavior}/{behavior}-{point[1]}.pt"] = point[0]
-        if (best := checkpoints.best) and best.weights:
+        if (best := best_without_model(run, behavior) or checkpoints.best) and best.weights:
             plan.parked.setdefault(f"{behavior}/{behavior}-{best.step}.pt", best.weights)
             plan.best_steps[behavior] = best.step
         if step := checkpoints.rewound_to:

@@ -103,3 +103,12 @@ def test_the_only_weights_of_a_short_run_whose_export_failed_are_its_own(project
     write_events(project.results / "run/Seeker", [(1000, {REWARD: 0}), (2000, {REWARD: 1})], settings=settings)
     write_checkpoint(project.results / "run", "Seeker", 2558).unlink()
     assert read_weights(Path(project.ask("export_model", run_id="run")["init_path"])).step == 2558
+
+
+def test_a_checkpoint_older_than_a_killed_launch_can_have_kept_is_never_its_best(project):
+    settings = printed({"summary_freq": 500, "checkpoint_interval": 1000, "keep_checkpoints": 3})
+    rewards = [(step, {REWARD: 9 if step < 2000 else 1}) for step in range(500, 6001, 500)]
+    write_events(project.results / "run/Seeker", rewards, settings=settings)
+    for step in (1000, 4000, 5000, 6000):
+        write_checkpoint(project.results / "run", "Seeker", step)
+    assert project.ask("export_model", run_id="run")["best_step"] == 6000

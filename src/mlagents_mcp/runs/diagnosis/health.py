@@ -18,6 +18,7 @@ from mlagents_mcp.host.files import modified
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
 from mlagents_mcp.runs.diagnosis.verdict import behavior_facts, check_builds, check_curriculum_finished
+from mlagents_mcp.runs.diagnosis.missing_files import check_missing_files
 from mlagents_mcp.runs.store.records import Heartbeat
 from mlagents_mcp.runs.view.run import Run
 
@@ -92,7 +93,7 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
         thorough=thorough,
         resume_undone=run.attempt is not run.effective_attempt,
         awaited_metric=goal.metric if goal and not only else None,
-        failure_by_hand=state.detail if failed and state.inferred else None,
+        failure_by_hand=state.detail if failed and state.inferred and not state.findings else None,
     )
 
 
