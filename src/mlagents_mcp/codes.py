@@ -14,6 +14,7 @@ FindingCode = Literal[
     "never_connected", "no_decisions", "stalled", "slowed", "player_crashed", "script_exception", "no_episodes",
     "reward_pinned", "nan_values", "entropy_collapse", "reward_collapse", "plateau", "elo_regression", "lesson_stuck",
     "stale_files", "trainer_crashed",
+    "agent_misconfigured", "trainer_warning", "out_of_memory",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[

@@ -32,7 +32,7 @@ VERDICTS = {
 def verdict(lines):
     console = Console().feed(lines)
     facts = RunFacts(console, failed=bool(console.exceptions or console.gave_up), return_code=1)
-    return [*check_console(facts), *check_episodes(facts)]
+    return [finding for finding in (*check_console(facts), *check_episodes(facts)) if finding.severity != "info"]
 
 
 @needs_samples
@@ -66,7 +66,7 @@ def test_every_sample_log_gets_its_verdict_or_none():
             "device_unavailable",
             "threaded",
         ),
-        ("OSError: [WinError 1455] The paging file is too small for this operation", "resources_low", "num_envs"),
+        ("OSError: [WinError 1455] The paging file is too small for this operation", "out_of_memory", "num_envs"),
         ("OSError: [Errno 28] No space left on device", "resources_low", "prune_runs"),
         ("RuntimeError: The demonstration's action spec does not match the policy's.", "demo_invalid", "demo_path"),
         ("ZeroDivisionError: division by zero", "trainer_crashed", "force_training"),

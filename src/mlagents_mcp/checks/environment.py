@@ -23,8 +23,11 @@ def check_environment(answer: dict[str, Any], device: str | None) -> Iterator[Fi
     )
     for code, trace, message in faults:
         if trace:
-            known = recognise(trace)
-            if known is None or known.code != code:
+            known = recognise(trace, trace)
+            # The trial export is the first use of torch, so it also meets the faults of numpy and of the GPU.
+            if known and known.code == "device_unavailable" and device and device.startswith("cpu"):
+                continue
+            if known is None or known.code not in (code, "trainer_broken", "device_unavailable"):
                 known = Finding(
                     code, "error", message, "", f"Reinstall the package that the evidence names. {REINSTALL}"
                 )

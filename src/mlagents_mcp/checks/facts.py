@@ -1,6 +1,6 @@
 """What is known about a run, for the checks to judge."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,18 @@ class LiveFacts:
 
 
 @dataclass(frozen=True)
+class GameFacts:
+    """The game's log and surroundings, which are gathered only when it is missing or has failed."""
+
+    log: Sequence[str] = ()  # the start and the end of the newest Player log, or the end of the Editor's
+    program: Path | None = None
+    players: int = 1
+    no_graphics: bool = False
+    has_display: bool = True
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
 class RunFacts:
     """Everything that a check of a run may look at."""
 
@@ -54,7 +66,7 @@ class RunFacts:
     editor: bool = False
     has_checkpoint: bool = False
     return_code: int | None = None
-    player_tail: Sequence[str] = ()
+    game: GameFacts = field(default_factory=GameFacts)
     player_logs: Sequence[Path] = ()
     thorough: bool = False  # whether the logs are read at length, and not just their ends
     resume_undone: bool = False

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
+from mlagents_mcp.checks.causes import unity
+from mlagents_mcp.checks.causes.cause import look_up
 from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.text import last_lines
@@ -14,57 +17,69 @@ from mlagents_mcp.host.text import last_lines
 _EXCEPTION = re.compile(r"((?:\w+\.)*\w*Exception)(?:: (.*)|$)")
 _SOURCE = re.compile(r"(?: in |\(at )([^<>]+\.cs:\d+)")
 _METHOD = re.compile(r"\s*(?:at )?([\w.+<>`\[\]]+[.:][\w<>.`]+) ?\(")
-_NOT_THE_USERS = re.compile(r"\s*(?:at )?(?:\(wrapper|UnityEngine\.|Unity\.|System\.)")
-_PADDED = re.compile(r"(?:Fewer|More) observations \(\d+\) made than vector observation size")
-_FRAMES_SEARCHED = 12
+_NOT_THE_USERS = re.compile(r"\s*(?:at )?(?:\(wrapper|(?:Unity(?:Engine|Editor)?|System|Mono|Grpc|Google|TMPro)\.)")
+_KNOWN = re.compile(rf"(?:[\w.]+: |Assertion failed: )?(?:{'|'.join(cause.pattern for cause in unity.WHILE_PLAYING)})")
+_FRAMES_SEARCHED = 40
 _KINDS_SHOWN = 3
 _GLANCE_BYTES = 128 * 1024  # of each Player log, for a status call
 _THOROUGH_BYTES = 32 * 2**20  # of all of them together, for a diagnosis
 _GLANCED_LOGS = 4
 
 
-def _place(frames: Sequence[str]) -> str:
+class _Place(NamedTuple):
+    name: str = ""
+    in_engine: bool = False
+
+
+def _place(frames: Sequence[str]) -> _Place:
+    """Returns the innermost frame in the user's scripts or, if there is none, the innermost of all."""
+    engine = _Place()
     for frame in frames:
-        if not frame.strip() or _EXCEPTION.match(frame):
+        if not frame.strip() or _EXCEPTION.match(frame) or (engine.name and frame[0] != " " and "(" not in frame):
             break
-        if (method := _METHOD.match(frame)) and not _NOT_THE_USERS.match(frame):
-            source = _SOURCE.search(frame)
-            return f"{source[1]} ({method[1]})" if source else method[1]
-    return ""
+        if method := _METHOD.match(frame):
+            if not _NOT_THE_USERS.match(frame):
+                source = _SOURCE.search(frame)
+                return _Place(f"{source[1]} ({method[1]})" if source else method[1])
+            engine = engine if engine.name else _Place(method[1], in_engine=True)
+    return engine
+
+
+def _thrown(name: str, place: _Place, times: str, line: str) -> Finding:
+    message = f"The game threw {name} {times}{f' at {place.name[:200]}' if place.name else ''}."
+    if place.in_engine:
+        message += " Its stack trace is all in the engine and its packages, with no script of yours."
+        fix = (
+            "Check the Inspector for an empty or wrong field on the component that this code belongs to. If there is "
+            "none, update that package. If the agent learns as it should, you can leave it."
+        )
+    else:
+        fix = (
+            f"{'Mend that script' if place.name else 'Find what throws it'} and rebuild. The rest of the method is "
+            "skipped each time, so observations or rewards may be missing. A Development Build gives file and line."
+        )
+    return Finding("script_exception", "warning", message, line[:300], fix)
 
 
 def check_player_logs(logs: Iterable[Sequence[str]], whole: bool) -> Iterator[Finding]:
-    counts: Counter[tuple[str, str]] = Counter()
-    first: dict[tuple[str, str], str] = {}
-    padded = ""
+    counts: Counter[tuple[str, _Place]] = Counter()
+    first: dict[tuple[str, _Place], str] = {}
+    known: dict[str, None] = {}
     for lines in logs:
         for index, line in enumerate(lines):
-            if "Exception" in line and (thrown := _EXCEPTION.match(line)):
+            if _KNOWN.match(line):
+                known[line[:300]] = None
+            elif "Exception" in line and (thrown := _EXCEPTION.match(line)):
                 kind = (thrown[1], _place(lines[index + 1 : index + 1 + _FRAMES_SEARCHED]))
                 # An exception whose stack trace is not written yet is counted with others of its type.
-                kind = next((known for known in counts if not kind[1] and known[0] == kind[0]), kind)
+                kind = next((seen for seen in counts if not kind[1].name and seen[0] == kind[0]), kind)
                 counts[kind] += 1
                 first.setdefault(kind, line)
-            elif "observations (" in line and _PADDED.match(line):
-                padded = line
+    explained = (look_up(unity.WHILE_PLAYING, line, "warning") for line in known)
+    yield from {finding.fix: finding for finding in explained if finding}.values()
     for (name, place), count in counts.most_common(_KINDS_SHOWN):
         times = f"{'' if whole else 'at least '}{count} time{'s' * (count != 1)}"
-        yield Finding(
-            "script_exception",
-            "warning",
-            f"The game threw {name} {times}{f' at {place[:200]}' if place else ''}.",
-            first[name, place][:300],
-            "Mend that script and rebuild. The rest of the method is skipped each time, so observations or rewards may "
-            "be missing. A Development Build gives file and line.",
-        )
-    if padded:
-        yield Finding(
-            "shape_mismatch",
-            "warning",
-            "The agent's script adds another number of observations than its Behavior Parameters declare.",
-            padded[:300],
-            "Set Vector Observation > Space Size to the number of values that CollectObservations adds.",
-        )
+        yield _thrown(name, place, times, first[name, place])
 
 
 def check_script_exceptions(facts: RunFacts) -> Sequence[Finding]:

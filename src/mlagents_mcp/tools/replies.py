@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from typing_extensions import TypedDict
 
-from mlagents_mcp.checks.console import how_to_go_on
+from mlagents_mcp.checks.trainer_failures import how_to_go_on
 from mlagents_mcp.codes import EndReason, Phase, Status
 from mlagents_mcp.findings import Finding, Health, errors
 from mlagents_mcp.metrics.series import Series

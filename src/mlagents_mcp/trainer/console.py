@@ -16,11 +16,17 @@ from mlagents_mcp.host.text import to_lines
 _SUMMARY = re.compile(r"(?:\[INFO\] |INFO \[[^\]]*\] )(.+?)\. Step: (\d+)\. Time Elapsed")
 _REWARD = re.compile(r"Mean Reward: (-?[\d.]*\d|nan|-?inf)\.(?: Std of Reward: ([\d.]*\d|nan))?")
 _EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception|Interrupt)\b(?::|$)|\S+: error: ")
+_ANY_EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w+(?:: |:?$)")  # where a traceback has just ended
+_GROUP_REWARD = re.compile(r"Mean Group Reward: (-?\d+\.\d+)")
+_LESSON = re.compile(r"Parameter '(.+?)' .*?in lesson '(.+?)'")
+_WARNING = re.compile(r"\[(?:WARNING|ERROR)\] |\b(?:WARNING|ERROR) \[|TrainerConfigWarning: ")
 _POLICY_LOAD = re.compile(r"Failed to load for module Policy|these keys .*'(?:network_body|action_model)\.")
 
 # Only the start and the end of a long unread console are parsed, since the middle is all summaries.
 _HEAD_BYTES = 256 * 1024
 _TAIL_BYTES = 1024 * 1024
+_WARNINGS_KEPT = 100
+_CHAIN_KEPT = 16
 
 
 class Summary(NamedTuple):
@@ -44,6 +50,7 @@ class Console:
 
     listening: str | None = None  # the trainer's request to press Play, until the game connects
     connected: str | None = None
+    connections: int = 0
     brains: set[str] = field(default_factory=set)
     behaviors: list[str] = field(default_factory=list)
     loading: bool = False
@@ -52,14 +59,20 @@ class Console:
     other_load_errors: list[str] = field(default_factory=list)
     resumed_from: dict[str, int] = field(default_factory=dict)
     summaries: dict[str, deque[Summary]] = field(default_factory=dict)
+    group_rewarded: set[str] = field(default_factory=set)
+    lessons: dict[str, str] = field(default_factory=dict)  # the name of each parameter's current lesson
+    warnings: list[str] = field(default_factory=list)  # each different one, once
     restarts: deque[str] = field(default_factory=lambda: deque(maxlen=50))
     gave_up: bool = False
     interrupted: bool = False
     final_steps: list[int] = field(default_factory=list)  # one for each final model that was written
     thread_died: bool = False
     exceptions: deque[PrintedException] = field(default_factory=lambda: deque(maxlen=8))
+    failure: list[PrintedException] = field(default_factory=list)  # those since the last progress, the earliest first
     tail: deque[str] = field(default_factory=lambda: deque(maxlen=20))
-    _frames: deque[str] = field(default_factory=lambda: deque(maxlen=30))
+    _frames: deque[str] = field(default_factory=lambda: deque(maxlen=120))
+    _in_traceback: bool = False
+    _survives: bool = False  # whether the next exception was announced as one that ends nothing
 
     @property
     def steps(self) -> dict[str, int]:
@@ -84,24 +97,54 @@ class Console:
             reward = _REWARD.search(line)
             mean, deviation = (float(text) if text else None for text in (reward.groups() if reward else ("", "")))
             self.summaries.setdefault(summary[1], deque(maxlen=20)).append(Summary(int(summary[2]), mean, deviation))
+            if (group := _GROUP_REWARD.search(line)) and float(group[1]):
+                self.group_rewarded.add(summary[1])
+            self._made_progress()
         elif line.startswith("  "):
             self._frames.append(line)
         elif line.startswith("Traceback (most recent call last)"):
             self._frames.clear()
+            self._in_traceback = True
         elif line == "KeyboardInterrupt":  # on Windows, any process of the run may print this while the trainer saves
-            self.interrupted = True
-        elif _EXCEPTION.match(line):
-            self.exceptions.append(PrintedException(line, "\n".join(self._frames)))
-            self._frames.clear()
+            self.interrupted, self._in_traceback = True, False
+        elif _EXCEPTION.match(line) or (self._in_traceback and _ANY_EXCEPTION.match(line)):
+            self._read_exception(line)
         else:
             self._read_connection(line)
             self._read_loading(line)
+            self._read_remarks(line)
+
+    def _made_progress(self) -> None:
+        # Other behaviors train on after one's thread has died. And a wrapper that buffers the output prints the
+        # progress after the traceback that ended the program.
+        if not self.thread_died and not any("in start_learning" in one.frames for one in self.failure):
+            self.failure.clear()
+
+    def _read_exception(self, line: str) -> None:
+        self.exceptions.append(PrintedException(line, "\n".join(self._frames)))
+        if not self._survives and len(self.failure) < _CHAIN_KEPT:
+            self.failure.append(self.exceptions[-1])
+        self._frames.clear()
+        self._in_traceback = self._survives = False
+
+    def _read_remarks(self, line: str) -> None:
+        if lesson := _LESSON.search(line):
+            self.lessons[lesson[1]] = lesson[2]
+        elif line.startswith("Exception ignored in"):
+            self._survives = True
+        elif _WARNING.search(line):
+            self._survives = "This plugin will not be used" in line
+            said = line[max(line.find("WARNING ["), 0) :]  # without the time that --debug puts first
+            if said not in self.warnings and len(self.warnings) < _WARNINGS_KEPT:
+                self.warnings.append(said)
 
     def _read_connection(self, line: str) -> None:
         if "Listening on port" in line:
             self.listening = line
         elif "Connected to Unity environment" in line:
             self.listening, self.connected = None, self.connected or line
+            self.connections += 1
+            self._made_progress()
         elif "Connected new brain" in line:
             self.listening, self.connected = None, self.connected or line
             self.brains.add(line.partition("Connected new brain:")[2].strip().rpartition("?team=")[0] or line)

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from mlagents_mcp.checks.connection import check_waiting
 from mlagents_mcp.checks.console import check_console
 from mlagents_mcp.checks.episodes import check_awaited_metric, check_episodes
-from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
+from mlagents_mcp.checks.facts import BehaviorFacts, GameFacts, LiveFacts, RunFacts
 from mlagents_mcp.checks.learning import check_curves
 from mlagents_mcp.checks.pace import check_pace
 from mlagents_mcp.checks.player_logs import check_script_exceptions
 from mlagents_mcp.checks.resources import check_running_out
+from mlagents_mcp.checks.team_curriculum import check_team_curriculum
 from mlagents_mcp.findings import Finding, Health, errors, health_of, worst_first
 from mlagents_mcp.host import machine
-from mlagents_mcp.host.files import modified
-from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
+from mlagents_mcp.runs.diagnosis.game import game_facts
 from mlagents_mcp.runs.store.records import Heartbeat
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
@@ -26,6 +27,8 @@ T = TypeVar("T")
 # Every check of a run. Each takes the run's facts and returns findings.
 CHECKS: list[Callable[[RunFacts], Iterable[Finding]]] = [
     check_console,
+    check_waiting,
+    check_team_curriculum,
     check_pace,
     check_episodes,
     check_curves,
@@ -76,13 +79,10 @@ def _player_logs(run: Run) -> list[Path]:
     return run.files.player_logs()[: None if game is None else game.num_envs if game.env_path else 0]
 
 
-def _newest_lines(logs: list[Path]) -> list[str]:
-    return [line for line in last_lines(max(logs, key=modified), 4096)[0] if line] if logs else []
-
-
 def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
     state, console, logs = run.state, run.console, _player_logs(run)
     failed, goal = state.status == "failed", run.attempt.settings.stop_when if run.attempt else None
+    game_in_doubt = failed or console.restarts or (state.live and not console.connected)
     return RunFacts(
         console=console,
         behaviors=[behavior_facts(run, name) for name in ([only] if only else run.behaviors)],
@@ -91,7 +91,7 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
         editor=run.attempt is not None and run.env_path is None,
         has_checkpoint=(failed or console.thread_died) and run.has_checkpoint,
         return_code=state.return_code,
-        player_tail=_newest_lines(logs) if failed or console.restarts else (),
+        game=game_facts(run, logs) if game_in_doubt else GameFacts(),
         player_logs=logs,
         thorough=thorough,
         resume_undone=run.attempt is not run.effective_attempt,
@@ -110,11 +110,21 @@ def _findings_of(check: Callable[[T], Iterable[Finding]], subject: T) -> list[Fi
         return [Finding("internal_error", "warning", message, repr(fault)[:300], fix)]
 
 
+def _as_seen_at_the_end(run: Run, found: list[Finding]) -> list[Finding]:
+    """Why a game never connected depends on variables, a build and an Editor's log that may have changed since."""
+    outcome = run.attempt.outcome if run.attempt and not run.console.connected else None
+    cause = outcome.cause if outcome else None
+    about_game = ("never_connected", "player_crashed", "build_unrunnable")
+    if cause is None or cause.code not in about_game:
+        return found
+    return [cause if one.code in about_game else one for one in found]
+
+
 def check_health(run: Run, *, thorough: bool = False, only: str | None = None) -> tuple[Health, list[Finding]]:
     """Runs every check, on all behaviors or `only` one. Returns the health, and the findings with the worst first."""
     facts, stored = _facts(run, thorough, only), run.state.findings
     found = [finding for check in CHECKS for finding in _findings_of(check, facts)]
-    found += _findings_of(check_earlier_launches, run)
+    found = _as_seen_at_the_end(run, found) + _findings_of(check_earlier_launches, run)
     # What the supervisor saw at the end replaces the same finding made again from the files.
     found = worst_first([*stored, *(one for one in found if all(one.code != old.code for old in stored))])
     judged = found or any(behavior.curves.scalars for behavior in facts.behaviors) or facts.console.summaries

@@ -1,11 +1,14 @@
 """The checks of check_setup: those of a launch, the trainer's own parser, and a look at the running build."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.checks.causes import NEVER_CONNECTED_FIX, NO_DECISIONS_FIX, recognise
+from mlagents_mcp.checks.causes import recognise
 from mlagents_mcp.checks.environment import check_api
+from mlagents_mcp.checks.facts import GameFacts, RunFacts
 from mlagents_mcp.checks.game import Spaces, check_behavior_names, check_cameras, check_demonstrations
+from mlagents_mcp.checks.player_failures import LOST_PLAYER, lost_player
 from mlagents_mcp.checks.player_logs import check_player_logs
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding, errors
@@ -15,10 +18,11 @@ from mlagents_mcp.project import Project
 from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.preflight import Preflight, check_ports, choosing_ports
-from mlagents_mcp.trainer import probe
+from mlagents_mcp.trainer import builds, probe
 from mlagents_mcp.trainer.arguments import EDITOR_PORT, FIRST_BUILD_PORT, GameSettings
 from mlagents_mcp.trainer.config import document
 from mlagents_mcp.trainer.config.document import Document
+from mlagents_mcp.trainer.console import Console
 from mlagents_mcp.trainer.locate import Trainer, find_trainer
 
 _SETTLED_BY_A_PROBE = ("behavior_mismatch", "blind_cameras", "demo_invalid")
@@ -70,7 +74,8 @@ def probe_build(checks: Preflight, config: Document | None) -> list[dict[str, An
     wrong_api = list(check_api(answer["api_version"], checks.versions, "error", "The build"))
     checks.findings += [*wrong_api, *check_player_logs([answer["player_log"]], whole=True)]
     if answer["error"] and not wrong_api:
-        checks.findings.append(_failure(answer))
+        program = builds.launched_program(checks.project.root, game.env_path)
+        checks.findings.append(_failure(answer, program, trainer))
     if behaviors:
         _compare_with_build(checks, config, behaviors)
     return behaviors
@@ -96,19 +101,14 @@ def _spaces(behavior: dict[str, Any]) -> Spaces:
     return Spaces(observations, behavior["continuous_actions"], tuple(behavior["discrete_branches"]))
 
 
-def _failure(answer: dict[str, Any]) -> Finding:
-    error = answer["error"]
-    evidence = "\n".join([error[:200], *(line[:200] for line in answer["player_log"][-5:])])
-    if "TimeOut" in error and answer["connected"]:
-        return Finding(
-            "no_decisions",
-            "error",
-            "The build connected, but no agent asked for a decision.",
-            evidence,
-            NO_DECISIONS_FIX,
-        )
-    if "TimeOut" in error:
-        message = f"The build did not connect within {probe.BUILD_SECONDS} s."
-        return Finding("never_connected", "error", message, evidence, NEVER_CONNECTED_FIX)
+def _failure(answer: dict[str, Any], program: Path | None, trainer: Trainer) -> Finding:
+    error, log = answer["error"], [line for line in answer["player_log"] if line]
+    if LOST_PLAYER.search(error):
+        game = GameFacts(log, program, no_graphics=True, variables=trainer.environment())
+        console = Console(connected="The build connected." if answer["connected"] else None)
+        finding = lost_player(RunFacts(console, game=game), error)
+        waited = f"The probe waits {probe.BUILD_SECONDS} s, whatever the config says.\n" * ("TimeOut" in error)
+        return replace(finding, evidence=waited + finding.evidence)
+    evidence = "\n".join([error[:200], *(line[:200] for line in log[-5:])])
     fix = "Start the build by hand and read its Player log."
     return recognise(error) or Finding("player_crashed", "error", "The build ended during the probe.", evidence, fix)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.checks.causes.inputs import NO_INIT_PATH_FIX
 from mlagents_mcp.checks.network import check_weights
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.findings import Finding
@@ -48,6 +49,8 @@ def _from_file(project: Project, path: Path, run_id: str | None = None, behavior
 
 
 def _advice(project: Project, path: Path) -> str:
+    if path.name.lower() == "none":
+        return f"In YAML, {path.name} is an ordinary word. {NO_INIT_PATH_FIX}"
     beside = [path.with_suffix(".pt"), path.with_suffix("") / "checkpoint.pt", path / "checkpoint.pt"]
     beside += [path.parent / "checkpoint.pt", *sorted(path.glob("*/checkpoint.pt")), *sorted(path.parent.glob("*.pt"))]
     right = next((candidate for candidate in beside if candidate != path and read_weights(candidate)), None)

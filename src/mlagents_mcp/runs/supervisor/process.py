@@ -40,6 +40,7 @@ _TRANSIENT_FAULTS: set[Code] = {
     "never_connected",
     "port_in_use",
     "resources_low",
+    "out_of_memory",
 }
 
 

@@ -1,0 +1,16 @@
+"""The table of known causes, in one file for each subject. A pattern covers the wordings of several releases."""
+
+from mlagents_mcp.checks.causes import agents, inputs, machine, packages
+from mlagents_mcp.checks.causes.cause import look_up
+from mlagents_mcp.checks.causes.fixes import NAN_FIX, NEVER_CONNECTED_FIX, NO_DECISIONS_FIX, REINSTALL
+from mlagents_mcp.findings import Finding
+
+__all__ = ["EXCEPTIONS", "NAN_FIX", "NEVER_CONNECTED_FIX", "NO_DECISIONS_FIX", "REINSTALL", "recognise"]
+
+# What an exception says counts for more than where it was raised, so the wide rows come last.
+EXCEPTIONS = [*machine.CAUSES, *packages.CAUSES, *agents.CAUSES, *inputs.CAUSES, *inputs.WIDE, *packages.WIDE]
+
+
+def recognise(line: str, frames: str = "") -> Finding | None:
+    """Returns the finding for an exception of the trainer's, if its cause is known."""
+    return look_up(EXCEPTIONS, line, "error", frames)

@@ -1,0 +1,86 @@
+"""Exceptions about the disk, memory and the GPU."""
+
+from mlagents_mcp.checks.causes.cause import Cause
+from mlagents_mcp.checks.causes.fixes import MEMORY_FIX
+
+_CPU = "pass torch_device='cpu'"
+
+CAUSES = [
+    Cause(
+        "resources_low",
+        r"No space left on device|not enough space on the disk|Disk quota exceeded|PytorchStreamWriter failed",
+        "The disk is full.",
+        "Free some space (prune_runs shows what can go), then resume_training.",
+    ),
+    Cause(
+        "out_of_memory",
+        r"(?:CUDA|HIP|MPS|XPU)\b.{0,20}out of memory|torch\.(?:cuda\.)?OutOfMemoryError|_STATUS_ALLOC_FAILED",
+        "The GPU ran out of memory. The machine's own memory is not the limit.",
+        f"Lower batch_size, which GPU memory grows with, and close other programs on the graphics card. Or {_CPU}. "
+        "Then resume_training.",
+    ),
+    Cause(
+        "out_of_memory",
+        r"MemoryError|out of memory|(?:Cannot|can't) allocate memory|not enough memory|paging file is too small"
+        r"|bad.alloc|Unable to allocate [\d.]+ .iB",
+        "The machine ran out of memory (RAM).",
+        MEMORY_FIX,
+    ),
+    Cause(
+        "device_unavailable",
+        r"on the same device|can't convert \w+\S* device type tensor|Expected a '\w+' device type for generator"
+        r"|Input type .* and weight type .* should be the same|Placeholder storage has not been allocated",
+        "Tensors ended up on two devices.",
+        f"Set threaded: false in the config, or {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"no kernel image|sm_\d+ is not compatible",
+        "The graphics card was found, but this build of torch has no code for its compute capability. "
+        "With a recent card, that means that torch is too old.",
+        "Install a newer torch in the trainer's environment: for an RTX 50 card, 2.7 or 2.8 built for CUDA 12.8 "
+        f"(cu128). From 2.9 the ONNX export breaks, so run check_setup afterwards. Or {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"driver on your system is too old|driver version is insufficient",
+        "The NVIDIA driver is too old for this build of torch.",
+        f"Update the driver, or install a torch built for an older CUDA. Or {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"not compiled with CUDA|libtorch_cuda|torch\.cuda\.\w+ not available|not linked with support for",
+        "This build of torch has no support for the GPU that was asked for.",
+        f"Install a CUDA build of torch in the trainer's environment, or {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"no NVIDIA driver|No CUDA GPUs|no CUDA-capable device",
+        "Torch found no NVIDIA graphics card with a driver.",
+        f"Check that nvidia-smi shows one and that CUDA_VISIBLE_DEVICES does not hide it, or {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"on a CUDA device but torch\.cuda\.is_available",
+        "The weights were saved on a GPU, and this trainer has none to load them on.",
+        "Use a machine with a GPU, or load the .pt file with map_location='cpu' in torch and save it again.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"\bMPS (?:device|backend|framework|Tensor)",
+        "The trainer needs something that torch cannot do on Apple's GPU (mps).",
+        f"To train on the processor, {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"device string|[Ii]nvalid device",
+        "There is no torch device of that name or number.",
+        f"check_setup lists the usable devices. Choose one of them, or {_CPU}.",
+    ),
+    Cause(
+        "device_unavailable",
+        r"CUDA (?:error|driver|unknown error)|CUDNN_STATUS|cuDNN error",
+        "CUDA failed while torch was using the GPU.",
+        f"To go on, {_CPU}. If the fault lies in the game's data, the error then names it.",
+    ),
+]
