@@ -58,8 +58,18 @@ def assert_one(found, code, words):
         ("RuntimeError: needs a non-empty TensorList", "x/networks.py", "agent_misconfigured", "no observations"),
         ("RuntimeError: size of tensor a is 3", "x/distributions.py:_mask_branch", "agent_misconfigured", "mask"),
         ("XError: resolution (8x8) is too small, min dimension is 20", "", "agent_misconfigured", "at least 20"),
-        ("XError: Decompressed observation did not: decompressed had (3, 9, 9) but expected [9, 9, 3]", "", "version_mismatch", "pair"),
-        ("XError: Decompressed observation did not: decompressed had (3, 9, 9) but expected [4, 9, 9]", "", "agent_misconfigured", "channels"),
+        (
+            "XError: Decompressed observation did not: decompressed had (3, 9, 9) but expected [9, 9, 3]",
+            "",
+            "version_mismatch",
+            "pair",
+        ),
+        (
+            "XError: Decompressed observation did not: decompressed had (3, 9, 9) but expected [4, 9, 9]",
+            "",
+            "agent_misconfigured",
+            "channels",
+        ),
         ("RuntimeError: Class values must be non-negative.", "x/bc/module.py", "demo_invalid", "Heuristic()"),
         ("google.protobuf.message.DecodeError: cut", "mlagents/demo_loader.py", "demo_invalid", "cut short"),
         ("torch.OutOfMemoryError: CUDA out of memory.", "", "out_of_memory", "The GPU"),
@@ -68,16 +78,31 @@ def assert_one(found, code, words):
         ("RuntimeError: Found no NVIDIA driver", "", "device_unavailable", "found no NVIDIA"),
         ("RuntimeError: Could not infer dtype of numpy.int64", "", "trainer_broken", "numpy=="),
         ("AttributeError: 'EntryPoints' object has no attribute 'get'", "", "trainer_broken", "importlib-metadata=="),
-        ("ImportError: cannot import name 'runtime_version' from 'google.protobuf'", "onnx/a.py", "trainer_broken", "older onnx"),
-        ("ImportError: cannot import name 'Self' from 'typing_extensions'", "torch/a.py", "trainer_broken", "its typing_extensions"),
+        (
+            "ImportError: cannot import name 'runtime_version' from 'google.protobuf'",
+            "onnx/a.py",
+            "trainer_broken",
+            "older onnx",
+        ),
+        (
+            "ImportError: cannot import name 'Self' from 'typing_extensions'",
+            "torch/a.py",
+            "trainer_broken",
+            "its typing_extensions",
+        ),
         ("ImportError: DLL load failed while importing defs", "h5py/a.py", "trainer_broken", "its h5py"),
         ("ModuleNotFoundError: No module named 'six'", "torch/a.py", "trainer_broken", "pip install six"),
-        ("AttributeError: module 'numpy' has no attribute 'object'", "tensorflow/a.py", "trainer_broken", "uninstall tensorflow"),
+        (
+            "AttributeError: module 'numpy' has no attribute 'object'",
+            "tensorflow/a.py",
+            "trainer_broken",
+            "uninstall tensorflow",
+        ),
         ("pkg_resources.DistributionNotFound: cloudpickle", "", "trainer_broken", "requirement"),
         ("FileNotFoundError: No such file: 'None/checkpoint.pt'", "", "init_invalid", "null"),
         ("FileNotFoundError: No such file: 'anyone/checkpoint.pt'", "", "init_invalid", "export_model"),
     ],
-)  # fmt: skip
+)
 def test_an_exception_is_known_by_its_words_and_its_place(line, place, code, words):
     assert_one(findings([*CONNECTED, *trace(line, place)]), code, words)
 
@@ -121,9 +146,17 @@ def test_a_native_library_may_name_the_cause_with_no_exception():
 @pytest.mark.parametrize(
     ("game", "code", "words"),
     [
-        ({"log": ['Error loading native library "/a/libgrpc_csharp_ext.x64.bundle"', GAVE_UP], "variables": PROXY}, "never_connected", "this Mac"),
+        (
+            {"log": ['Error loading native library "/a/libgrpc_csharp_ext.x64.bundle"', GAVE_UP], "variables": PROXY},
+            "never_connected",
+            "this Mac",
+        ),
         ({"log": ['Error loading native library "D:\\Spël\\grpc_csharp_ext.x64.dll"']}, "never_connected", "ASCII"),
-        ({"log": ["Error loading native library. Not found in any of: a/libgrpc_csharp_ext.so"]}, "never_connected", "missing"),
+        (
+            {"log": ["Error loading native library. Not found in any of: a/libgrpc_csharp_ext.so"]},
+            "never_connected",
+            "missing",
+        ),
         ({"log": ["(Filename: not on il2cpp)", GAVE_UP]}, "never_connected", "Mono"),
         ({"log": ["There is no data folder"]}, "build_unrunnable", "incomplete"),
         ({"log": [GAVE_UP], "variables": PROXY}, "never_connected", "http_proxy"),
@@ -133,7 +166,7 @@ def test_a_native_library_may_name_the_cause_with_no_exception():
         ({"has_display": False}, "never_connected", "no_graphics"),
         ({}, "never_connected", "needs no click"),
     ],
-)  # fmt: skip
+)
 def test_a_game_that_never_connects_gets_one_reason(game, code, words):
     found = findings(TIMEOUT, **game)
     assert_one(found, code, words)
@@ -209,13 +242,17 @@ def test_an_exception_with_no_frame_of_the_users_is_the_engines():
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
-        ("UnityAgentsException: Invalid Action Masking : All the actions of branch 2", "agent_misconfigured", "branch 2"),
+        (
+            "UnityAgentsException: Invalid Action Masking : All the actions of branch 2",
+            "agent_misconfigured",
+            "branch 2",
+        ),
         ("UnityAgentsException: OnEpisodeBegin called recursively.", "agent_misconfigured", "EndEpisode()"),
         ("Sensor shapes must match. [1] != [2]", "agent_misconfigured", "same sensors"),
         ("ArgumentException: NaN increment passed to AddReward.", "nan_values", "AddReward"),
         ("Fewer observations (1) made than vector observation size (2).", "shape_mismatch", "Space Size"),
     ],
-)  # fmt: skip
+)
 def test_the_unity_packages_own_complaints_are_explained(line, code, words):
     assert_one(list(check_player_logs([[line, "  at Unity.MLAgents.Agent.Step ()"] * 3], whole=True)), code, words)
 

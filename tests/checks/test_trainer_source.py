@@ -9,6 +9,7 @@ from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.checks.player_failures import LOST_PLAYER
 from mlagents_mcp.trainer.console import Console
 
+LOGGERS = ("warn", "warning", "error", "exception", "critical")
 # Patterns for "file: what is printed", by the reason why they need no cause.
 LEFT_OUT = {
     "mlagents-learn does not run this code": r"^mlagents_envs/(envs|registry)/|upgrade_config|outgoing_message",
@@ -46,9 +47,8 @@ def sites(source):
         if isinstance(node, ast.Raise) and node.exc:
             name, arguments = getattr(node.exc, "func", node.exc), getattr(node.exc, "args", [])
             yield f"{ast.unparse(name)}: {''.join(map(text_of, arguments[:1]))}", True
-        elif isinstance(node, ast.Call) and node.args:
-            if getattr(node.func, "attr", "") in ("warn", "warning", "error", "exception", "critical"):
-                yield f"[WARNING] {text_of(node.args[0])}", False
+        elif isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "") in LOGGERS:
+            yield f"[WARNING] {text_of(node.args[0])}", False
 
 
 def is_known(line, raised):

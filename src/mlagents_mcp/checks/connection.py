@@ -62,7 +62,7 @@ def _incomplete(program: Path) -> Finding | None:
     beside = [path.name for pattern in ("UnityPlayer.*", "*_Data") for path in folder.glob(pattern)]
     if not beside or program.suffix not in (".exe", ".x86_64", ".x86") or os.path.isdir(data):
         return None
-    if os.path.isdir(folder / "Data") or _is_script(program):
+    if os.path.isdir(folder / "Data") or (_is_script(program) and any(folder.glob("*_Data"))):
         return None
     message = f"The build is incomplete: there is no {data.name} beside the program."
     return Finding("build_unrunnable", "error", message, f"{folder} holds {', '.join(beside)}.", fixes.WHOLE_BUILD_FIX)

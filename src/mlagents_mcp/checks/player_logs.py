@@ -78,6 +78,8 @@ def check_player_logs(logs: Iterable[Sequence[str]], whole: bool) -> Iterator[Fi
     explained = (look_up(unity.WHILE_PLAYING, line, "warning") for line in known)
     yield from {finding.fix: finding for finding in explained if finding}.values()
     for (name, place), count in counts.most_common(_KINDS_SHOWN):
+        if look_up(unity.NO_CONNECTION, first[name, place], "error"):
+            continue  # it is reported as the reason why the game cannot connect
         times = f"{'' if whole else 'at least '}{count} time{'s' * (count != 1)}"
         yield _thrown(name, place, times, first[name, place])
 

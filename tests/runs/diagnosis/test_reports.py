@@ -39,7 +39,8 @@ def replay(project, case, **job):
 @pytest.mark.parametrize("path", sorted((SAMPLES / "reports").glob("*.json")), ids=lambda path: path.stem)
 def test_a_public_report_gets_its_cause_first(project, path):
     report = json.loads(path.read_text(encoding="utf-8"))
-    first, *others = replay(project, report)
+    texts = {key: "\n".join(report.get(key, [])) for key in ("console", "player_log")}
+    first, *others = replay(project, report | texts)
     said = f"{first['message']} {first['fix']}".lower()
     assert first["code"] in report["codes"] and any(words in said for words in report["fix_mentions"]), first
     assert not [other for other in others if other["severity"] == "error"]
