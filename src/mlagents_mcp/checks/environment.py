@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mlagents_mcp.checks.causes import REINSTALL, recognise
+from mlagents_mcp.checks.causes import recognise
+from mlagents_mcp.checks.causes.fixes import REINSTALL
 from mlagents_mcp.codes import FindingCode
 from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.unity.package import Package
@@ -23,8 +24,11 @@ def check_environment(answer: dict[str, Any], device: str | None) -> Iterator[Fi
     )
     for code, trace, message in faults:
         if trace:
-            known = recognise(trace)
-            if known is None or known.code != code:
+            known = recognise(trace, trace)
+            # The trial export is the first use of torch, so it also meets the faults of numpy and of the GPU.
+            if known and known.code == "device_unavailable" and device and device.startswith("cpu"):
+                continue
+            if known is None or known.code not in (code, "trainer_broken", "device_unavailable"):
                 known = Finding(
                     code, "error", message, "", f"Reinstall the package that the evidence names. {REINSTALL}"
                 )

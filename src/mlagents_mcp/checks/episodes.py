@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 
-from mlagents_mcp.checks.causes import NAN_FIX
+from mlagents_mcp.checks.causes.fixes import NAN_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.errors import did_you_mean
 from mlagents_mcp.findings import Finding, Severity

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from statistics import median
 
-from mlagents_mcp.checks.causes import NEVER_CONNECTED_FIX, NO_DECISIONS_FIX
+from mlagents_mcp.checks.causes.fixes import NEVER_CONNECTED_FIX, NO_DECISIONS_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
 from mlagents_mcp.findings import Finding, Severity
 

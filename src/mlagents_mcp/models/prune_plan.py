@@ -106,7 +106,7 @@ class PrunePlanner:
             checkpoints = run.checkpoints(behavior)
             needed = {one.step for one in self._deployments if one.behavior_name == behavior and one.is_from(run)}
             needed |= {one.step for one in checkpoints.listed if one.model in in_game}
-            needed |= checkpoints.doubtful | _steps_to_keep(checkpoints)
+            needed |= checkpoints.doubtful | _steps_to_keep(run, checkpoints)
             numbered = run.files.numbered(behavior)
             spare |= {path for step in set(checkpoints.steps) - needed for path in numbered.get(step, {}).values()}
             spare.add(run.files.replay_buffer(behavior))
