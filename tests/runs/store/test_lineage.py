@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -112,3 +113,13 @@ def test_a_checkpoint_older_than_a_killed_launch_can_have_kept_is_never_its_best
     for step in (1000, 4000, 5000, 6000):
         write_checkpoint(project.results / "run", "Seeker", step)
     assert project.ask("export_model", run_id="run")["best_step"] == 6000
+
+
+def test_watching_a_run_by_hand_with_inference_leaves_it_completed(trained, trainer_prefix):
+    before, final = trained.status("first"), trained.ask("export_model", run_id="first")["final_step"]
+    trainer = by_hand(trained, trainer_prefix, "--resume", "--inference", max_steps=16000, summary_freq=200)
+    until(lambda: trained.status("first")["current_step"] > before["current_step"] + 400, 600)
+    trainer.send_signal(signal.SIGINT)
+    trainer.wait(120)
+    assert trained.status("first")["status"] == before["status"] == "completed"
+    assert trained.ask("export_model", run_id="first")["final_step"] == final

@@ -11,7 +11,7 @@ from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.runs.view.untrained import explained_state
-from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, parse_hyperparameter_text
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, parse_hyperparameter_text, section
 from mlagents_mcp.trainer.results import SavedBehavior
 from mlagents_mcp.trainer.timers import last_exit
 
@@ -35,7 +35,7 @@ def infer_state(output: TrainerOutput) -> State:
     def ended(reason: EndReason, detail: str = "") -> State:
         return State(end_reason=reason, inferred=True, detail=detail)
 
-    if output.exited:
+    if output.exited or (output.status and _was_only_played(output)):
         steps = {behavior: saved.final_step or max(saved.rewards) for behavior, saved in output.status.items()}
     else:
         curves = {behavior: output.curves(behavior) for behavior in output.behaviors}
@@ -63,6 +63,12 @@ def infer_state(output: TrainerOutput) -> State:
         if step < settings["max_steps"]:
             return ended("interrupted", f"It ended early, at step {step:,} of {settings['max_steps']:,}.")
     return ended("max_steps")
+
+
+def _was_only_played(output: TrainerOutput) -> bool:
+    """Whether the last launch was with --inference, which writes curves but saves nothing."""
+    settings = section(stored_config(output.files.saved_config), "checkpoint_settings")
+    return bool(settings.get("inference") and last_exit(output.files))
 
 
 def _saved_without_status(output: TrainerOutput, behavior: str) -> int | None:
