@@ -67,12 +67,20 @@ def test_a_found_folder_stays_once_we_have_written_to_it(project):
     assert "MLAGENTS_RESULTS_DIR to results," in listed(project)[1]
 
 
-@pytest.mark.parametrize("place", ["Library", "Temp", "node_modules", ".git", "py"])
+@pytest.mark.parametrize("place", ["Library", "Temp", "node_modules", ".git", "py/Lib"])
 def test_caches_and_environments_are_not_searched(project, place):
     write_run(project.root / place / "results/walk")
     (project.root / "py").mkdir(exist_ok=True)
     (project.root / "py/pyvenv.cfg").touch()
     assert listed(project) == ([], "")
+
+
+@pytest.mark.parametrize("place", ["py/results", "py/Scripts/results", "logs"])
+def test_runs_are_not_overlooked_in_the_places_where_people_train(project, place):
+    write_run(project.root / place / "walk")
+    (project.root / "py").mkdir(exist_ok=True)
+    (project.root / "py/pyvenv.cfg").touch()
+    assert place in listed(project)[1]
 
 
 def test_the_search_is_bounded(project, monkeypatch):

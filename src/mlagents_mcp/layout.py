@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from mlagents_mcp.host.files import is_link, same_folder
 
-_SKIPPED = {"library", "temp", "logs", "obj", "node_modules", "site-packages", "__pycache__", "_recovery"}
+_SKIPPED = {"library", "temp", "obj", "node_modules", "site-packages", "__pycache__", "_recovery"}
 _PYTHON_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
+_USED_IN_ENVIRONMENT = {"results", "config", "Scripts", "bin"}  # people train where they activated it
 _BEHAVIOR_FILE = re.compile(r"checkpoint\.pt$|events\.out\.tfevents\.")
 _LIKELY = re.compile(r"result|config|train|assets$", re.IGNORECASE)
 _CONFIG_KEY = re.compile(rb"^(?:\xef\xbb\xbf)?(?:behaviors|default_settings)\s*:", re.MULTILINE)
@@ -57,7 +58,7 @@ def _walk(root: Path, reach: Reach, closed: Container[Path] = ()) -> Iterator[_F
             for entry in entries:
                 (found.folders if entry.is_dir() else found.files).append(entry.name)
         if depth and not _PYTHON_ENVIRONMENT.isdisjoint((*found.files, *found.folders)):
-            continue
+            found.folders[:] = _USED_IN_ENVIRONMENT.intersection(found.folders)
         yield found
         if depth < reach.depth and found.run != path:
             for name in sorted(found.folders):

@@ -64,6 +64,10 @@ def diagnose(project, curves, count=40, steps=2_000_000, noise=0.03, episodes=No
         ({REWARD: rising, ELO: lambda x: 1200 if x < 0.2 else None}, {}, "learned", "", REWARD),
         ({REWARD: lambda x: x - 2, ELO: lambda x: 1200 - 200 * x}, {}, "learned", "elo_regression", "timeout"),
         ({REWARD: lambda x: min(1, 5 * x), EPISODE_LENGTH: lambda x: 0}, {"noise": 0}, "learned", "", "learned"),
+        ({REWARD: lambda x: min(1, 200 * x)}, {"count": 1000, "noise": 0.2}, "learned", "", "levelled off"),
+        ({REWARD: lambda x: 100 * x * (x < 0.02)}, {"count": 500}, "collapsed", "reward_collapse", "fallen"),
+        ({REWARD: lambda x: min(1, 3 * x, 2 - 1.35 * x)}, {}, "learned", "", "now falling"),
+        ({REWARD: lambda x: 1 - 2 * x}, {}, "not_learning", "not_learning", "not improved"),
         # The same five points, with and without episodes that vary far more than they do.
         ({REWARD: lambda x: x}, {"count": 5, "steps": 50_000, "noise": 0}, "learned", "", "learned"),
         (
@@ -111,7 +115,7 @@ def test_a_run_that_ends_in_an_early_lesson_is_unfinished_and_ranks_below_one_th
         top=CURRICULUM,
         checkpoints=[5000, 12000],
     )
-    write_run(project.results / "aborted", [7])
+    write_run(project.results / "aborted", [7], extra={LESSON: [0]}, top=CURRICULUM)
     early, late = project.status("early"), project.status("late")
     assert early["curriculum"] == {"size": {"name": "Near", "number": 0, "total": 2}}
     assert (codes(early), codes(late), late["learning"]) == ({"curriculum_unfinished"}, set(), "learned")
@@ -119,6 +123,22 @@ def test_a_run_that_ends_in_an_early_lesson_is_unfinished_and_ranks_below_one_th
     compared = project.ask("compare_runs", run_ids=["early", "late", "aborted"])
     assert [one["run_id"] for one in compared["ranking"]] == ["late", "early"] and "aborted" in compared["caveats"][0]
     assert compared["ranked_over_steps"][1] == 12000
+
+
+def test_a_harder_lesson_is_no_collapse_and_a_lesson_without_reward_is_no_success(project):
+    lessons, climb = {LESSON: [0] * 10 + [1] * 150}, [n / 10 for n in range(10)]
+    write_run(project.results / "harder", [*climb, 0.85, *[0.1] * 149], extra=lessons, top=CURRICULUM)
+    write_run(project.results / "unpaid", [*climb, 0.85, *[0] * 149], extra=lessons, top=CURRICULUM)
+    assert [project.status(name)["learning"] for name in ("harder", "unpaid")] == ["learned", "not_learning"]
+
+
+def test_lessons_rank_only_runs_that_share_a_curriculum_and_their_values_are_not_mixed(project):
+    write_run(project.results / "plain", [0.9] * 20)
+    write_run(project.results / "soon", [1] * 5 + [0.6] * 15, extra={LESSON: [0] * 5 + [1] * 15}, top=CURRICULUM)
+    write_run(project.results / "late", [1] * 18 + [0.5] * 2, extra={LESSON: [0] * 18 + [1] * 2}, top=CURRICULUM)
+    for best_first in (["plain", "soon"], ["soon", "late"]):
+        ranking = project.ask("compare_runs", run_ids=best_first[::-1])["ranking"]
+        assert [one["run_id"] for one in ranking] == best_first
 
 
 @pytest.mark.slow

@@ -88,3 +88,7 @@ def test_runs_of_one_point_are_ranked_with_doubt():
     ranking = rank({"a": curve(1, last=10), "b": curve(2, last=10)}, None, REWARD)
     assert ranking.runs == [("b", 2, 1, 0), ("a", 1, 1, 0)]
     assert said(ranking, "cannot tell")
+
+
+def test_a_whole_run_with_few_summaries_is_ranked():
+    assert rank({"coarse": curve(2, every=250), "fine": curve(1)}, None, REWARD).runs[0].run_id == "coarse"

@@ -29,6 +29,13 @@ def test_a_prune_keeps_the_best_weights_although_they_have_no_model(game):
     assert {path.name for path in game.run.glob("*/Seeker-*.pt")} == {"Seeker-6000.pt", "Seeker-14000.pt"}
 
 
+def test_the_best_weights_count_everywhere_when_only_their_model_is_missing(game):
+    (game.run / "Seeker/Seeker-6000.onnx").unlink()
+    game.ask("prune_runs", run_ids=["run"], dry_run=False)
+    run = Run.named(game.settings, "run")
+    assert choose(run, "Seeker", "best").step == run.checkpoints("Seeker").choose("best", weights=True).step == 6000
+
+
 def test_an_export_behind_a_wrapper_is_refused(game):
     lose_models(game.run)
     assert refused(game, "deploy_model", run_id="run") == "trainer_opaque"

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from mlagents_mcp.checks.facts import BehaviorFacts
 from mlagents_mcp.codes import Learning
-from mlagents_mcp.metrics.score import Score, has_signal
+from mlagents_mcp.metrics.score import Score, has_signal, lessons, part_of, without_mixed_summary
 from mlagents_mcp.metrics.series import ELO
 from mlagents_mcp.metrics.trend import LIKELY, SIGNIFICANT, Trend, trend_of
 
@@ -31,17 +30,29 @@ def judge_learning(behavior: BehaviorFacts) -> Verdict:
     verdict = _of_stage(behavior, score, stage)
     # What it learned in an easier lesson still counts. What it learned in another build may not.
     build_since = max((one.start for one in score.stages if one.start - 1 in behavior.curves.build_changes), default=0)
-    if verdict.learning in ("too_early", "not_learning") and score.lesson() > score.lesson(build_since):
-        earned = any(_is_passed_by_reward(lesson_list) for lesson_list in behavior.curricula.values())
-        if earned or any(
-            _of_stage(behavior, score, one).learning == "learned" for one in earlier if one.start >= build_since
-        ):
-            return Verdict("learned", verdict.key, "It has learned enough to move on to a later lesson.", verdict.trend)
+    may_have_learned = verdict.learning == "too_early" or (
+        verdict.learning == "not_learning" and _is_paid(score, stage)
+    )
+    before = (_of_stage(behavior, score, one).learning for one in earlier if one.start >= build_since)
+    has_moved_on = score.lesson() > score.lesson(build_since)
+    if may_have_learned and has_moved_on and (_has_earned_a_lesson(behavior) or "learned" in before):
+        return Verdict("learned", verdict.key, "It has learned enough to move on to a later lesson.", verdict.trend)
     return verdict
 
 
-def _is_passed_by_reward(lesson_list: list[dict[str, Any]]) -> bool:
-    return bool((lesson_list[0].get("completion_criteria") or {}).get("measure", "reward") == "reward")
+def _has_earned_a_lesson(behavior: BehaviorFacts) -> bool:
+    """A lesson may also pass with time, or on another behavior's reward."""
+    passed = (
+        lesson.get("completion_criteria") or {}
+        for name, number in lessons(behavior.curves).items()
+        for lesson in behavior.curricula.get(name, [])[:number]
+    )
+    return any(one.get("measure", "reward") == "reward" and one.get("behavior") == behavior.name for one in passed)
+
+
+def _is_paid(score: Score, stage: range) -> bool:
+    rewards = score.curves.scalars.get(score.reward_key)
+    return rewards is not None and has_signal(part_of(rewards, without_mixed_summary(stage)))
 
 
 def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
@@ -49,7 +60,7 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
     series = curves.scalars.get(key)
     is_self_play = score.key == ELO or (behavior.settings["self_play"] and ELO not in curves.scalars)
     from_peak = (behavior.warm_started or stage.start > 0) and not is_self_play
-    trend = trend_of(series, stage, curves.episodes.get(key, ()), from_peak=from_peak)
+    trend = trend_of(series, without_mixed_summary(stage), curves.episodes.get(key, ()), from_peak=from_peak)
     needed = SIGNIFICANT
     if is_self_play:
         # Its opponent improves with it, so reward has to show twice as much. It can, where ELO is misled by timeouts.
@@ -66,7 +77,7 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
         return _learned(key, trend, since)
     if series is None:
         return Verdict("too_early", key, "It has reported no score to judge.")
-    steps, is_zero = curves.last_step - stage.start, not has_signal(series)
+    steps, is_zero = curves.last_step - stage.start, not _is_paid(score, stage)
     is_finished = curves.last_step + behavior.settings["summary_freq"] > behavior.settings["max_steps"]
     is_unclear = trend and needed == SIGNIFICANT and trend.gain > LIKELY
     if trend is None or is_unclear or steps < (_LONG_ENOUGH_IF_FINISHED if is_finished or is_zero else _LONG_ENOUGH):
@@ -77,7 +88,7 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
             trend,
         )
     what = (
-        "was 0 throughout"
+        f"was 0 throughout{since and ','}{since}"
         if is_zero and key != ELO
         else f"went from {trend.start.value:.4g} to {trend.end.value:.4g}{since}"
     )
@@ -85,7 +96,12 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
 
 
 def _learned(key: str, trend: Trend, since: str) -> Verdict:
-    now = "is still rising" if trend.still_rising else "has levelled off" if trend.has_levelled_off else None
+    lately = {
+        "is still rising": trend.still_rising,
+        "has levelled off": trend.has_levelled_off,
+        "is now falling": trend.is_falling,
+    }
+    now = next(filter(lately.get, lately), None)
     change = f"{key} went from {trend.start.value:.4g} to {trend.end.value:.4g}{since}"
     return Verdict("learned", key, f"It has learned: {change}{f', and {now}' if now else ''}.", trend)
 

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from statistics import fmean, median, variance
 from typing import NamedTuple
@@ -98,9 +99,9 @@ def rank(
     if not curves:
         return Ranking(0, (0, 0), [], [], caveats)
 
-    most = max(len(curve.steps) for curve in curves.values())
+    most = max(curve.steps[-1] for curve in curves.values())
     if aborted := [
-        run for run, curve in curves.items() if len(curve.steps) < _WINDOW_SUMMARIES and 4 * len(curve.steps) <= most
+        run for run, curve in curves.items() if len(curve.steps) < _WINDOW_SUMMARIES and 4 * curve.steps[-1] <= most
     ]:
         caveats.append(f"Not ranked, because they ended after their first few summaries: {_names(aborted)}.")
         curves = {run: curve for run, curve in curves.items() if run not in aborted}
@@ -113,15 +114,19 @@ def rank(
     caveats += _cut_short(sharing, step)
 
     first = _window_start(list(sharing.values()), step)
-    windows = {
-        run: curve.values[bisect_left(curve.steps, first) : bisect_right(curve.steps, step)]
-        for run, curve in sharing.items()
-    }
+    windows = {run: _window(curve, first, step, partial(lesson_at, run)) for run, curve in sharing.items()}
     runs = [RankedRun(run, fmean(values), len(values), lesson_at(run, step)) for run, values in windows.items()]
     runs.sort(key=lambda run: merit(run.score, run.lesson, metric_key), reverse=True)
     ranked_groups = _rank_groups(runs, groups or {}, direction(metric_key) < 0)
     caveats += _group_caveats(ranked_groups, groups) if groups else _run_caveats(runs, windows)
     return Ranking(step, (first, step), runs, ranked_groups, caveats)
+
+
+def _window(curve: _Curve, first: int, last: int, lesson_at: Callable[[int], int]) -> Sequence[float]:
+    """Returns the values between two steps, without those of an earlier lesson."""
+    end = bisect_right(curve.steps, last)
+    lesson = lesson_at(curve.steps[end - 1])
+    return curve.values[bisect_left(curve.steps, lesson, bisect_left(curve.steps, first), end - 1, key=lesson_at) : end]
 
 
 def _finite(series: Series) -> _Curve | None:

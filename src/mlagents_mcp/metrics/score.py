@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -70,8 +70,9 @@ class Score:
         stage = self.stages[-1] if step is None else next(one for one in self.stages if step in one)
         if self.series is None or len(self.stages) == 1:
             return self.series
-        part = slice(bisect_left(self.series.steps, stage.start), bisect_left(self.series.steps, stage.stop))
-        return Series(self.series.steps[part], self.series.values[part], self.series.times[part])
+        unmixed = part_of(self.series, without_mixed_summary(stage))
+        is_reached = unmixed and (step is None or unmixed.steps[0] <= step)
+        return unmixed if is_reached else part_of(self.series, stage)
 
     def is_in_last_lesson(self, lesson_counts: Mapping[str, int]) -> bool:
         return all(number >= lesson_counts.get(name, 0) - 1 for name, number in lessons(self.curves).items())
@@ -88,6 +89,16 @@ class Score:
     def final(self) -> float | None:
         """The score of the whole run, which is the mean of its last tenth."""
         return self.recent(max(5, len(self.series or ()) // 10))
+
+
+def without_mixed_summary(stage: range) -> range:
+    """The summary that first shows a new lesson's number still holds reward from the lesson before."""
+    return stage[1:] if stage.start else stage
+
+
+def part_of(series: Series, steps: range) -> Series:
+    part = slice(bisect_left(series.steps, steps.start), bisect_left(series.steps, steps.stop))
+    return Series(series.steps[part], series.values[part], series.times[part])
 
 
 def merit(score: float, lesson: float, metric: str | None) -> float:
@@ -107,6 +118,11 @@ def lessons(curves: Curves) -> dict[str, int]:
         for tag, series in curves.scalars.items()
         if tag.startswith(LESSON_PREFIX) and math.isfinite(series.values[-1])
     }
+
+
+def share_curricula(runs: Iterable[Curves]) -> bool:
+    """Whether the runs have curricula for the same parameters, so that their lessons can be compared."""
+    return len({frozenset(lessons(curves)) for curves in runs}) <= 1
 
 
 def lesson_began(series: Series) -> int:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, product
 from statistics import fmean, median
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Level(NamedTuple):
     """The mean of some neighbouring points."""
 
     value: float
-    points: int
+    points: float  # how many points it is as certain as
     step: int  # of the last of them
 
 
@@ -36,6 +36,7 @@ class Trend:
     """A curve's start, peak and end. The last three fields are in standard errors."""
 
     points: int
+    noise: float
     start: Level
     peak: Level
     end: Level
@@ -50,7 +51,15 @@ class Trend:
     @property
     def has_levelled_off(self) -> bool:
         """A short curve that is not clearly rising may still be, so this takes more points than a trend does."""
-        return self.points >= 4 * FEWEST_POINTS and self.lately < max(1, _NEGLIGIBLE_SHARE * self.gain)
+        return (
+            self.points >= 4 * FEWEST_POINTS
+            and not self.is_falling
+            and self.lately < max(1, _NEGLIGIBLE_SHARE * self.gain)
+        )
+
+    @property
+    def is_falling(self) -> bool:
+        return -self.lately > max(SIGNIFICANT, _NEGLIGIBLE_SHARE * self.gain)
 
 
 def _blocks(series: Series, first: int, last: int) -> tuple[list[int], list[float]]:
@@ -98,6 +107,16 @@ def trend_of(
 
     widths = sorted({width for width in _WIDTHS if width <= count / 3} | {count // 3})
     starts = [level(0, width) for width in widths]
+    # What happened within the first block or two of a long run shows only from closer up.
+    early = (
+        trend_of(series, range(steps_in.start, steps[count // 10]), episodes) if last - first > 4 * _BLOCKS else None
+    )
+    early_start, early_peak = (
+        (one._replace(points=1 / (1 + (early.noise / noise) ** 2 / one.points)) for one in (early.start, early.peak))
+        if early
+        else (None, None)
+    )
+    starts += [early_start] if early_start else []
     ends = [level(count - width, width) for width in widths[1:] or widths]  # one point is no end, if there are more
     start, end = max(product(starts, ends), key=errors)
     quarter = max(1, count // 4)
@@ -106,7 +125,10 @@ def trend_of(
     top = max(2, count // 10)
     peak_at = max(range(count - top + 1), key=lambda begin: level(begin, top).value)
     peak = level(peak_at, top)
-    low = max((one for one in starts if one.points <= max(1, peak_at)), key=lambda one: errors((one, peak)))
+    if early_peak and errors((peak, early_peak)) > SIGNIFICANT:
+        peak, peak_at = early_peak, count // 10 - top
+    before = [one for one in starts if one.step <= steps[max(0, peak_at - 1)] and one.step < peak.step]
+    low = max(before or [peak], key=lambda one: errors((one, peak)))
     if from_peak and errors((low, peak)) <= SIGNIFICANT:
         low = Level(peak.value - abs(peak.value), top, low.step)
     rise = peak.value - low.value
@@ -115,5 +137,8 @@ def trend_of(
         fallen = max(lows, key=lambda one: errors((one, peak)))
         # A short climb has few points to prove itself with, so a clear fall makes up for a little doubt about the rise.
         if (collapse := min(errors((fallen, peak)), 1.2 * errors((low, peak)))) > SIGNIFICANT:
-            return Trend(count, starts[0] if from_peak else low, peak, fallen, errors((start, end)), lately, collapse)
-    return Trend(count, start, peak, end, errors((start, end)), lately)
+            return Trend(
+                count, noise, starts[0] if from_peak else low, peak, fallen, errors((start, end)), lately, collapse
+            )
+    trend = Trend(count, noise, start, peak, end, errors((start, end)), lately)
+    return replace(trend, end=ends[0]) if trend.is_falling else trend

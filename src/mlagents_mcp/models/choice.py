@@ -11,12 +11,13 @@ from mlagents_mcp.runs.view.run import Run
 
 def best_without_model(run: Run, behavior: str) -> Checkpoint | None:
     """Returns the best checkpoint if that is one whose weights were never exported."""
-    found, bare = run.checkpoints(behavior), weights_without_model(run, behavior)
-    since = found.score.comparable_since
-    rivals = [one for one in (found.best, *bare) if one and one.step >= since and one.step not in found.doubtful]
-    scores = {one: (score, one.step) for one in rivals if (score := found.score.around(one.step)) is not None}
-    best = max(scores, key=lambda one: scores[one], default=None)
-    return best if best in bare else None
+    found = run.checkpoints(behavior)
+    bare, modelled, score = found.best_weights, found.best, found.score
+    if bare is None or bare.model or (run.state.live and bare == found.listed[-1]):  # it may be exporting them now
+        return None
+    rivals = [one for one in (modelled, bare) if one]
+    best = max(rivals, key=lambda one: (one.step >= score.comparable_since, score.around(one.step), one.step))
+    return bare if best is bare else None
 
 
 def choose(run: Run, behavior: str, which: CheckpointChoice | None, *, weights: bool = False) -> Checkpoint:

@@ -10,7 +10,7 @@ from mlagents_mcp.arguments import Arguments
 from mlagents_mcp.errors import Failure, did_you_mean
 from mlagents_mcp.metrics.comparison import rank
 from mlagents_mcp.metrics.plot_files import save_plot
-from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.metrics.score import Score, share_curricula
 from mlagents_mcp.metrics.series import ENTROPY, EPISODE_LENGTH, Series
 from mlagents_mcp.progress import Progress
 from mlagents_mcp.project import Project
@@ -104,7 +104,8 @@ def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Com
     curves = {run.id: run.curves(behavior).scalars[key] for run, behavior in measured.items()}
     groups = {name: [one for one in ids if one in curves] for name, ids in (args.groups or {}).items()}
     scores = {run.id: Score(run.curves(behavior)) for run, behavior in measured.items()}
-    ranking = rank(curves, groups or None, key, lambda run_id, step: scores[run_id].lesson(step))
+    by_lesson = share_curricula(score.curves for score in scores.values())
+    ranking = rank(curves, groups or None, key, lambda run_id, step: scores[run_id].lesson(step) if by_lesson else 0)
     differences = settings_differences(measured)
     reply: Comparison = {
         "metric_key": key,

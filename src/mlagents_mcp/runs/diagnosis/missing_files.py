@@ -40,6 +40,6 @@ def check_missing_files(run: Run) -> Iterator[Finding]:
                 "warning",
                 f"The weights of {behavior} at step {bare[-1].step:,} have no .onnx model beside them.",
                 f"{newest} The export failed, or its files were removed.",
-                f"The training is not lost: deploy_model with checkpoint={bare[-1].step} exports those weights again, "
-                "and evaluate_model plays them. check_setup says whether the trainer can export.",
+                f"The training is not lost: deploy_model with checkpoint={bare[-1].step} or 'best' exports weights "
+                "again, and evaluate_model plays them. check_setup says whether the trainer can export.",
             )

@@ -176,7 +176,10 @@ class Checkpoints:
 
     @cached_property
     def _ranked(self) -> list[Checkpoint]:
-        candidates = [one for one in self.listed if one.model and one.step and one.step not in self.doubtful]
+        return self._rank([one for one in self.listed if one.model])
+
+    def _rank(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+        candidates = [one for one in checkpoints if one.step and one.step not in self.doubtful]
         # An easier lesson pays better, without its model being better.
         since = self.score.comparable_since
         candidates = [one for one in candidates if one.step >= since] or candidates[-1:]
@@ -187,6 +190,11 @@ class Checkpoints:
     def best(self) -> Checkpoint | None:
         return next((one for one in self._ranked if one.usable), None)
 
+    @cached_property
+    def best_weights(self) -> Checkpoint | None:
+        """The best checkpoint that has a .pt, whether or not it was exported as a model."""
+        return next((one for one in self._rank([one for one in self.listed if one.weights]) if one.usable), None)
+
     def choose(self, which: CheckpointChoice | None, *, weights: bool = False) -> Checkpoint:
         """Returns the checkpoint that was asked for. With `weights` it must have a .pt, and otherwise a model."""
         candidates = [
@@ -195,7 +203,7 @@ class Checkpoints:
             if (one.weights if weights else one.model)
         ]
         if which == "best":
-            found = [self.best]
+            found = [self.best_weights if weights else self.best]
         elif which in (None, "final"):
             found = [self.final, *(reversed(candidates) if which is None else [])]
         else:

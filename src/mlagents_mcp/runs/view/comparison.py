@@ -7,7 +7,7 @@ from typing import Any
 
 from mlagents_mcp.errors import Failure
 from mlagents_mcp.findings import Finding
-from mlagents_mcp.metrics.score import Score, lessons
+from mlagents_mcp.metrics.score import Score, lessons, share_curricula
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
 from mlagents_mcp.project import Project
 from mlagents_mcp.runs.processes import ProcessTable
@@ -58,7 +58,11 @@ def comparison_caveats(key: str, runs: Mapping[Run, str], differences: Mapping[s
         )
     if key == REWARD and any(Score(one).key == GROUP_REWARD for one in curves):
         caveats.append(f"These are team runs, whose signal is in {GROUP_REWARD}.")
-    if len({tuple(sorted(lessons(one).items())) for one in curves if lessons(one)}) > 1:
+    if not share_curricula(curves):
+        caveats.append(
+            "The runs do not share a curriculum, so their tasks may differ. Lessons did not count in the ranking."
+        )
+    elif len({tuple(sorted(lessons(one).items())) for one in curves}) > 1:
         caveats.append("The runs are in different lessons. A harder one pays less, so it ranks above a higher value.")
     if len(set(runs.values())) > 1:
         caveats.append("The runs' behaviors have different names; see behavior_name in each entry.")
