@@ -139,9 +139,17 @@ def lineage_of(
     explained = {
         step for step in unknown if step < rewound_to and (step > accounted_for or any(step in one for one in killed))
     }
-    if len(launches) == 1 and (keep := launches[0].setting("keep_checkpoints")):
-        explained &= set(sorted(steps)[-keep:])  # it has deleted its own older ones
-    return Lineage(stale, unknown - (explained - crowded))
+    return Lineage(stale, unknown - (explained - crowded - _beyond_keeping(steps, launches)))
+
+
+def _beyond_keeping(steps: Collection[int], launches: Sequence[Launch]) -> set[int]:
+    """Returns the steps that a launch would have deleted, had it written them, because of keep_checkpoints."""
+    found: set[int] = set()
+    for one in launches:
+        if (keep := one.setting("keep_checkpoints")) and one.first_step and one.last_step and one.summary_freq:
+            span = range(one.first_step - one.summary_freq + 1, one.last_step + one.summary_freq)
+            found.update(sorted(step for step in steps if step in span)[:-keep])
+    return found
 
 
 def _crowded(steps: Collection[int], interval: int) -> set[int]:
