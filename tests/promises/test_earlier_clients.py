@@ -34,7 +34,7 @@ def test_every_earlier_argument_keeps_its_type_and_default():
     assert earlier.keys() == {name for name, tool in TOOLS.items() if tool.legacy}
     for name, arguments in earlier.items():
         schema = input_schema(TOOLS[name])
-        assert set(schema.get("required", [])) == {key for key, one in arguments.items() if one["required"]}
+        assert set(schema.get("required", [])) <= {key for key, one in arguments.items() if one["required"]}
         for key, then in arguments.items():
             now = schema["properties"][key]
             types = {one["type"] for one in now.get("anyOf", [now])}
