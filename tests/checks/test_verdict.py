@@ -68,6 +68,7 @@ def diagnose(project, curves, count=40, steps=2_000_000, noise=0.03, episodes=No
         ({REWARD: lambda x: 100 * x * (x < 0.02)}, {"count": 500}, "collapsed", "reward_collapse", "fallen"),
         ({REWARD: lambda x: min(1, 3 * x, 2 - 1.35 * x)}, {}, "learned", "", "now falling"),
         ({REWARD: lambda x: 1 - 2 * x}, {}, "not_learning", "not_learning", "not improved"),
+        ({REWARD: lambda x: 4 if x < 0.3 else -45}, {}, "collapsed", "reward_collapse", "fallen"),
         # The same five points, with and without episodes that vary far more than they do.
         ({REWARD: lambda x: x}, {"count": 5, "steps": 50_000, "noise": 0}, "learned", "", "learned"),
         (

@@ -71,6 +71,8 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
             return _learned(ELO, elo, since)
         if elo and not (trend and max(trend.gain, trend.collapse) > needed):
             key, trend, needed = ELO, elo, math.inf
+        elif trend is None:
+            key = score.key
     if trend and trend.collapse > needed:
         return _collapsed(key, trend)
     if trend and trend.gain > needed and not trend.collapse:

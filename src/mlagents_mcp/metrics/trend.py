@@ -19,6 +19,7 @@ EVERY_STEP = range(2**62)
 _BLOCKS = 50
 _MOST_POINTS = 2000  # so that judging costs the same however long the run
 _LOST_SHARE = 0.6
+_PLUNGE = 3
 _NEGLIGIBLE_SHARE = 0.05  # of the whole gain
 _WIDTHS = (1, 2, 3, 4, 6, 9, 13)
 
@@ -129,6 +130,8 @@ def trend_of(
         peak, peak_at = early_peak, count // 10 - top
     before = [one for one in starts if one.step <= steps[max(0, peak_at - 1)] and one.step < peak.step]
     low = max(before or [peak], key=lambda one: errors((one, peak)))
+    # A run that earned from its first summary has no rise to lose either, but it can still plunge.
+    from_peak = from_peak or 0 < _PLUNGE * peak.value < peak.value - ends[-1].value
     if from_peak and errors((low, peak)) <= SIGNIFICANT:
         low = Level(peak.value - abs(peak.value), top, low.step)
     rise = peak.value - low.value

@@ -25,9 +25,10 @@ def test_a_resume_that_became_another_trainer_is_pointed_out(project):
 @pytest.mark.parametrize(
     ("run_id", "behavior", "key", "alarms", "remarks"),
     [
-        ("poca-curriculum-0.30", "SoccerAgentAdvanced", ELO, set(), set()),
-        ("poca-reused-id-0.30", "SoccerAgent", ELO, set(), {"stale_files"}),
-        ("ppo-resumed-win-0.27", "Seeker", REWARD, set(), {"settings_changed"}),
+        ("poca-curriculum-0.30", "SoccerAgentAdvanced", ELO, {"curriculum_unfinished"}, set()),
+        ("poca-reused-id-0.30", "SoccerAgent", ELO, {"curriculum_unfinished"}, {"stale_files"}),
+        # After its resume with other settings, its reward swings widely and is no better than at the start.
+        ("ppo-resumed-win-0.27", "Seeker", REWARD, {"not_learning"}, {"settings_changed"}),
         # Its reward really falls, from 4 to -45, and stays there.
         ("sac-lstm-win-0.27", "Seeker", REWARD, {"reward_collapse"}, set()),
     ],
