@@ -139,7 +139,8 @@ def trend_of(
     if lows and max(values[-2:]) < peak.value - rise / 2:
         fallen = max(lows, key=lambda one: errors((one, peak)))
         # A short climb has few points to prove itself with, so a clear fall makes up for a little doubt about the rise.
-        if (collapse := min(errors((fallen, peak)), 1.2 * errors((low, peak)))) > SIGNIFICANT:
+        fall = errors((fallen, peak))
+        if (collapse := max(min(fall, 1.2 * errors((low, peak))), fall / 2 if from_peak else 0)) > SIGNIFICANT:
             return Trend(
                 count, noise, starts[0] if from_peak else low, peak, fallen, errors((start, end)), lately, collapse
             )
