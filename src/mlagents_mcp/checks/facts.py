@@ -19,6 +19,11 @@ class BehaviorFacts:
     curricula: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     warm_started: bool = False
 
+    def passes_by_reward(self, lesson: dict[str, Any]) -> bool:
+        """Whether this behavior's reward ends a lesson. One may also end with time, or on another's reward."""
+        criteria = lesson.get("completion_criteria") or {}
+        return bool(criteria.get("behavior") == self.name and criteria.get("measure", "reward") == "reward")
+
 
 @dataclass(frozen=True)
 class LiveFacts:

@@ -114,9 +114,9 @@ def _lesson_stuck(behavior: BehaviorFacts) -> Iterator[Finding]:
         if series is None or not 0 <= series.values[-1] < len(lessons) - 1:
             continue
         number, began = int(series.values[-1]), lesson_began(series)
-        criteria = lessons[number].get("completion_criteria") or {}
-        if criteria.get("behavior") != behavior.name or criteria.get("measure", "reward") != "reward":
+        if not behavior.passes_by_reward(lessons[number]):
             continue
+        criteria = lessons[number]["completion_criteria"]
         reward = trend_of(behavior.curves.scalars.get(REWARD), range(began, EVERY_STEP.stop))
         spent = series.steps[-1] - began
         long_enough = spent >= min(behavior.settings["max_steps"] / 4, _STUCK_STEPS) and spent > began

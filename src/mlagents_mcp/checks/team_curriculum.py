@@ -16,9 +16,7 @@ def check_team_curriculum(facts: RunFacts) -> Iterator[Finding]:
             continue
         for parameter, lessons in behavior.curricula.items():
             lesson = next((one for one in lessons[:-1] if str(one.get("name")) == console.lessons.get(parameter)), {})
-            criteria = lesson.get("completion_criteria") or {}
-            waits = criteria.get("behavior") == behavior.name and criteria.get("measure", "reward") == "reward"
-            if waits and float(criteria.get("threshold", 0)) >= 0:
+            if behavior.passes_by_reward(lesson) and float(lesson["completion_criteria"].get("threshold", 0)) >= 0:
                 yield Finding(
                     "lesson_stuck",
                     "warning",

@@ -41,13 +41,11 @@ def judge_learning(behavior: BehaviorFacts) -> Verdict:
 
 
 def _has_earned_a_lesson(behavior: BehaviorFacts) -> bool:
-    """A lesson may also pass with time, or on another behavior's reward."""
-    passed = (
-        lesson.get("completion_criteria") or {}
+    return any(
+        behavior.passes_by_reward(lesson)
         for name, number in lessons(behavior.curves).items()
         for lesson in behavior.curricula.get(name, [])[:number]
     )
-    return any(one.get("measure", "reward") == "reward" and one.get("behavior") == behavior.name for one in passed)
 
 
 def _is_paid(score: Score, stage: range) -> bool:
