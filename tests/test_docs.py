@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 
 from mlagents_mcp import __version__
+from mlagents_mcp.base.codes import EndReason, Event, FailureCode, FindingCode
 from mlagents_mcp.cli.app import COMMAND_NAMES, build
 from mlagents_mcp.cli.document_commands import read_campaign
-from mlagents_mcp.codes import EndReason, Event, FailureCode, FindingCode
 from mlagents_mcp.tools.calling import parse_arguments
 from mlagents_mcp.tools.catalog import TOOLS
 from support.interface import all_settings

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from mlagents_mcp import path_limit
-from mlagents_mcp.errors import as_failure, trying_to
+from mlagents_mcp.base import path_limit
+from mlagents_mcp.base.errors import as_failure, trying_to
 from mlagents_mcp.host import files, machine
 
 

@@ -19,9 +19,9 @@ from hypothesis import Phase, reject, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.files import files_under
-from mlagents_mcp.progress import Progress
 from mlagents_mcp.runs.executors import EXECUTORS
 from mlagents_mcp.tools import calling
 from mlagents_mcp.tools.catalog import TOOLS

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 
 
 def test_the_root_falls_back_to_the_clients_project_and_then_the_working_folder(tmp_path, monkeypatch):

@@ -1,3 +1,3 @@
 """Unity ML-Agents training over MCP and from a terminal. Every module is internal."""
 
-__version__ = "1.0.0"
+__version__ = "1.2.0"

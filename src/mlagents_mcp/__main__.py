@@ -3,7 +3,7 @@
 import os
 import sys
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 
 
 def main() -> None:
@@ -12,7 +12,7 @@ def main() -> None:
             from mlagents_mcp.cli.app import run
 
             sys.exit(run(sys.argv[1:]))
-        from mlagents_mcp.project import Project
+        from mlagents_mcp.project.settings import Project
         from mlagents_mcp.server.app import serve
 
         if sys.stdin.isatty():

@@ -18,8 +18,8 @@ from mlagents_mcp.campaigns.records import (
     Trial,
     Winner,
 )
+from mlagents_mcp.evaluation.records import Comparison
 from mlagents_mcp.host.files import files_under, sha256
-from mlagents_mcp.models.evaluation.records import Comparison
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.runs.view.run import Run
 from support.campaigns import finish

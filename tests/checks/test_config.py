@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from mlagents_mcp.checks.config import check_config
-from mlagents_mcp.checks.config_report import MAX_FINDINGS
+from mlagents_mcp.checks.config.report import MAX_FINDINGS
+from mlagents_mcp.checks.config.whole import check_config
 from mlagents_mcp.trainer.config.document import parse, read
 from support.samples import SAMPLES, needs_samples
 

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.app import run
 from mlagents_mcp.cli.document_commands import read_campaign
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.tools.calling import parse_arguments
 from mlagents_mcp.tools.catalog import TOOLS
 from support.runs import write_run

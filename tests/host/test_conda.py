@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host import conda
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="test_windows.py covers Windows")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host import slurm
 from mlagents_mcp.host.files import cache_dir
 

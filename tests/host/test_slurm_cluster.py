@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host import slurm
 
 pytestmark = pytest.mark.slurm

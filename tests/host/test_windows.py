@@ -9,8 +9,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from mlagents_mcp.errors import Failure, as_failure
-from mlagents_mcp.host import conda, files, spawn, windows, windows_power
+from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.host import conda, files, spawn
+from mlagents_mcp.host.windows import power
+from mlagents_mcp.host.windows import processes as windows
 from support.windows import BREAKAWAY_OK, CREATE_SUSPENDED, KILL_ON_CLOSE, put_in_job
 
 UNDER_WINE = sys.platform == "win32" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
@@ -29,7 +31,7 @@ for _ in range(3000):
 
 SERVER = """
 import os, pathlib, sys
-from mlagents_mcp.host import windows
+from mlagents_mcp.host.windows import processes as windows
 env = {**os.environ, "GIVEN": sys.argv[2]}
 print(windows.spawn_detached([sys.executable, "-c", *sys.argv[1:]], pathlib.Path(), env, pathlib.Path("log")))
 """
@@ -131,7 +133,7 @@ def test_each_later_route_carries_over_arguments_folder_and_variables(folder, mo
     if route == "wmi":
         monkeypatch.setattr(windows, "_run_as_child", None)
     else:
-        monkeypatch.setattr(windows.windows_wmi, "create_process", lambda argv: False)
+        monkeypatch.setattr(windows.wmi, "create_process", lambda argv: False)
     log = folder / "log"
     outlives = windows.spawn_detached(
         [sys.executable, "-c", CHILD, AWKWARD], folder, {**os.environ, "GIVEN": AWKWARD}, log
@@ -187,7 +189,7 @@ def test_sleep_is_held_off_only_inside_keep_awake():
         swap(state)
         return bool(state & 1)
 
-    with windows_power.keep_awake():
+    with power.keep_awake():
         assert system_is_required()
     assert not system_is_required()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mlagents_mcp.host.executables import in_environment
-from mlagents_mcp.journal import Journal
+from mlagents_mcp.project.journal import Journal
 from mlagents_mcp.trainer.weights import read_weights
 from support.workspace import FOR_EVER, codes, snapshot, until
 

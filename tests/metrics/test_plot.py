@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.metrics.plot import MAX_PANELS, render
 from mlagents_mcp.metrics.reader import read_curves
 from mlagents_mcp.metrics.series import EMPTY, ENTROPY, LESSON_PREFIX, REWARD, Curves, Series

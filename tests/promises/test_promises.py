@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mlagents_mcp.records import FORMAT
+from mlagents_mcp.project.records import FORMAT
 from support.interface import SNAPSHOT, breaks, promised, promises
 from support.workspace import snapshot
 

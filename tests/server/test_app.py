@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from mcp import MCPError, types
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools.catalog import TOOLS
 from support.client import Server
 from support.interface import promised

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import get_args
 
 import mlagents_mcp
+from mlagents_mcp.base.codes import Code
 from mlagents_mcp.cli.app import COMMAND_NAMES, build
-from mlagents_mcp.codes import Code
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.schemas import input_schema, output_schema
 

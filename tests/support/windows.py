@@ -6,7 +6,9 @@ import sys
 
 import psutil
 
-from mlagents_mcp.host import processes, windows, windows_session
+from mlagents_mcp.host import processes
+from mlagents_mcp.host.windows import processes as windows
+from mlagents_mcp.host.windows import session
 from support.workspace import until
 
 KILL_ON_CLOSE, BREAKAWAY_OK = 0x2000, 0x800
@@ -67,6 +69,6 @@ def send_session_message(family, message, wparam):
         every, pids = [], {process.pid for process in family}
         win32gui.EnumWindows(lambda window, _: every.append(window) or True, None)
         theirs = (window for window in every if win32process.GetWindowThreadProcessId(window)[1] in pids)
-        return next((one for one in theirs if win32gui.GetWindowText(one) == windows_session.WINDOW_TITLE), None)
+        return next((one for one in theirs if win32gui.GetWindowText(one) == session.WINDOW_TITLE), None)
 
     return win32gui.SendMessage(until(its_window), message, wparam, 0)

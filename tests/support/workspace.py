@@ -13,11 +13,11 @@ from pathlib import Path
 import psutil
 import yaml
 
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.files import files_under
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.records import read_record
 from mlagents_mcp.tools import calling
 from mlagents_mcp.tools.catalog import TOOLS

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.app import run
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.trainer import devices, install
 from mlagents_mcp.trainer.devices import Card
 from mlagents_mcp.trainer.releases import RELEASES

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.launcher import write_launcher
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import install
 from mlagents_mcp.trainer.locate import find_trainer
 from support.workspace import FAKE_TRAINER

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.unity.demonstration import Demonstration, demo_files, read_demonstration
 from support.samples import SAMPLES, needs_samples
 from support.unity import write_demonstration

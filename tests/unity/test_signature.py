@@ -4,7 +4,7 @@ import sys
 import onnx
 import pytest
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.unity.meta import new_model_meta, read_guid
 from mlagents_mcp.unity.signature import Signature, differences, read_signature
 from support.samples import SAMPLES, needs_samples

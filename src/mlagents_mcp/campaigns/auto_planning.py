@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.budget import MEASURING_SHARE, TUNING_SHARE, rounded
 from mlagents_mcp.campaigns.planning import (
     check_job,
@@ -17,11 +20,9 @@ from mlagents_mcp.campaigns.planning import (
 from mlagents_mcp.campaigns.records import AutoPlan
 from mlagents_mcp.campaigns.request import Auto, Job, Ship, StartCampaign
 from mlagents_mcp.campaigns.speed import speed_of
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.configs.template import USUAL_STEPS, config_text
 from mlagents_mcp.models import deploy
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project, check_name
+from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch.behaviors import behaviors_in_build
 from mlagents_mcp.runs.launch.plan import LaunchPlan
@@ -29,7 +30,6 @@ from mlagents_mcp.runs.store.records import read_record
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer import probe
 from mlagents_mcp.trainer.config.settings import behavior_names
-from mlagents_mcp.trainer.config.template import USUAL_STEPS, config_text
 from mlagents_mcp.trainer.locate import find_trainer
 from mlagents_mcp.unity.project import find_unity_root
 

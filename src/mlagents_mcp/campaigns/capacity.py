@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.checks.resources import usual_memory
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.host.machine import GIB, Machine
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.executors.base import Executor
 from mlagents_mcp.runs.executors.local import LocalExecutor

@@ -6,20 +6,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding, worst_first
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import auto_planning, planning, sweep_planning
 from mlagents_mcp.campaigns.records import AutoPlan, Campaign, CampaignEnd, CampaignPlan, CampaignRecord, campaign_names
 from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.campaigns.shipping import last_runs
 from mlagents_mcp.campaigns.status import CAMPAIGN_STOP, is_unfinished
 from mlagents_mcp.campaigns.strategies import strategy_for
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.text import last_lines
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project, check_name
-from mlagents_mcp.records import load_if_sound
+from mlagents_mcp.project.records import load_if_sound
+from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start

@@ -6,7 +6,9 @@ import traceback
 from contextlib import suppress
 from itertools import islice
 
-from mlagents_mcp import notices
+from mlagents_mcp.base.codes import Code, EndReason, status_of
+from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.capacity import ResourceUse, why_wait
 from mlagents_mcp.campaigns.goals import check_goal
 from mlagents_mcp.campaigns.planning import with_campaign_settings
@@ -15,12 +17,9 @@ from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.campaigns.shipping import Shipping
 from mlagents_mcp.campaigns.status import CAMPAIGN_STOP, is_unfinished, job_status
 from mlagents_mcp.campaigns.strategies import strategy_for
-from mlagents_mcp.codes import Code, EndReason, status_of
-from mlagents_mcp.errors import Failure, as_failure
 from mlagents_mcp.host import machine, processes, spawn
 from mlagents_mcp.metrics.score import Score
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.launch import start
@@ -28,6 +27,7 @@ from mlagents_mcp.runs.launch.request import ResumeRequest
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store.records import Outcome, StopRequest, Waiting
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tasks import notices
 
 _TICK_SECONDS = 0.5
 _BEAT_SECONDS = 5.0

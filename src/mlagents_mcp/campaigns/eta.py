@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from statistics import fmean
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.campaigns.records import CampaignRecord
 from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.campaigns.sweep_planning import run_count
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.start import config_of
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 

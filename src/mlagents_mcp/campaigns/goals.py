@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from mlagents_mcp.base.errors import did_you_mean
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Require
-from mlagents_mcp.errors import did_you_mean
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.metrics.score import Score, direction
 from mlagents_mcp.runs.diagnosis.verdict import check_curriculum_finished
 from mlagents_mcp.runs.view.run import Run

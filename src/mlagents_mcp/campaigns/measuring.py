@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import control
 from mlagents_mcp.campaigns.auto_planning import devices_to_try
 from mlagents_mcp.campaigns.records import AutoPlan, Campaign, SpeedTrial
@@ -13,10 +15,8 @@ from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.campaigns.speed import fastest
 from mlagents_mcp.campaigns.status import why_it_failed
 from mlagents_mcp.checks.time_split import TimeSplit, time_split
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.host import processes
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.trainer.results import ResultFolder, read_json
 

@@ -4,15 +4,15 @@ import os
 import re
 from graphlib import CycleError, TopologicalSorter
 
+from mlagents_mcp.base.errors import Failure, did_you_mean, refuse_on_error
+from mlagents_mcp.base.findings import Finding, worst_first
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign
 from mlagents_mcp.checks.network import ADAPTABLE, network_of
-from mlagents_mcp.errors import Failure, did_you_mean, refuse_on_error
-from mlagents_mcp.findings import Finding, worst_first
+from mlagents_mcp.evaluation.planning import MAX_MODELS
 from mlagents_mcp.models import deploy
-from mlagents_mcp.models.evaluation.planning import MAX_MODELS
 from mlagents_mcp.models.policy import trainer_with_python
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.plan import LaunchPlan

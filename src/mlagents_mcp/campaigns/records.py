@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mlagents_mcp.base.codes import EndReason, Status, status_of
+from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.campaigns.request import Job, StartCampaign
-from mlagents_mcp.codes import EndReason, Status, status_of
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.configs.template import Behavior
+from mlagents_mcp.evaluation.records import Comparison
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.processes import Marker, ProcessId
-from mlagents_mcp.journal import Journal
-from mlagents_mcp.models.evaluation.records import Comparison
-from mlagents_mcp.project import Project, check_name
-from mlagents_mcp.records import Record, Stored, load
-from mlagents_mcp.trainer.config.template import Behavior
+from mlagents_mcp.project.journal import Journal
+from mlagents_mcp.project.records import Record, Stored, load
+from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.trainer.results import names_in
 
 _REMOTE_HEARTBEAT_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks

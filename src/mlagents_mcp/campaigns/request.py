@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from mlagents_mcp.arguments import Arguments, Text
+from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.launch.request import ForceRequest
 from mlagents_mcp.runs.options import SlurmOptions

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from mlagents_mcp.base.codes import status_of
+from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.budget import FEWEST_EPISODES
 from mlagents_mcp.campaigns.leaderboard import leaderboard
 from mlagents_mcp.campaigns.planning import last_jobs
 from mlagents_mcp.campaigns.records import CampaignRecord, ShipOutcome, Winner
 from mlagents_mcp.campaigns.request import Ship, StartCampaign
 from mlagents_mcp.campaigns.status import why_it_failed
-from mlagents_mcp.codes import status_of
-from mlagents_mcp.errors import Failure, as_failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.evaluation import calls
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models import deploy
 from mlagents_mcp.models.choice import choose
-from mlagents_mcp.models.evaluation import calls
 from mlagents_mcp.models.request import Deploy, Model, Rank, RunModel
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.view.run import Run
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.campaigns.request import Dimension
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.schema import RUN
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings

@@ -3,12 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from mlagents_mcp.base.codes import Status, status_of
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import errors
 from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, JobResult
-from mlagents_mcp.codes import Status, status_of
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import errors
 from mlagents_mcp.metrics.score import Score
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.records import StopRequest

@@ -2,15 +2,15 @@
 
 import math
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import UnknownOption, errors
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.planning import check_job, invalid, is_trial_id, refuse_used, with_campaign_settings
 from mlagents_mcp.campaigns.request import MAX_RUNS, StartCampaign, Sweep
 from mlagents_mcp.campaigns.space import default_space, is_whole, overrides_for
-from mlagents_mcp.checks.config import check_config
+from mlagents_mcp.checks.config.whole import check_config
 from mlagents_mcp.checks.overrides import check_overrides
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import UnknownOption, errors
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project, check_name
+from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch.plan import LaunchPlan, with_overrides

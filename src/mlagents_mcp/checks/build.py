@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes.fixes import NO_GRAPHICS_FIX
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.host import ports, processes
 from mlagents_mcp.host.executables import SYSTEM, why_unrunnable
 from mlagents_mcp.trainer import builds

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes import fixes, unity
 from mlagents_mcp.checks.causes.cause import Cause, look_up
 from mlagents_mcp.checks.facts import GameFacts, RunFacts
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.trainer.arguments import EDITOR_PORT
 from mlagents_mcp.trainer.variables import PROXIES
 

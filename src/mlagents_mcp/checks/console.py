@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.checks.causes import trainer_warnings
 from mlagents_mcp.checks.causes.cause import look_up
 from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.checks.network import ADAPT_FIX
 from mlagents_mcp.checks.player_failures import check_player
 from mlagents_mcp.checks.trainer_failures import check_exceptions, check_export, has_unknown_exception, unexplained
-from mlagents_mcp.findings import Finding, errors
 from mlagents_mcp.trainer.console import Console
 
 

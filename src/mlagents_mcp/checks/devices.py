@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes import recognise
 from mlagents_mcp.checks.causes.repairs import torch_for_card
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.trainer import devices
 from mlagents_mcp.trainer.devices import Card
 from mlagents_mcp.trainer.releases import is_before_1

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from mlagents_mcp.base.codes import FindingCode
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.causes import recognise
 from mlagents_mcp.checks.causes.fixes import PAIR_FIX, REINSTALL
-from mlagents_mcp.codes import FindingCode
-from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.trainer.releases import numbers
 from mlagents_mcp.unity.package import Package
 

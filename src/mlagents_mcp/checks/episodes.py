@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from mlagents_mcp.base.errors import did_you_mean
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.causes.fixes import NAN_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
-from mlagents_mcp.errors import did_you_mean
-from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.metrics.series import EPISODE_LENGTH, GROUP_REWARD, REWARD, Curves
 from mlagents_mcp.trainer.console import Summary
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mlagents_mcp.errors import Failure, did_you_mean
-from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, demo_paths
 from mlagents_mcp.unity.agent import Agent

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mlagents_mcp.findings import Finding, Severity
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.fit import judge
 from mlagents_mcp.unity.signature import Signature, differences

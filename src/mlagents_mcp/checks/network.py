@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.weights import Weights
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mlagents_mcp.errors import did_you_mean
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.errors import did_you_mean
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 from mlagents_mcp.trainer.config.values import flatten
 

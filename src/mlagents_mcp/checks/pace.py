@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from statistics import median
 
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.causes.fixes import NEVER_CONNECTED_FIX, NO_DECISIONS_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
-from mlagents_mcp.findings import Finding, Severity
 
 _WARNING_SECONDS = 30.0
 _USUAL_GAPS = 4

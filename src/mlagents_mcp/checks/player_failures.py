@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.causes import fixes, unity
 from mlagents_mcp.checks.connection import display_reason, in_log, log_end, never_connected, stated_reason
 from mlagents_mcp.checks.exit_codes import death_of
 from mlagents_mcp.checks.facts import RunFacts
-from mlagents_mcp.findings import Finding, Severity
 
 LOST_PLAYER = re.compile(r"UnityTimeOutException|shut down with return code|UnityCommunicatorStoppedException")
 _RETURN_CODE = re.compile(r"return code (-?\d+)")

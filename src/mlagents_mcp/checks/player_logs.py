@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes import unity
 from mlagents_mcp.checks.causes.cause import look_up
 from mlagents_mcp.checks.facts import RunFacts
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.text import last_lines
 
 # At the start of a line only: Debug.Log prints stack traces too, and they are harmless.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.facts import RunFacts
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.machine import GIB, Machine
 
 TRAINER_BYTES = GIB // 2

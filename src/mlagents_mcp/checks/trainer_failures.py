@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes import recognise
 from mlagents_mcp.checks.causes.fixes import MEMORY_FIX, REINSTALL
 from mlagents_mcp.checks.exit_codes import death_of
 from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.checks.player_failures import LOST_PLAYER
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.trainer.console import PrintedException
 
 # One process noticing that another has gone.

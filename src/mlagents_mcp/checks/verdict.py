@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.checks.facts import BehaviorFacts
-from mlagents_mcp.codes import Learning
 from mlagents_mcp.metrics.score import Score, has_signal, lessons, part_of, without_mixed_summary
 from mlagents_mcp.metrics.series import ELO
 from mlagents_mcp.metrics.trend import LIKELY, SIGNIFICANT, Trend, trend_of

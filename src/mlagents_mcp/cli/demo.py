@@ -12,12 +12,12 @@ from cyclopts import Parameter
 from mcp import Client, StdioServerParameters
 from rich.live import Live
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli import render
 from mlagents_mcp.cli.auto import new_name
 from mlagents_mcp.cli.run_tool import FAILED
 from mlagents_mcp.cli.watch import status_table
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import demo_project, install
 from mlagents_mcp.trainer.locate import Trainer, find_trainer
 

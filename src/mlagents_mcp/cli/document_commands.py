@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.flags import Json
 from mlagents_mcp.cli.run_tool import refuse, run_tool
 from mlagents_mcp.cli.yaml_arguments import arguments_in
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.tools.calling import tool_named
 from mlagents_mcp.trainer.config import document
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli import run_tool as running
 from mlagents_mcp.cli.commands import COMMANDS
 from mlagents_mcp.cli.yaml_arguments import flag_value
-from mlagents_mcp.errors import Failure
 from mlagents_mcp.tools.catalog import TOOLS
 
 Json = Annotated[bool, Parameter(negative="", help="Print the tool's own reply, whole.")]

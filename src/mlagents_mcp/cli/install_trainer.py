@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli import render
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import install
 from mlagents_mcp.trainer.locate import find_trainer
 from mlagents_mcp.trainer.releases import RELEASES, Version

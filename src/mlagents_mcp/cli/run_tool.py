@@ -12,10 +12,10 @@ from typing import Any
 
 from rich.text import Text
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.cli import render
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools import calling
 from mlagents_mcp.tools.catalog import TOOLS
 

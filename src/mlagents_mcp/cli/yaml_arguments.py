@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.trainer.config import document, nodes, values
 from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.config.syntax import line_at

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.conda_shell import CONDA_SECONDS, Step, variables_after
-from mlagents_mcp.host.windows import run_hidden
+from mlagents_mcp.host.windows.processes import run_hidden
 
 if sys.platform == "win32":
     _CONDA = "Scripts/conda.exe"

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mlagents_mcp.host.windows import run_hidden
+from mlagents_mcp.host.windows.processes import run_hidden
 
 # conda is a large Python program, and slow to start from a cluster's shared disk.
 CONDA_SECONDS = 120

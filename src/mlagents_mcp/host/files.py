@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import platformdirs
 
-from mlagents_mcp.errors import trying_to
+from mlagents_mcp.base.errors import trying_to
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from mlagents_mcp.host.windows import run_hidden
+from mlagents_mcp.host.windows.processes import run_hidden
 
 _SECONDS = 5.0  # a launch must not wait on a huge or remote working tree
 

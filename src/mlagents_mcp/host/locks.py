@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from mlagents_mcp.errors import Failure, trying_to
+from mlagents_mcp.base.errors import Failure, trying_to
 
 _TIMEOUT_SECONDS = 90.0  # the longest holder is a launch that moves a run between disks
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 from filelock import Timeout
 
-from mlagents_mcp.errors import trying_to
+from mlagents_mcp.base.errors import trying_to
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.locks import lock_for, machine_locks
 

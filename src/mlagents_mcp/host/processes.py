@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import psutil
 
-from mlagents_mcp.errors import trying_to
+from mlagents_mcp.base.errors import trying_to
 
 HOST = socket.gethostname()
 MARKER_VARIABLE = "MLAGENTS_MCP_MARK"

@@ -13,9 +13,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import cache_file, save_cache
-from mlagents_mcp.host.windows import run_hidden
+from mlagents_mcp.host.windows.processes import run_hidden
 
 QUEUE_INTERVAL_SECONDS = 5.0
 # Slurm's commands give up on the controller by themselves, by default after about 10 s.

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from mlagents_mcp.errors import trying_to
-from mlagents_mcp.host import windows, windows_power, windows_session
+from mlagents_mcp.base.errors import trying_to
 from mlagents_mcp.host.processes import MARKER_VARIABLE
+from mlagents_mcp.host.windows import power, session
+from mlagents_mcp.host.windows import processes as windows
 
 # The exit codes of a process ended by SIGINT or SIGTERM: directly, through a shell, and on Windows.
 INTERRUPTED_CODES = frozenset({-signal.SIGINT, -signal.SIGTERM, 130, 143, 0xC000013A})
@@ -77,7 +78,7 @@ def catch_signals(on_end: Callable[[], None], on_warning: Callable[[], None] | N
     signal.signal(signal.SIGTERM, lambda *_: on_end())
     if sys.platform == "win32":
         windows.allow_ctrl_c()
-        windows_session.catch_end(on_end)
+        session.catch_end(on_end)
     else:
         signal.signal(signal.SIGUSR1, lambda *_: (on_warning or on_end)())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1})
@@ -95,7 +96,7 @@ def ignoring_sigterm(argv: Sequence[str]) -> list[str]:
 def keep_awake() -> Iterator[None]:
     """Prevents idle sleep where the system allows that, until this process ends in any way."""
     if sys.platform == "win32":
-        with windows_power.keep_awake():
+        with power.keep_awake():
             yield
         return
     pid = str(os.getpid())

@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.metrics.fonts import families, fit_label, width
 from mlagents_mcp.metrics.series import LESSON_PREFIX, Curves
 from mlagents_mcp.metrics.smoothing import band, smoothed

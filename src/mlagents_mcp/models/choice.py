@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.runs.diagnosis.missing_files import weights_without_model
 from mlagents_mcp.runs.options import CheckpointChoice
 from mlagents_mcp.runs.store.checkpoints import Checkpoint

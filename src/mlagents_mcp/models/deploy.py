@@ -7,17 +7,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlagents_mcp.base.errors import Failure, refuse_on_error
+from mlagents_mcp.base.findings import Finding, worst_first
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
-from mlagents_mcp.errors import Failure, refuse_on_error
-from mlagents_mcp.findings import Finding, worst_first
+from mlagents_mcp.evaluation.history import check_not_worse
 from mlagents_mcp.host.files import same_folder, sha256, write_atomically
 from mlagents_mcp.models.choice import choose
 from mlagents_mcp.models.deployments import Deployment, unity_root_of
-from mlagents_mcp.models.evaluation.history import check_not_worse
 from mlagents_mcp.models.reexport import model_of
 from mlagents_mcp.models.request import Deploy
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import ResultFolder

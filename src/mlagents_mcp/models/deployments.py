@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mlagents_mcp.host.files import cached_sha256, sha256
-from mlagents_mcp.project import Project
-from mlagents_mcp.records import Record, load_if_sound
+from mlagents_mcp.project.records import Record, load_if_sound
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.unity.project import find_unity_root
 

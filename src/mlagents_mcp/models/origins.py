@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import same_content
 from mlagents_mcp.models.deployments import Deployment, deployment_of
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import Attempt

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.locate import Trainer, find_trainer
 from mlagents_mcp.trainer.weights import Weights

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from mlagents_mcp.errors import Failure, as_failure
+from mlagents_mcp.base.errors import Failure, as_failure
 from mlagents_mcp.host.files import move_file
 from mlagents_mcp.models.prune_plan import Keep, PrunePlan, PrunePlanner
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.run_store import RunStore

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host.files import copy_atomically, read_shared
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.models.policy import policy_settings, settings_from_layers, trainer_with_python
 from mlagents_mcp.models.spaces import Source, sources
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config import values

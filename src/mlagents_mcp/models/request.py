@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments, Text
+from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.runs.options import CheckpointChoice
 
 _MODEL = "A run id, an .onnx or .pt path, deployed, or an object."

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mlagents_mcp.models.deploy import inside_assets, replace_model
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.view.guards import refuse_if_game_uses, refuse_if_it_holds_runs, refuse_if_live

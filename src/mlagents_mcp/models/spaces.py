@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import errors
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.build import check_build
 from mlagents_mcp.checks.game import Spaces, spaces_of
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import errors
 from mlagents_mcp.host import ports
-from mlagents_mcp.progress import Progress
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer import arguments, probe
 from mlagents_mcp.trainer.locate import Trainer

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments, OneLine, Text
+from mlagents_mcp.base.arguments import Arguments, OneLine, Text
 
 CheckpointChoice = Literal["final", "latest", "best"] | int
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from mlagents_mcp.codes import EndReason, Phase, Status, status_of
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.codes import EndReason, Phase, Status, status_of
+from mlagents_mcp.base.findings import Finding
 
 
 @dataclass(frozen=True)

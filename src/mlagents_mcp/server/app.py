@@ -18,10 +18,10 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from mlagents_mcp import __version__
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Cancelled, Progress
 from mlagents_mcp.host.files import cache_file, modified, save_cache
-from mlagents_mcp.progress import Cancelled, Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.server import prompts
 from mlagents_mcp.server.resources import Resources
 from mlagents_mcp.tools import calling, schemas

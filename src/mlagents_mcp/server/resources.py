@@ -5,9 +5,9 @@ from urllib.parse import quote, unquote
 import anyio.to_thread
 from mcp import MCPError, types
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools import calling
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.shortening import as_text

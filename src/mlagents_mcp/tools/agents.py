@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.findings import Finding, worst_first
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.game import check_behavior_types
 from mlagents_mcp.checks.models import check_decision_period
-from mlagents_mcp.errors import Failure, did_you_mean
-from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.models.origins import Origins
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.origins import trained_by
 from mlagents_mcp.tools.replies import Reply

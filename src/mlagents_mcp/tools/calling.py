@@ -8,11 +8,11 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from mlagents_mcp.arguments import Arguments
-from mlagents_mcp.errors import Failure, as_failure, did_you_mean
-from mlagents_mcp.findings import Finding
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.errors import Failure, as_failure, did_you_mean
+from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.project_root import doubt_about_root
 from mlagents_mcp.tools.shortening import fit

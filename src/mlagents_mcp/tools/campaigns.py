@@ -5,16 +5,16 @@ from typing import Any
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.codes import EndReason, Phase, Status
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import control, planning, sweep_planning
 from mlagents_mcp.campaigns.eta import seconds_left
 from mlagents_mcp.campaigns.records import AutoPlan, Campaign, JobResult, ShipOutcome, campaign_names
 from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.campaigns.status import campaign_status, how_to_continue, job_status
-from mlagents_mcp.codes import EndReason, Phase, Status
 from mlagents_mcp.models.deployments import game_holds
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies

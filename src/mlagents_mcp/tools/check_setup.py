@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments, Text
-from mlagents_mcp.findings import Finding, errors, worst_first
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.findings import Finding, errors, worst_first
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import setup_check
 from mlagents_mcp.runs.launch.request import MAX_ENVS
 from mlagents_mcp.tools.replies import Reply

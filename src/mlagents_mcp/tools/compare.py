@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from mlagents_mcp.arguments import Arguments
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.metrics.comparison import rank
 from mlagents_mcp.metrics.plot_files import save_plot
 from mlagents_mcp.metrics.score import Score, share_curricula
 from mlagents_mcp.metrics.series import ELO, ENTROPY, EPISODE_LENGTH, Series
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.comparison import (
     check_same_build,

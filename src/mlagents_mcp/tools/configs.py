@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from mlagents_mcp import configs
-from mlagents_mcp.arguments import Arguments, Text
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.configs import editing as configs
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import ConfigPath, tool
 from mlagents_mcp.trainer.config import document, values

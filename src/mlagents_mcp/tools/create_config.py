@@ -4,16 +4,16 @@ from typing import Any
 
 from pydantic import Field
 
-from mlagents_mcp import configs
-from mlagents_mcp.arguments import Arguments, Text
-from mlagents_mcp.errors import Failure, did_you_mean
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.configs import editing as configs
+from mlagents_mcp.configs.template import USUAL_STEPS, TrainerType, config_text
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.behaviors import behaviors_in_build, behaviors_in_scenes
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import tool
 from mlagents_mcp.trainer.config import values
-from mlagents_mcp.trainer.config.template import USUAL_STEPS, TrainerType, config_text
 
 _FROM_SCENES = (
     "Saved scenes do not show groups, or teams that a script assigns. If the agents use SimpleMultiAgentGroup, set "

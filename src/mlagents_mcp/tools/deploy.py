@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import worst_first
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import worst_first
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.evaluation import calls
+from mlagents_mcp.evaluation.records import Comparison, Method
 from mlagents_mcp.models import deploy
 from mlagents_mcp.models.deployments import Deployment
-from mlagents_mcp.models.evaluation import calls
-from mlagents_mcp.models.evaluation.records import Comparison, Method
 from mlagents_mcp.models.request import Deploy
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.evaluate import Detached, Games, games, remarks

@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mlagents_mcp import tensorboard as boards
-from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.codes import Learning
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.time_split import time_split
-from mlagents_mcp.codes import Learning
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.view import telemetry
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tasks import tensorboard as boards
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import OfRun, Reply, RunState
 from mlagents_mcp.tools.tool import BehaviorArguments, RunArguments, tool

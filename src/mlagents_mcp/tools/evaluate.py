@@ -4,12 +4,12 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from mlagents_mcp.models.evaluation import calls
-from mlagents_mcp.models.evaluation.estimates import Estimate
-from mlagents_mcp.models.evaluation.records import Method
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.evaluation import calls
+from mlagents_mcp.evaluation.records import Method
+from mlagents_mcp.metrics.estimates import Estimate
 from mlagents_mcp.models.request import Evaluate, Rank
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.warm_start import source_run
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.tools import replies

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from mlagents_mcp.findings import worst_first
+from mlagents_mcp.base.findings import worst_first
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.models import export
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.missing_files import check_missing_files
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import worst_first
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import worst_first
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start
 from mlagents_mcp.runs.launch.request import ForceRequest, ResumeRequest
 from mlagents_mcp.runs.launch.resume import ResumePlan

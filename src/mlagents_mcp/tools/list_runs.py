@@ -6,13 +6,13 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments
-from mlagents_mcp.codes import Learning, Status
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.codes import Learning, Status
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.models.deployments import Deployment, in_the_game
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.processes import ProcessTable

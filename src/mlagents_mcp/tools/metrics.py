@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from mlagents_mcp.codes import Status
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.base.codes import Status
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.metrics.series import EPISODE_LENGTH, REWARD, Series
 from mlagents_mcp.metrics.summaries import thin
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view import logs
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies

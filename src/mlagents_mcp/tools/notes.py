@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.notes import Note, notes_of
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools.replies import Reply

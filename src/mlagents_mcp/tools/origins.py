@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.evaluation.history import evaluations_of
 from mlagents_mcp.host.files import cached_sha256
-from mlagents_mcp.models.evaluation.history import evaluations_of
 from mlagents_mcp.models.origins import Origin
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.notes import local_time, notes_of
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools.evaluate import evaluated

@@ -2,7 +2,7 @@
 
 import os
 
-from mlagents_mcp.project import OWN_FOLDER, Project
+from mlagents_mcp.project.settings import OWN_FOLDER, Project
 
 
 def doubt_about_root(project: Project) -> str | None:

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.control import needed_weights
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import files_under, is_link
 from mlagents_mcp.models import prune
 from mlagents_mcp.models.prune_plan import PrunePlan
 from mlagents_mcp.models.restore import restore
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.notes import local_time
 from mlagents_mcp.tools import replies

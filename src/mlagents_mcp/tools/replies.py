@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from typing_extensions import TypedDict
 
+from mlagents_mcp.base.codes import EndReason, Phase, Status
+from mlagents_mcp.base.findings import Finding, Health, errors
 from mlagents_mcp.checks.trainer_failures import how_to_go_on
-from mlagents_mcp.codes import EndReason, Phase, Status
-from mlagents_mcp.findings import Finding, Health, errors
 from mlagents_mcp.metrics.series import Series
 from mlagents_mcp.models import export
 from mlagents_mcp.runs.diagnosis.health import check_health

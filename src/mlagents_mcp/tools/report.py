@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.records import Campaign
 from mlagents_mcp.campaigns.report import write_campaign_report, write_runs_report
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import tool
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments, Text
+from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.measuring import measure
 from mlagents_mcp.campaigns.records import SpeedTrial
 from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.campaigns.speed import fastest
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import tool
 

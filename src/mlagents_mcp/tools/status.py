@@ -4,11 +4,11 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from mlagents_mcp.codes import Learning
+from mlagents_mcp.base.codes import Learning
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import LessonReached, curriculum_of, verdict_of
 from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.notes import Note, notes_of

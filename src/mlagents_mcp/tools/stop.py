@@ -3,10 +3,10 @@
 from pydantic import Field
 from typing_extensions import NotRequired, TypedDict
 
-from mlagents_mcp.arguments import Arguments
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host import processes
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.control import cleanup
 from mlagents_mcp.runs.control.stop import stop_run
 from mlagents_mcp.tools import replies

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import Field
 
-from mlagents_mcp.arguments import Arguments
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 
 Effect = Literal["reads", "adds", "destroys"]
 

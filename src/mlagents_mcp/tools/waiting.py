@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.control.wait import first_reward, wait_for
 from mlagents_mcp.runs.view.logs import last_logs
 from mlagents_mcp.runs.view.run import Run

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mlagents_mcp.host.windows import run_hidden
+from mlagents_mcp.host.windows.processes import run_hidden
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import cache_dir, cache_file, write_atomically
-from mlagents_mcp.host.windows import run_hidden
+from mlagents_mcp.host.windows.processes import run_hidden
 from mlagents_mcp.trainer import devices
 from mlagents_mcp.trainer.releases import NEWEST, PROTOBUF, RELEASES, SETUPTOOLS, CudaTorch, Release
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host import conda
 from mlagents_mcp.host.executables import in_environment, split_command
 from mlagents_mcp.host.spawn import inherited_environment
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import devices, install, variables
 
 LEARN = "mlagents-learn"

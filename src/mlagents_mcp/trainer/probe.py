@@ -5,14 +5,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host import machine
 from mlagents_mcp.host.files import cache_file, modified, save_cache
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.host.processes import HOST
 from mlagents_mcp.host.text import last_lines
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import devices
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values

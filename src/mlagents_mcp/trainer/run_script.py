@@ -11,9 +11,9 @@ from typing import Any
 
 import psutil
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host import processes, spawn
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer.locate import Trainer
 
 REINSTALL = "Recreate that environment, or run check_setup(install_trainer=true)."

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.lfs import LFS_POINTER
 from mlagents_mcp.trainer.protobuf import Messages, message_classes
 from mlagents_mcp.unity.signature import Shape

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import is_link, subfolders
 from mlagents_mcp.unity import assets
 from mlagents_mcp.unity.agent import Agent, describe_agent

@@ -1,6 +1,6 @@
 import pytest
 
-from mlagents_mcp import path_limit
+from mlagents_mcp.base import path_limit
 from mlagents_mcp.host.files import files_under
 from mlagents_mcp.runs.launch.path_lengths import check_path_lengths
 from support.workspace import refused

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.environment import check_package
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.runs.launch import setup_check
 from mlagents_mcp.runs.launch.preflight import Preflight
 from mlagents_mcp.trainer import install

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mlagents_mcp
-from mlagents_mcp.journal import Journal
+from mlagents_mcp.project.journal import Journal
 from mlagents_mcp.runs.store.files import RunFiles
 from support.interface import SNAPSHOT
 from support.runs import write_run

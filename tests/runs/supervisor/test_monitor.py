@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from mlagents_mcp.journal import Journal
+from mlagents_mcp.project.journal import Journal
 from mlagents_mcp.runs.diagnosis import health
 from mlagents_mcp.runs.store.files import RunFiles
 from support.runs import write_run

@@ -5,8 +5,8 @@ from functools import reduce
 
 from checks.test_config import CLEAN, CRASHES_LATER, MISREAD, REJECTED
 
-from mlagents_mcp.checks.config import check_config
-from mlagents_mcp.findings import errors
+from mlagents_mcp.base.findings import errors
+from mlagents_mcp.checks.config.whole import check_config
 from mlagents_mcp.trainer.config import schema
 from mlagents_mcp.trainer.config.document import read
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, parse_hyperparameter_text

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.trainer.config.document import parse, read
 from mlagents_mcp.trainer.config.edit import edit, unified_diff
 from mlagents_mcp.trainer.config.values import flatten, merge, same

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlagents_mcp.checks.config import check_config
+from mlagents_mcp.checks.config.whole import check_config
 from mlagents_mcp.trainer.config import settings
 from mlagents_mcp.trainer.config.document import parse
 from mlagents_mcp.trainer.config.values import dump, expand_dotted, flatten, merge

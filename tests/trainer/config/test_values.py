@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.trainer.config.values import differences, dump, expand_dotted, flatten, for_json, merge
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from mlagents_mcp.campaigns.records import Campaign, CampaignRecord
 from mlagents_mcp.campaigns.report import of_campaign, of_runs, page
 from mlagents_mcp.host.files import write_atomically
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 
 
 def write_campaign_report(campaign: Campaign, record: CampaignRecord | None = None) -> Path:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from mlagents_mcp.base.codes import Status
+from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.campaigns.leaderboard import against_baseline
 from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, ShipOutcome
 from mlagents_mcp.campaigns.report.content import Outcome, RunEntry, Scores
@@ -10,8 +12,6 @@ from mlagents_mcp.campaigns.report.evaluations import comparison_table, model_la
 from mlagents_mcp.campaigns.report.runs_outcome import NAMED_AT_MOST, outcome_of_runs
 from mlagents_mcp.campaigns.request import StartCampaign, Sweep
 from mlagents_mcp.campaigns.status import how_to_continue
-from mlagents_mcp.codes import Status
-from mlagents_mcp.findings import Finding, errors
 from mlagents_mcp.models.deployments import game_holds
 
 _LOOK = "get_campaign shows where each run stands, and diagnose_run looks into one."

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.campaigns.report.content import Omissions, RunEntry, SharedFinding, Trained
-from mlagents_mcp.errors import Failure, as_failure
-from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.runs.diagnosis.health import check_health

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.campaigns.records import Winner
 from mlagents_mcp.campaigns.report.content import Omissions, Row, RunEntry, Scores, counted
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.models.evaluation.estimates import Estimate
-from mlagents_mcp.models.evaluation.history import rival_of
-from mlagents_mcp.models.evaluation.records import Comparison
-from mlagents_mcp.project import Project
+from mlagents_mcp.evaluation.history import rival_of
+from mlagents_mcp.evaluation.records import Comparison
+from mlagents_mcp.metrics.estimates import Estimate
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.records import Evaluation
 
 _MOST_TABLES, _MOST_ROWS = 6, 15

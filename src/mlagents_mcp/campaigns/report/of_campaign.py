@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from mlagents_mcp.base.codes import status_of
+from mlagents_mcp.base.findings import errors
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, against_baseline, leaderboard
 from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, JobResult
 from mlagents_mcp.campaigns.report.campaign_outcome import Facts, outcome_of
@@ -15,8 +17,6 @@ from mlagents_mcp.campaigns.report.leaderboards import sweep_board, trial_label
 from mlagents_mcp.campaigns.report.settings import plan_of, settings_of
 from mlagents_mcp.campaigns.request import StartCampaign, Sweep
 from mlagents_mcp.campaigns.status import campaign_status, job_status
-from mlagents_mcp.codes import status_of
-from mlagents_mcp.findings import errors
 from mlagents_mcp.models.deployments import in_the_game
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.state import State

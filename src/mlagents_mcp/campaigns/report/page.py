@@ -13,7 +13,7 @@ from markupsafe import Markup
 from mlagents_mcp import __version__
 from mlagents_mcp.campaigns.report.content import Report, Scores
 from mlagents_mcp.campaigns.report.redaction import Redactor
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 
 _SMOOTHING = 0.6
 

@@ -3,8 +3,8 @@
 import os
 import re
 
-from mlagents_mcp import notices
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
+from mlagents_mcp.tasks import notices
 
 _LONGEST = 2000  # as long as a note may be
 _PATH_START = r"(?<![\w./\\-])"

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from mlagents_mcp.base.codes import Learning
+from mlagents_mcp.base.findings import errors
 from mlagents_mcp.campaigns.report.content import Outcome, RunEntry, Scores, Tone
-from mlagents_mcp.codes import Learning
-from mlagents_mcp.findings import errors
 
 NAMED_AT_MOST = 3
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.campaigns.auto_planning import TRIALS, main_run_id
 from mlagents_mcp.campaigns.budget import MEASURING_SHARE, Budget
 from mlagents_mcp.campaigns.leaderboard import against_baseline, leaderboard
@@ -16,13 +17,12 @@ from mlagents_mcp.campaigns.strategies.queue import QueueStrategy
 from mlagents_mcp.campaigns.strategies.speed import SpeedStrategy
 from mlagents_mcp.campaigns.strategies.sweep import SweepStrategy
 from mlagents_mcp.campaigns.sweep_planning import run_count
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.configs.template import config_text
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config import document
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
-from mlagents_mcp.trainer.config.template import config_text
 
 _UPDATES_IN_A_TRIAL = 5
 _SIZED_FOR_TRIALS = 10  # a config that is written for a far longer run would make too few updates in a trial

@@ -7,7 +7,7 @@ from mlagents_mcp.campaigns.records import CampaignEnd, CampaignRecord, JobResul
 from mlagents_mcp.campaigns.request import Job, Sweep
 from mlagents_mcp.campaigns.space import overrides_for
 from mlagents_mcp.campaigns.strategies.base import Strategy
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.start import config_of
 from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run

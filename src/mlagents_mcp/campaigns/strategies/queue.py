@@ -1,10 +1,10 @@
 """A campaign whose jobs are all given at the start."""
 
+from mlagents_mcp.base.codes import status_of
 from mlagents_mcp.campaigns.planning import parents_of
 from mlagents_mcp.campaigns.records import CampaignEnd, CampaignRecord
 from mlagents_mcp.campaigns.request import Job
 from mlagents_mcp.campaigns.strategies.base import Strategy
-from mlagents_mcp.codes import status_of
 from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from optuna.trial import TrialState
 
+from mlagents_mcp.base.codes import EndReason
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, baseline_of, leaderboard, lesson_of, scores_of
 from mlagents_mcp.campaigns.records import Campaign, CampaignEnd, CampaignPlan, CampaignRecord, JobResult, Trial
 from mlagents_mcp.campaigns.request import Job, Sweep
@@ -14,7 +15,6 @@ from mlagents_mcp.campaigns.space import overrides_for, own_values
 from mlagents_mcp.campaigns.strategies.base import Strategy
 from mlagents_mcp.campaigns.strategies.search import Search, TrialResult, is_hopeless, rungs_of
 from mlagents_mcp.campaigns.sweep_planning import BASELINE, run_stem, seeds_for_confirming, trial_count
-from mlagents_mcp.codes import EndReason
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.metrics.score import Score, merit
 from mlagents_mcp.runs.game import game_settings

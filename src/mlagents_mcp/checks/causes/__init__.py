@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes import agents, inputs, machine, packages
 from mlagents_mcp.checks.causes.cause import look_up
 from mlagents_mcp.checks.causes.fixes import NAN_FIX, NEVER_CONNECTED_FIX, NO_DECISIONS_FIX, REINSTALL
-from mlagents_mcp.findings import Finding
 
 __all__ = ["EXCEPTIONS", "NAN_FIX", "NEVER_CONNECTED_FIX", "NO_DECISIONS_FIX", "REINSTALL", "recognise"]
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from mlagents_mcp.base.codes import FindingCode
+from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.causes.repairs import requirements
 from mlagents_mcp.checks.facts import RunFacts
-from mlagents_mcp.codes import FindingCode
-from mlagents_mcp.findings import Finding, Severity
 from mlagents_mcp.trainer.releases import NEWEST
 
 _BY_RELEASE = re.compile(r"\{(?:mlagents|torch|export|numpy|environment)\}")

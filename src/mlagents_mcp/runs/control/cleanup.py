@@ -7,11 +7,11 @@ from typing import Literal
 
 import psutil
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.files import same_folder
 from mlagents_mcp.host.processes import Marker
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable, players_among, recorded_processes
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import PLAYER_FLAG, trainer_arguments

@@ -4,11 +4,11 @@ import time
 
 import psutil
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.files import modified
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch.finish import finish_if_vanished
 from mlagents_mcp.runs.store.records import Outcome, StopRequest

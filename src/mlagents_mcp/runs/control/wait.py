@@ -5,9 +5,9 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mlagents_mcp.findings import Finding, Health
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.findings import Finding, Health
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.supervisor.stop_conditions import BROKEN_SECONDS
 from mlagents_mcp.runs.view.run import Run

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import parse_hyperparameter_text
 

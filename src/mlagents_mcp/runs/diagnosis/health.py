@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from mlagents_mcp.base.findings import Finding, Health, errors, health_of, worst_first
 from mlagents_mcp.checks.connection import check_waiting
 from mlagents_mcp.checks.console import check_console
 from mlagents_mcp.checks.episodes import check_awaited_metric, check_episodes
@@ -13,7 +14,6 @@ from mlagents_mcp.checks.pace import check_pace
 from mlagents_mcp.checks.player_logs import check_script_exceptions
 from mlagents_mcp.checks.resources import check_running_out
 from mlagents_mcp.checks.team_curriculum import check_team_curriculum
-from mlagents_mcp.findings import Finding, Health, errors, health_of, worst_first
 from mlagents_mcp.host import machine
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
 from mlagents_mcp.runs.diagnosis.game import game_facts

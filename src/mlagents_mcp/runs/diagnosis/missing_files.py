@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.store.pointers import check_pointers
 from mlagents_mcp.runs.view.run import Run

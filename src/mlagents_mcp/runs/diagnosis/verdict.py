@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from typing_extensions import TypedDict
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.facts import BehaviorFacts
 from mlagents_mcp.checks.network import check_build_kept
 from mlagents_mcp.checks.verdict import Verdict, judge_learning
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import EMPTY
 from mlagents_mcp.runs.view.run import Run

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.runs.executors.base import Executor
 from mlagents_mcp.runs.executors.local import LocalExecutor
 from mlagents_mcp.runs.executors.slurm import SlurmExecutor

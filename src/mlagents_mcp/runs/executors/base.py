@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from mlagents_mcp.codes import Phase
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.codes import Phase
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host import spawn
 from mlagents_mcp.host.text import last_lines
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.records import Attempt, Settings

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from mlagents_mcp.codes import Phase
+from mlagents_mcp.base.codes import Phase
 from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.runs.executors.base import Executor, supervisor_command
 from mlagents_mcp.runs.processes import ProcessTable

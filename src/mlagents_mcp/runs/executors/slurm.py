@@ -8,10 +8,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from mlagents_mcp.codes import Phase
+from mlagents_mcp.base.codes import Phase
 from mlagents_mcp.host import slurm, spawn
 from mlagents_mcp.host.files import modified, write_atomically
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.executors.base import Executor, failed_to_start, supervisor_command
 from mlagents_mcp.runs.executors.local import LocalExecutor
 from mlagents_mcp.runs.options import SlurmOptions

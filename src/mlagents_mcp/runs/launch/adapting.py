@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.unity.signature import read_signature
 

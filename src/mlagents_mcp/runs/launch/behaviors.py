@@ -1,10 +1,10 @@
 """Finding out which behaviors a game has, from its build or from its saved scenes and prefabs."""
 
-from mlagents_mcp.errors import Failure, refuse_on_error
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure, refuse_on_error
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.configs.template import Behavior
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import setup_check
-from mlagents_mcp.trainer.config.template import Behavior
 from mlagents_mcp.unity.project import find_unity_root, scan
 
 

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from mlagents_mcp.codes import status_of
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import errors
+from mlagents_mcp.base.codes import status_of
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import errors
 from mlagents_mcp.host import processes
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.launch import resume_backup
 from mlagents_mcp.runs.store.records import Outcome, RunRecord

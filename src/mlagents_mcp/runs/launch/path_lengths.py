@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp import path_limit
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base import path_limit
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host.files import temporary_sibling
 from mlagents_mcp.host.processes import HOST
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.trainer.config.settings import behavior_names

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host import processes
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.request import LaunchRequest
 from mlagents_mcp.runs.options import SlurmOptions
 from mlagents_mcp.runs.store.records import Attempt, Settings

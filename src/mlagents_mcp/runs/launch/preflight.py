@@ -5,8 +5,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding, UnknownOption, errors
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.build import check_build, check_display, port_taken
-from mlagents_mcp.checks.config import check_config
+from mlagents_mcp.checks.config.whole import check_config
 from mlagents_mcp.checks.devices import check_device, check_threads_on_gpu
 from mlagents_mcp.checks.environment import check_environment, check_package
 from mlagents_mcp.checks.game import (
@@ -17,12 +20,9 @@ from mlagents_mcp.checks.game import (
     spaces_of,
 )
 from mlagents_mcp.checks.resources import check_machine
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding, UnknownOption, errors
 from mlagents_mcp.host import machine, ports
 from mlagents_mcp.host.locks import locked, machine_locks
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.resources import MeasuredUse
 from mlagents_mcp.trainer import probe
 from mlagents_mcp.trainer.arguments import GameSettings, launch_config, without_timeout

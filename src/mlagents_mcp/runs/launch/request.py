@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from mlagents_mcp.arguments import Arguments, Text
-from mlagents_mcp.codes import Speedups
+from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.codes import Speedups
 from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.options import CheckpointChoice, SlurmOptions, StopWhen
 

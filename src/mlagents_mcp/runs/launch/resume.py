@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.network import (
     check_build_kept,
     check_game_kept,
@@ -14,8 +16,6 @@ from mlagents_mcp.checks.network import (
     check_weights,
 )
 from mlagents_mcp.checks.overrides import check_overrides
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.runs.game import game_in, game_settings
 from mlagents_mcp.runs.launch import resume_backup

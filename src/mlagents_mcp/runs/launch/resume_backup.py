@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.console import weights_do_not_fit
-from mlagents_mcp.findings import Finding
 from mlagents_mcp.host.files import (
     copy_atomically,
     files_under,
@@ -21,7 +21,7 @@ from mlagents_mcp.host.files import (
 )
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, LESSON_PREFIX, Curves
-from mlagents_mcp.project import OWN_FOLDER
+from mlagents_mcp.project.settings import OWN_FOLDER
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import Attempt
 from mlagents_mcp.runs.view.guards import models_used_from

@@ -4,17 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding, errors
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.causes import recognise
 from mlagents_mcp.checks.environment import check_api
 from mlagents_mcp.checks.facts import GameFacts, RunFacts
 from mlagents_mcp.checks.game import Spaces, check_behavior_names, check_cameras, check_demonstrations
 from mlagents_mcp.checks.player_failures import LOST_PLAYER, lost_player
 from mlagents_mcp.checks.player_logs import check_player_logs
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding, errors
 from mlagents_mcp.host import ports
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.preflight import Preflight, check_ports, choosing_ports

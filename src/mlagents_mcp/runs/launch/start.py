@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure, as_failure, refuse_on_error
+from mlagents_mcp.base.findings import Finding, worst_first
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.checks.resources import disk_full
-from mlagents_mcp.errors import Failure, as_failure, refuse_on_error
-from mlagents_mcp.findings import Finding, worst_first
 from mlagents_mcp.host import machine, processes
 from mlagents_mcp.host.files import copy_atomically, is_link, same_folder
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import resume as resuming

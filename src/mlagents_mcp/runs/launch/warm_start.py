@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes.inputs import NO_INIT_PATH_FIX
 from mlagents_mcp.checks.network import check_weights
-from mlagents_mcp.errors import Failure, did_you_mean
-from mlagents_mcp.findings import Finding
-from mlagents_mcp.project import Project, is_folder_name
+from mlagents_mcp.project.settings import Project, is_folder_name
 from mlagents_mcp.runs.launch.request import InitFrom, adapt_of
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.records import Parent

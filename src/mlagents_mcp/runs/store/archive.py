@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from mlagents_mcp import tensorboard
-from mlagents_mcp.errors import Failure, as_failure, did_you_mean, trying_to
+from mlagents_mcp.base.errors import Failure, as_failure, did_you_mean, trying_to
 from mlagents_mcp.host.files import copy_atomically, retry_while_locked, temporary_sibling
-from mlagents_mcp.project import Project, is_folder_name
-from mlagents_mcp.records import Record, load
+from mlagents_mcp.project.records import Record, load
+from mlagents_mcp.project.settings import Project, is_folder_name
+from mlagents_mcp.tasks import tensorboard
 from mlagents_mcp.trainer.results import names_in
 
 Kind = Literal["run", "model", "weights", "files"]

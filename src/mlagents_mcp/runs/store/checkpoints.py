@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import cached_sha256, copy_atomically, same_content
-from mlagents_mcp.journal import Journal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
+from mlagents_mcp.project.journal import Journal
 from mlagents_mcp.runs.options import CheckpointChoice
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.lineage import lineage_of, lineage_of_our_run

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mlagents_mcp.host.files import files_under
-from mlagents_mcp.project import OWN_FOLDER
+from mlagents_mcp.project.settings import OWN_FOLDER
 from mlagents_mcp.trainer.results import ResultFolder
 
 _CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")

@@ -1,7 +1,7 @@
 """Recognises a run whose files are Git LFS pointers, and so tell nothing of what the run holds."""
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host.lfs import is_pointer
 from mlagents_mcp.trainer.results import ResultFolder
 

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from mlagents_mcp.codes import EndReason, Speedups, StoppedBy
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding, Health
+from mlagents_mcp.base.codes import EndReason, Speedups, StoppedBy
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding, Health
 from mlagents_mcp.host.files import folder_id, same_folder
 from mlagents_mcp.host.processes import Marker, ProcessId
-from mlagents_mcp.project import OWN_FOLDER
-from mlagents_mcp.records import Record, Stored, load
+from mlagents_mcp.project.records import Record, Stored, load
+from mlagents_mcp.project.settings import OWN_FOLDER
 from mlagents_mcp.runs.options import SlurmOptions, StopWhen
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.locate import Trainer

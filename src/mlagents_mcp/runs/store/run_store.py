@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.codes import Event
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.codes import Event
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host.files import folder_id, write_atomically
 from mlagents_mcp.host.git import commit_of
-from mlagents_mcp.journal import Journal
-from mlagents_mcp.project import Project
-from mlagents_mcp.records import load, load_if_sound
+from mlagents_mcp.project.journal import Journal
+from mlagents_mcp.project.records import load, load_if_sound
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.files import RunFiles
 from mlagents_mcp.runs.store.records import (
     Adaptation,

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import psutil
 
+from mlagents_mcp.base.progress import POLL_SECONDS
 from mlagents_mcp.host import processes
-from mlagents_mcp.progress import POLL_SECONDS
 from mlagents_mcp.runs.launch import resume_backup
 from mlagents_mcp.runs.processes import innermost_trainer, recorded_processes
 from mlagents_mcp.runs.state import State

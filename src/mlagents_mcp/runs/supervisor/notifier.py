@@ -3,10 +3,10 @@
 import os
 import time
 
-from mlagents_mcp import notices
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tasks import notices
 
 _LOOK_SECONDS = 10.0
 _NEXT_STEP = "rank_models finds its best checkpoint, and deploy_model with only_if_better puts that in the game."

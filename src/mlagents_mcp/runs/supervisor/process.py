@@ -7,13 +7,13 @@ from pathlib import Path
 
 import psutil
 
+from mlagents_mcp.base.codes import Code, status_of
+from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.base.findings import errors
 from mlagents_mcp.checks.build import port_taken
-from mlagents_mcp.codes import Code, status_of
-from mlagents_mcp.errors import Failure, as_failure
-from mlagents_mcp.findings import errors
 from mlagents_mcp.host import machine, ports, processes, spawn
 from mlagents_mcp.host.files import write_atomically
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch import resume

@@ -5,9 +5,9 @@ import time
 from bisect import bisect_left
 from statistics import fmean
 
+from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.checks.episodes import reward_pinned
 from mlagents_mcp.checks.resources import disk_full
-from mlagents_mcp.findings import Finding, errors
 from mlagents_mcp.metrics.score import Score, direction
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.diagnosis.health import check_health

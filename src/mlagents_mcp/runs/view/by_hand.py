@@ -4,7 +4,7 @@ import math
 import time
 from typing import Any
 
-from mlagents_mcp.codes import EndReason
+from mlagents_mcp.base.codes import EndReason
 from mlagents_mcp.host.processes import HOST
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.state import State

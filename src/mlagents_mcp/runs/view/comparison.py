@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.metrics.score import Score, lessons, share_curricula
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config import values

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.trainer.config import document
 
 

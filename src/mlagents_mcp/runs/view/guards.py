@@ -4,11 +4,11 @@ from pathlib import Path
 
 import psutil
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.files import same_folder
-from mlagents_mcp.progress import Progress
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import ResultFolder

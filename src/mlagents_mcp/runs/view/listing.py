@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mlagents_mcp import layout
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.project import search
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store.records import RunRecord, read_record
 from mlagents_mcp.runs.store.run_store import RunStore
@@ -36,8 +36,8 @@ def where_runs_lie(project: Project, shown: Sequence[Run]) -> str:
     """Returns sentences about the runs that a listing leaves out because they lie elsewhere, or nothing."""
     root, results = project.root, project.results
     # The far search is too slow for every listing.
-    has_runs = any(run.files.logs.is_dir() for run in shown) or layout.holds_runs(results)
-    others = set((layout.results_nearby if has_runs else layout.results_anywhere)(root, results))
+    has_runs = any(run.files.logs.is_dir() for run in shown) or search.holds_runs(results)
+    others = set((search.results_nearby if has_runs else search.results_anywhere)(root, results))
     for run in shown:
         with suppress(Failure, OSError):
             if any(finding.code == "holds_other_runs" for finding in run.state.findings):

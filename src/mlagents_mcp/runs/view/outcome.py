@@ -4,8 +4,8 @@ import math
 import time
 from typing import Any
 
-from mlagents_mcp.codes import EndReason, status_of
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.codes import EndReason, status_of
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host.spawn import INTERRUPTED_CODES
 from mlagents_mcp.runs.store.output import TrainerOutput
 from mlagents_mcp.runs.store.records import Attempt, Outcome, StopRequest

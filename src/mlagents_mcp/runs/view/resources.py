@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mlagents_mcp.errors import Failure
-from mlagents_mcp.project import Project
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.trainer.arguments import GameSettings
 

@@ -4,11 +4,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mlagents_mcp.codes import StoppedBy
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.base.codes import StoppedBy
+from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.metrics.series import EMPTY, REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import steps_per_second
-from mlagents_mcp.project import Project
+from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.state import State

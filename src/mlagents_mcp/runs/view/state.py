@@ -1,6 +1,6 @@
 """Working out a run's state: from its record where that is complete, and otherwise from files and processes."""
 
-from mlagents_mcp.codes import Phase
+from mlagents_mcp.base.codes import Phase
 from mlagents_mcp.host.processes import start_time
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.processes import ProcessTable

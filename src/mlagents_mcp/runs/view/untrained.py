@@ -1,7 +1,7 @@
 """Why a folder that we did not launch shows no training."""
 
-from mlagents_mcp.codes import EndReason
-from mlagents_mcp.findings import Finding
+from mlagents_mcp.base.codes import EndReason
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.pointers import check_pointers
 from mlagents_mcp.runs.view.configs import stored_config

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.trainer.config import nodes
 from mlagents_mcp.trainer.config.syntax import LINE_BREAK, explain, line_at, pasted_character, shorten
 

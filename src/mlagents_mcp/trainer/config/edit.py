@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from mlagents_mcp.errors import Failure, did_you_mean
+from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.trainer.config import nodes
 from mlagents_mcp.trainer.config.document import Document, Keys, parse
 from mlagents_mcp.trainer.config.schema import kind_at

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from mlagents_mcp.errors import Failure
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.trainer.config.document import Keys
 from mlagents_mcp.trainer.config.nodes import MAX_DEPTH
 from mlagents_mcp.trainer.config.schema import BEHAVIOR, kind_at

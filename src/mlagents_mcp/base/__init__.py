@@ -1,0 +1,1 @@
+"""What every layer needs: codes, failures, findings, arguments and progress."""

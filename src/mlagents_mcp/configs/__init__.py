@@ -1,0 +1,1 @@
+"""Writing and editing a user's configs."""

@@ -1,0 +1,117 @@
+"""Evaluating, ranking and deploying a winner, as a caller asks for them."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlagents_mcp.base.arguments import Arguments
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.evaluation.entrants import DEPLOYED, Entrants, partners_of
+from mlagents_mcp.evaluation.jobs import Job
+from mlagents_mcp.evaluation.planning import look_up, make_plan
+from mlagents_mcp.evaluation.records import Entrant, ModelFile, Plan, Result
+from mlagents_mcp.models.deploy import Prepared
+from mlagents_mcp.models.request import Deploy, Evaluate, Playing, Rank, RunModel
+from mlagents_mcp.project.settings import Project
+from mlagents_mcp.runs.view.run import Run
+
+_PAST_RANKING = 1000  # a ranking's seeds chose the candidate, and so would favour it
+_NOT_THE_WORK = {"wait_timeout", "timeout", "cancel"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A plan with its result. Until there is one, `message` says what the worker is doing."""
+
+    job: Job
+    plan: Plan
+    result: Result | None
+    message: str = ""
+
+
+def _job(project: Project, asked: Arguments) -> Job:
+    return Job.for_request(project, asked.model_dump(exclude=_NOT_THE_WORK))
+
+
+def cancel(project: Project, asked: Arguments) -> str:
+    """Stops the work of an earlier, same request, and returns a sentence about that."""
+    return "It was stopped." if _job(project, asked).cancel() else "No such evaluation is going on."
+
+
+def _answer(job: Job, plan: Plan, seconds: float | None, progress: Progress) -> Answer:
+    if ended := job.wait(seconds, progress):
+        return Answer(job, *ended)
+    lasts = "It goes on" if job.outlives_caller else "It goes on while this client is open"
+    return Answer(job, plan, None, f"{job.message}. {lasts}, and the same call again joins it.")
+
+
+def _ask(project: Project, plan: Plan, asked: Evaluate | Rank, progress: Progress) -> Answer:
+    job = _job(project, asked)
+    job.submit(plan)
+    return _answer(job, plan, asked.wait_timeout, progress)
+
+
+def evaluate(project: Project, asked: Evaluate, progress: Progress) -> Answer:
+    model = asked.model
+    if (model is None) == (asked.run_id is None):
+        raise Failure("invalid_argument", "Give either run_id or model.", "A model is a run id, a path, or deployed.")
+    if asked.run_id is not None:
+        model = RunModel(run_id=asked.run_id, checkpoint=asked.checkpoint)
+    elif asked.checkpoint is not None:
+        if not isinstance(model, str) or model == DEPLOYED or model not in project.run_ids():
+            raise Failure("invalid_argument", "checkpoint goes with a run id.", "Leave it out, or put it in model.")
+        model = RunModel(run_id=model, checkpoint=asked.checkpoint)
+    models = [one for one in (model, asked.opponent) if one is not None]
+    if any(isinstance(one, RunModel) and one.checkpoint == "all" for one in models):
+        raise Failure("invalid_argument", "An evaluation plays one checkpoint.", "rank_models takes all of them.")
+    found = Entrants(project, asked.behavior_name)
+    plan = make_plan(project, "evaluate", found, look_up(found, models), asked, watch=asked.watch)
+    return _ask(project, plan, asked, progress)
+
+
+def rank(project: Project, asked: Rank, progress: Progress, *, last_lesson: bool = False) -> Answer:
+    found = Entrants(project, asked.behavior_name)
+    return _ask(
+        project,
+        make_plan(project, "rank", found, look_up(found, asked.models), asked, last_lesson=last_lesson),
+        asked,
+        progress,
+    )
+
+
+def deploy_if_better(run: Run, prepared: Prepared, asked: Deploy, progress: Progress) -> Answer:
+    """The worker itself deploys a winner, so that this happens although the caller has gone."""
+    project, made = run.project, prepared.deployment
+    found = Entrants(project, made.behavior_name)
+    found.runs[run.id] = run
+    with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
+        (path := Path(folder, "model.onnx")).write_bytes(prepared.data)  # the very bytes that would be deployed
+        new = ModelFile(
+            path=str(path),
+            sha256=made.sha256,
+            label=f"{run.id} at step {made.step:,}",
+            behavior=made.behavior_name,
+            step=made.step,
+            run_id=run.id,
+            run_uid=run.uid,
+        )
+        entrants = [
+            Entrant(name=run.id, main=new, others=partners_of(run, made.behavior_name, made.step)),
+            # The run that trained the game's model has no say in the build or the lesson.
+            Entrant(
+                name=DEPLOYED,
+                main=Entrants(project, None).at_path(prepared.target, made.destination, made.behavior_name),
+            ),
+        ]
+        playing = Playing.model_validate(asked.model_dump(include=set(Playing.model_fields)))
+        playing.seed = (asked.seed + _PAST_RANKING) % 2**31
+        plan = make_plan(project, "deploy", found, entrants, playing, last_lesson=True)
+        plan.deployment, plan.dry_run = made, asked.dry_run
+        job = _job(project, asked)
+        if made.sha256 != entrants[1].main.sha256:
+            job.submit(plan)
+        elif not job.concerns(plan):
+            fix = "Nothing. Deploy another checkpoint, or train on."
+            raise Failure("not_better", f"That very model is already in {made.destination}.", fix)
+    return _answer(job, plan, asked.wait_timeout, progress)

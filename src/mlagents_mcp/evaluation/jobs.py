@@ -1,0 +1,171 @@
+"""Handing a plan to a detached worker, and joining one that is already at work on the same plan."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.evaluation.records import Plan, Result, Status
+from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.host.files import cache_dir, copy_atomically, modified, sha256, subfolders
+from mlagents_mcp.host.locks import lock_for, locked
+from mlagents_mcp.host.text import last_lines
+from mlagents_mcp.project.records import load_if_sound
+from mlagents_mcp.project.settings import Project
+
+_START_SECONDS = 60
+_FRESH_SECONDS = 60
+_KEPT_SECONDS = 30 * 24 * 3600
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def _all_jobs() -> Path:
+    return cache_dir().absolute() / "evaluations"
+
+
+class Job:
+    """The folder through which an evaluation's worker and its callers talk. Its name is the hash of the request."""
+
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self.folder = project, folder
+        self.plan_file, self.status_file, self.result_file = (
+            folder / f"{name}.json" for name in ("plan", "status", "result")
+        )
+        self.models, self._collected = folder / "models", folder / "collected"
+        self.outlives_caller = True
+
+    @classmethod
+    def for_request(cls, project: Project, request: Mapping[str, Any]) -> "Job":
+        return cls(project, _all_jobs() / _digest([project.root, request]))
+
+    @property
+    def lock(self) -> FileLock:
+        """The worker holds this for as long as it lives."""
+        return lock_for(_all_jobs() / "locks", f"worker {self.folder.name}")
+
+    def _is_working(self) -> bool:
+        with suppress(Timeout), self.lock.acquire(timeout=0):
+            is_starting = not (self.status_file.exists() or self.result_file.exists())
+            return is_starting and 0 <= time.time() - modified(self.plan_file) < _START_SECONDS
+        return True
+
+    def concerns(self, plan: Plan) -> bool:
+        """Whether the work that is going on, or the stored result, is for these very models in this very build."""
+        working = self._is_working()
+        before, result = load_if_sound(Plan, self.plan_file), load_if_sound(Result, self.result_file)
+        if before is None or not (working or result):
+            return False
+        if result and self._collected.exists():
+            is_repeatable = plan.conditions.build_hash is not None and not (plan.watched or result.failure)
+            return is_repeatable and _is_same(before, plan, result, by_run=False)
+        if result and result.failure and before.timeout != plan.timeout:
+            return False
+        return _is_same(before, plan, result, by_run=before.of_live_run)
+
+    def submit(self, plan: Plan) -> None:
+        """Starts the work, unless it is going on or has been done."""
+        with locked(_all_jobs() / "locks", self.folder.name):
+            if self.concerns(plan):
+                return
+            self.cancel()  # a model or the build has changed under it
+            for folder in subfolders(_all_jobs()):
+                if (
+                    folder == str(self.folder)
+                    or 0 < modified(Path(folder, "result.json")) < time.time() - _KEPT_SECONDS
+                ):
+                    shutil.rmtree(folder, ignore_errors=True)
+            self.models.mkdir(parents=True, exist_ok=True)
+            self._with_copies(plan).save(self.plan_file, durable=False)
+            command = spawn.own_module("mlagents_mcp.evaluation.worker", self.project.to_json(), str(self.folder))
+            marker = processes.Marker("evaluation", self.folder.name, str(self.project.results))
+            env = spawn.inherited_environment() | marker.variables()
+            self.outlives_caller = spawn.detach(command, self.project.root, env, self.folder / "worker.log")
+
+    def _with_copies(self, plan: Plan) -> Plan:
+        """Copies the models, since a live run may delete one, and a deploy replace one, before it is played."""
+        plan = plan.model_copy(deep=True)
+        for model in (model for one in plan.entrants for model in one.files):
+            copy = self.models / f"{model.sha256[:16]}{os.path.splitext(model.path)[1].lower()}"
+            if not copy.exists():
+                copy_atomically(Path(model.path), copy)
+            if sha256(copy) != model.sha256:
+                raise Failure("busy", f"{model.label} changed while it was being read.", "Try again.")
+            model.path = str(copy)
+        return plan
+
+    @property
+    def message(self) -> str:
+        status = load_if_sound(Status, self.status_file)
+        return (status and status.message) or "Starting the game"
+
+    def wait(self, seconds: float | None, progress: Progress) -> tuple[Plan, Result] | None:
+        """Returns the plan that was played and its result, or None if the work goes on."""
+        for _ in progress.polling(float("inf") if seconds is None else seconds, 0.05):
+            if not self._is_working():
+                return self._collect()
+            progress.report(self.message)
+        return None
+
+    def _collect(self) -> tuple[Plan, Result]:
+        plan, result = load_if_sound(Plan, self.plan_file), load_if_sound(Result, self.result_file)
+        if plan is None or result is None:
+            said = " ".join(last_lines(self.folder / "worker.log", 600)[0][-2:])
+            raise Failure(
+                "evaluation_stopped", f"The evaluation was stopped before its end. {said}".strip(), "Ask again."
+            )
+        if self._collected.exists() or time.time() - result.ended_at > _FRESH_SECONDS:
+            result.notes.append(
+                f"This is the stored result of {time.strftime('%Y-%m-%d %H:%M', time.localtime(result.ended_at))}."
+            )
+        self._collected.touch()
+        if failure := result.failure:
+            raise Failure(failure.code, failure.message, failure.fix, findings=result.findings)
+        return plan, result
+
+    def cancel(self) -> bool:
+        """Ends the worker, whose players then end by themselves. Returns whether there was one."""
+        for _ in Progress().polling(_START_SECONDS, 0.05):
+            status = load_if_sound(Status, self.status_file)
+            if not self._is_working():
+                break
+            if worker := status and status.worker.find():
+                processes.kill(processes.process_tree(worker))
+                shutil.rmtree(self.models, ignore_errors=True)
+                return True
+        return False
+
+
+def _is_same(before: Plan, now: Plan, result: Result | None, *, by_run: bool) -> bool:
+    """A live run writes checkpoints and passes lessons while its caller waits, so `by_run` asks only for that run."""
+
+    def fingerprint(plan: Plan) -> list[Any]:
+        entrants = plan.entrants[:1] if plan.deployment else plan.entrants
+        replaced = plan.deployment.destination if plan.deployment else None
+        files = [
+            *(model for one in entrants for model in one.files),
+            *(one for one in plan.extras if one.label != replaced),
+        ]
+        in_use = (one for one in files if one not in plan.extras or one.behavior != entrants[0].main.behavior)
+        models = {(by_run and one.run_uid) or one.sha256 for one in in_use}
+        order = None if by_run else [one.main.sha256 for one in entrants]
+        return [models, order, plan.conditions.model_dump(exclude={"parameters", "lessons"} if by_run else set())]
+
+    if before.deployment:
+        new, old = (one.main.sha256 for one in before.entrants)
+        # The worker may have deployed, and not yet said so.
+        in_game = {new, old} if result is None else {new} if result.deployed else {old}
+        if now.entrants[1].main.sha256 not in in_game:
+            return False
+    return fingerprint(before) == fingerprint(now)

@@ -1,0 +1,1 @@
+"""Driving a build or the Editor ourselves, without a trainer."""
