@@ -12,11 +12,13 @@ def main() -> None:
             from mlagents_mcp.cli.app import run
 
             sys.exit(run(sys.argv[1:]))
+        from mlagents_mcp.host.machine import inherit_display
         from mlagents_mcp.project.settings import Project
         from mlagents_mcp.server.app import serve
 
         if sys.stdin.isatty():
             print("Serving MCP on standard input. For the commands, press Ctrl-C and add --help.", file=sys.stderr)
+        inherit_display()
         serve(Project.from_environment(os.environ))
     except Failure as failure:
         from mlagents_mcp.cli.commands import for_terminal

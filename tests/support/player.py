@@ -1,28 +1,24 @@
-"""The demo player, with switches for faults and for other kinds of game. It runs in the trainer's Python.
+"""The bundled player, with switches for faults and for other kinds of game. It runs in the trainer's Python.
 
 N counts the decisions of all agents since this process started, as the trainer's step does for one behavior.
 """
 
-import importlib.util
 import itertools
 import json
 import math
 import os
 import random
-import struct
 import sys
 import threading
 import time
-import uuid
 from pathlib import Path
 
-_spec = importlib.util.spec_from_file_location("demo", Path(__file__).parents[2] / "src/mlagents_mcp/inside/player.py")
-demo = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(demo)
+sys.dont_write_bytecode = True
+sys.path[0] = str(Path(__file__).parents[2] / "src/mlagents_mcp/inside")
 
-ENGINE_CHANNEL = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7")
-PARAMETER_CHANNEL = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400")
-STATS_CHANNEL = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
+from player import academy, channels, games  # noqa: E402
+from player.agent import Group  # noqa: E402
+
 CAMERA_SHAPE = [3, 20, 20]
 
 NOISE = """\
@@ -42,7 +38,7 @@ NullReferenceException: Object reference not set to an instance of an object
 
 
 def switches():
-    parser = demo.unity_arguments()
+    parser = academy.unity_arguments()
     add = parser.add_argument
     for fault in ("crash", "quit", "freeze", "goodbye", "nan-observation", "nan-reward", "collapse"):
         add(f"--{fault}-after", type=int, metavar="N")
@@ -53,11 +49,13 @@ def switches():
     add("--crash-at-start", action="store_true")
     add("--never-connect", action="store_true")
     add("--no-decisions", action="store_true")
-    add("--api-version", default=demo.Player.api_version)
+    add("--api-version", default=academy.Academy.api_version)
+    add("--package-version", default=academy.Academy.package_version)
     add("--ignore-shutdown", action="store_true")
     add("--exceptions", action="store_true", help="one C# exception in the log for every tenth exchange")
     add("--vanish-after", type=int, metavar="N", help="the first agent goes silent without ending its episode")
 
+    add("--game", choices=games.GAMES, help="a bundled game, in place of the one that the switches below describe")
     add("--endless", action="store_true")
     add("--instant-win", action="store_true", help="one decision, and a reward of 3 give or take 0.01")
     add("--constant-reward", action="store_true", help="15 to 25 decisions, and a reward of 1")
@@ -78,6 +76,13 @@ def switches():
     add("--apart", action="store_true", help="in teams, each agent still ends its episodes alone")
     add("--groups", action="store_true", help="pairs that earn only group reward")
     add("--teams", type=int, default=1, help="teams race: the first to arrive gets 1, the other -1")
+    add("--effort", type=float, default=0, help="what moving costs, as group reward beside the agents' own reward")
+    add("--unscored", action="store_true", help="agents earn nothing, and pay a little for moving")
+    add("--late", type=int, metavar="STEPS", help="the last behavior or team appears after so many steps")
+    add("--rounds", type=int, metavar="STEPS", help="all agents play rounds of this length, with a point for a target")
+    add("--round-luck", type=float, default=0, help="the spread of a bonus that all agents of a round share")
+    add("--launch-luck", type=float, default=0, help="the spread of a bonus that is drawn at start-up, with no seed")
+    add("--mirrored", action="store_true", help="the same sizes, but the observations are in another order")
     add("--metrics-port", type=int, help="serves JSON at /metrics; 0 takes a free port")
     return parser
 
@@ -96,14 +101,22 @@ def crash():
     os.abort()
 
 
-class Agent(demo.Seeker):
-    def __init__(self, agent_id, brain, rng, player, group):
-        super().__init__(agent_id, brain, rng)
-        self.player, self.options, self.group = player, player.options, group
+class Agent(games.Walker):
+    def __init__(self, player, behavior, team):
+        self.options = options = player.options
+        self.behavior_name = behavior
+        self.continuous_actions = 0 if options.discrete else 3 if options.signal else 2
+        self.discrete_branches = (3, 3) if options.discrete else (3,) if options.hybrid else ()
+        is_scripted = options.endless or options.instant_win or options.constant_reward or options.mixed_episodes
+        self.max_step = 0 if is_scripted or options.rounds else 40
+        self.in_match = (options.groups or options.teams > 1) and not options.apart
+        self.signal = 0
+        super().__init__(player, team)
 
-    def begin(self):
-        super().begin()
-        self.script, self.followed = None, 0.0
+    def on_episode_begin(self):
+        super().on_episode_begin()
+        self.script = None
+        self.followed = 0.0
         if self.options.signal:
             self.signal = self.rng.choice((-1, 1))
         if self.options.endless:
@@ -113,38 +126,74 @@ class Agent(demo.Seeker):
         elif self.options.constant_reward:
             self.script = self.rng.randint(15, 25), 1.0
         elif self.options.mixed_episodes:
-            self.script = next(self.player.mix)
+            self.script = next(self.academy.mix)
 
-    def observe(self):
+    def collect_observations(self):
         size = self.options.observations
-        values = (super().observe() + [0.0] * size)[:size]
+        values = super().collect_observations()[:: -1 if self.options.mirrored else 1]
+        values = (values + [0.0] * size)[:size]
         if self.options.signal:
             values += [self.signal, self.rng.uniform(-1, 1), 1.0]
-        return [math.nan] * size if self.player.due(self.options.nan_observation_after) else values
+        return [math.nan] * size if self.academy.due(self.options.nan_observation_after) else values
 
-    def act(self, action):
-        moves = action.continuous_actions or [choice - 1 for choice in action.discrete_actions]
-        moves = [move * (1 + self.options.head_start * self.brain.endswith("=0")) for move in moves]
-        self.player.forbidden_taken += self.options.hybrid and action.discrete_actions[0] == 0
-        self.move(*((0, 0) if self.player.due(self.options.collapse_after) else moves[:2]))
-        if self.options.signal:
+    def write_sensors(self, observations):
+        if self.options.camera:
+            pixels = [(self.x + 1) / 2] * math.prod(CAMERA_SHAPE)
+            shape = CAMERA_SHAPE[::-1] if self.options.channels_last else CAMERA_SHAPE
+            observations.add(shape=shape, name="CameraSensor").float_data.data.extend(pixels)
+        super().write_sensors(observations)
+
+    def masked_actions(self):
+        return [True, False, False] if self.options.hybrid else ()
+
+    def add_reward(self, reward):
+        if self.script or self.options.unscored:
+            return
+        if self.options.groups and not self.options.effort:
+            self.group.add_group_reward(reward)
+        else:
+            super().add_reward(reward)
+
+    def on_action_received(self, continuous, discrete):
+        options, player = self.options, self.academy
+        moves = continuous or [choice - 1 for choice in discrete]
+        moves = [move * (1 + options.head_start * (self.team == 0)) for move in moves]
+        player.forbidden_taken += options.hybrid and discrete[0] == 0
+        self.move(*((0, 0) if player.due(options.collapse_after) else moves[:2]))
+        self.add_reward(-1 / 40)
+        if options.effort:
+            self.group.add_group_reward(-options.effort * math.hypot(*moves))
+        if options.unscored:
+            self.set_reward(-0.001 * math.hypot(*moves))
+        if options.signal:
             self.followed += self.signal * moves[2]
-            self.reward += self.followed / self.steps if self.done else 0.0
+            if self.has_arrived or self.step_count >= self.max_step:
+                self.add_reward(self.followed / max(1, self.step_count))
+        if player.due(options.nan_reward_after):
+            self.set_reward(math.nan)
         if self.script:
-            length, reward = self.script
-            self.done, self.interrupted = self.steps >= length, False
-            self.reward = reward if self.done else 0.0
-        if self.player.due(self.options.nan_reward_after):
-            self.reward = math.nan
+            if self.step_count >= self.script[0]:
+                self.set_reward(self.script[1])
+                self.end_episode()
+        elif self.has_arrived:
+            self.add_reward(0.8)
+            if options.rounds:
+                self.place_target()
+            elif not self.in_match:
+                self.end_episode()
 
 
-class Player(demo.Player):
+class Player(academy.Academy):
     def __init__(self, options):
         options.log_file = options.own_log or options.log_file
         super().__init__(options)
         self.api_version = options.api_version
+        self.package_version = options.package_version
         self.steps = self.exchanges = self.forbidden_taken = 0
-        self.parameters = {}
+        self.mix = itertools.cycle([(2, 0.0), (100, 1.0)])
+        self.launch_luck = random.gauss(0, options.launch_luck)
+        self.gravity = 0.0
+        self.matches = []
         self.among_first = self.armed = True
         if options.only_first:
             limit, counter = options.only_first
@@ -156,7 +205,7 @@ class Player(demo.Player):
     def due(self, after):
         return after is not None and self.steps >= after and self.armed
 
-    def run(self):
+    def start(self):
         self.log(f"argv: {json.dumps(sys.argv[1:])}\npid: {os.getpid()}\n{NOISE}")
         if self.options.metrics_port is not None:
             self.serve_metrics()
@@ -164,65 +213,75 @@ class Player(demo.Player):
             crash()
         if self.options.never_connect:
             hang()
-        super().run()
+        self.run(Player.load_scene)
         if self.options.ignore_shutdown:
             hang()
 
-    def populate(self, seed, areas):
-        self.log(f"seed: {seed}\nnum_areas: {areas}")
-        options, rng, ids = self.options, random.Random(seed), itertools.count()
-        size = 2 if options.groups else 1
-        self.matches = []
-        for behavior in options.behavior or ["Seeker"]:
-            for _ in range(math.ceil(options.agents * areas / size)):
-                sides = []
-                for team in range(options.teams):
-                    group = len(self.agents) + 1 if options.groups else 0
-                    brain = f"{'Rival' if options.asymmetric and team else behavior}?team={team}"
-                    sides.append([Agent(next(ids), brain, rng, self, group) for _ in range(size)])
-                    self.agents += sides[-1]
-                self.matches.append(sides)
-
-    def describe(self, brain):
-        super().describe(brain)
-        if self.options.signal:
-            brain.action_spec.num_continuous_actions = 3
-        if self.options.discrete:
-            brain.action_spec.num_continuous_actions = 0
-            brain.action_spec.num_discrete_actions = 2
-            brain.action_spec.discrete_branch_sizes.extend([3, 3])
-        if self.options.hybrid:
-            brain.action_spec.num_discrete_actions = 1
-            brain.action_spec.discrete_branch_sizes.append(3)
-
-    def report(self, output):
-        super().report(output)
-        if self.options.stats:
-            size = self.parameters.get("size", "0")
-            average, most_recent, total = range(3)
-            for key, value, kind in (
-                ("Size", -1.0 if size == "sampled" else float(size), average),
-                ("Forbidden", self.forbidden_taken, most_recent),
-                ("Exchanges", 1.0, total),
-            ):
-                body = struct.pack(f"<i{len(key)}sfi", len(key), key.encode(), value, kind)
-                output.side_channel += STATS_CHANNEL.bytes_le + struct.pack("<i", len(body)) + body
-
-    def advance(self, order):
-        self.read_side_channels(order.side_channel)
+    def load_scene(self):
+        options = self.options
         self.strike()
-        if order.command == demo.RESET:
-            self.mix = itertools.cycle([(2, 0.0), (100, 1.0)])
-            super().advance(order)
+        if options.game:
+            games.load_scene(self)
             return
-        super().advance(order)
-        self.steps += len(self.agents)
-        self.exchanges += 1
-        if (self.options.groups or self.options.teams > 1) and not self.options.apart:
-            for sides in self.matches:
+        self.parameters.register_callback("gravity", lambda value: setattr(self, "gravity", value))
+        self.fixed_updates.append(self.fixed_update)
+        behaviors = options.behavior or ["Seeker"]
+        self.to_come = []
+        for behavior in behaviors:
+            for _ in range(math.ceil(options.agents * self.num_areas / (1 + options.groups))):
+                self.matches.append([])
+                for team in range(options.teams):
+                    side = (self.matches[-1], "Rival" if options.asymmetric and team else behavior, team)
+                    if options.late and (behavior, team) == (behaviors[-1], options.teams - 1):
+                        self.to_come.append(side)
+                    else:
+                        self.add_side(*side)
+
+    def add_side(self, match, behavior, team):
+        match.append([Agent(self, behavior, team) for _ in range(1 + self.options.groups)])
+        if self.options.groups:
+            group = Group(self)
+            for agent in match[-1]:
+                group.register(agent)
+
+    def fixed_update(self):
+        options = self.options
+        if self.total_step_count == options.late:
+            for side in self.to_come:
+                self.add_side(*side)
+        if options.rounds and self.total_step_count % options.rounds == 0:
+            luck = self.launch_luck + self.random.gauss(0, options.round_luck)
+            for agent in self.agents:
+                agent.add_reward(luck)
+                agent.end_episode()
+        for sides in self.matches:
+            if sides and sides[0][0].in_match and not options.rounds:
                 self.settle(sides)
-        if self.due(self.options.vanish_after):
+        if self.due(options.vanish_after):
             self.agents = [agent for agent in self.agents if agent.id != 0]
+
+    def settle(self, sides):
+        """Everyone in a match ends together."""
+        arrived = [any(agent.has_arrived and not agent.script for agent in side) for side in sides]
+        for side, has_arrived in zip(sides, arrived) if any(arrived) else ():
+            if len(sides) > 1:
+                side[0].add_reward(-0.8 * has_arrived)
+                for agent in side[:1] if self.options.groups else side:
+                    agent.add_reward(0.0 if all(arrived) else 1.0 if has_arrived else -1.0)
+            for agent in side:
+                agent.end_episode()
+
+    def decide(self):
+        if self.options.stats:
+            self.stats.add("Size", self.parameters.get_with_default("size", 0.0))
+            self.stats.add("Gravity", self.gravity)
+            self.stats.add("Forbidden", self.forbidden_taken, channels.MOST_RECENT)
+            self.stats.add("Exchanges", 1.0, channels.SUM)
+        asking = sum(map(len, self._waiting.values()))
+        super().decide()
+        self.strike()
+        self.steps += asking
+        self.exchanges += 1
 
     def strike(self):
         options = self.options
@@ -240,41 +299,6 @@ class Player(demo.Player):
             time.sleep(options.slow)
         if options.exceptions and self.exchanges % 10 == 0:
             self.log(EXCEPTION)
-
-    def settle(self, sides):
-        """Everyone in a match ends together, and a side shares its reward."""
-        over = any(agent.done for side in sides for agent in side)
-        arrived = [any(agent.done and not agent.interrupted for agent in side) for side in sides]
-        for number, side in enumerate(sides):
-            reward = sum(agent.reward for agent in side)
-            if over and len(sides) > 1:
-                reward = 0.0 if len(set(arrived)) == 1 else 1.0 if arrived[number] else -1.0
-            for agent in side:
-                agent.reward, agent.done, agent.interrupted = reward, over, over and not any(arrived)
-
-    def fill(self, entry, agent):
-        if self.options.camera:
-            # Unity sorts sensors by name, which puts the camera first.
-            pixels = [(agent.x + 1) / 2] * math.prod(CAMERA_SHAPE)
-            shape = CAMERA_SHAPE[::-1] if self.options.channels_last else CAMERA_SHAPE
-            entry.observations.add(shape=shape, name="CameraSensor").float_data.data.extend(pixels)
-        super().fill(entry, agent)
-        if self.options.hybrid:
-            entry.action_mask.extend([True, False, False])
-        if agent.group:
-            entry.group_id, entry.group_reward, entry.reward = agent.group, agent.reward, 0.0
-
-    def read_side_channels(self, data):
-        while data:
-            channel, size = uuid.UUID(bytes_le=data[:16]), struct.unpack_from("<i", data, 16)[0]
-            body, data = data[20 : 20 + size], data[20 + size :]
-            if channel == ENGINE_CHANNEL and struct.unpack_from("<i", body) == (2,):
-                self.log(f"time_scale: {struct.unpack_from('<f', body, 4)[0]:g}")
-            elif channel == PARAMETER_CHANNEL:
-                end = 4 + struct.unpack_from("<i", body)[0]
-                name, (sampled, value) = body[4:end].decode(), struct.unpack_from("<if", body, end)
-                self.parameters[name] = "sampled" if sampled else f"{value:g}"
-                self.log(f"parameter {name}: {self.parameters[name]}")
 
     def serve_metrics(self):
         from http.server import BaseHTTPRequestHandler
@@ -300,5 +324,5 @@ class Player(demo.Player):
 
 
 if __name__ == "__main__":
-    demo.prepare_process()
-    Player(switches().parse_known_args()[0]).run()
+    academy.ignore_ctrl_c()
+    Player(switches().parse_known_args()[0]).start()

@@ -16,6 +16,7 @@ FindingCode = Literal[
     "not_learning", "curriculum_unfinished", "build_changed", "goal_missed",
     "stale_files", "trainer_crashed", "will_not_train",
     "agent_misconfigured", "trainer_warning", "out_of_memory", "path_too_long", "not_better",
+    "goal_diverges", "play_changed", "no_winner",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 POLL_SECONDS = 0.2  # waits answer within a second of the event
 
@@ -17,6 +18,7 @@ class Progress:
     def __init__(self, listener: Callable[[str], None] | None = None) -> None:
         self._listener = listener
         self._cancelled = threading.Event()
+        self._on_cancel: list[Callable[[], None]] = []
 
     def report(self, message: str) -> None:
         if self._listener and not self._cancelled.is_set():
@@ -24,6 +26,17 @@ class Progress:
 
     def cancel(self) -> None:
         self._cancelled.set()
+        for action in list(self._on_cancel):
+            action()
+
+    @contextmanager
+    def on_cancel(self, action: Callable[[], None]) -> Iterator[None]:
+        """For work that blocks, and so cannot poll."""
+        self._on_cancel.append(action)
+        try:
+            yield
+        finally:
+            self._on_cancel.remove(action)
 
     def polling(self, timeout: float, interval: float = POLL_SECONDS) -> Iterator[None]:
         """Yields at once, then at each interval, and a last time at the deadline."""

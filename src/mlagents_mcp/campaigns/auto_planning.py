@@ -73,7 +73,8 @@ def check_auto(
         if not (config_path := auto.config_path):
             Path(config_path := f"{folder}/auto.yaml").write_text(config_text(found, None, USUAL_STEPS), "utf-8")
         job = Job(run_id=main_run_id(request.name), config_path=config_path, env_path=auto.env_path)
-        if found and not any(len(shape) == 3 for one in found for shape in one.observations):
+        job.goal = auto.goal or (request.ship.goal if request.ship else None)
+        if found and not any(behavior.needs_graphics for behavior in found):
             job.no_graphics = True
         job = with_campaign_settings(job, request)
         launch = check_job(project, job, progress)

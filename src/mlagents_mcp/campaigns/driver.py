@@ -1,5 +1,6 @@
 """The detached process that carries a campaign out. All that it knows is on disk, so another can take over."""
 
+from mlagents_mcp.metrics.goal import Goal
 import os
 import time
 import traceback
@@ -206,7 +207,7 @@ class Driver:
         behavior, broken = run.behavior(None), check_health(run)[0] == "broken"
         if status_of(reason) == "completed" and not broken:
             self._record.winner = self._record.outcome = None  # a continued campaign has a new model to consider
-        score = Score(run.curves(behavior), self._strategy.metric_for(run.id))
+        score = Score(run.curves(behavior), self._strategy.goal_for(run.id))
         self._strategy.note_end(
             run,
             JobResult(

@@ -1,11 +1,12 @@
 """Whether a job that has completed has also reached what it was required to."""
 
+from mlagents_mcp.metrics.goal import goal_for_metric
 from collections.abc import Iterator
 
 from mlagents_mcp.base.errors import did_you_mean
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Require
-from mlagents_mcp.metrics.score import Score, direction
+from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.runs.diagnosis.verdict import check_curriculum_finished
 from mlagents_mcp.runs.view.run import Run
 
@@ -13,10 +14,10 @@ from mlagents_mcp.runs.view.run import Run
 def _misses(run: Run, goal: Require) -> Iterator[str]:
     if goal.at_least is not None:
         curves = run.curves(run.behavior(None))
-        score = Score(curves, goal.metric)
+        score = Score(curves, goal_for_metric(goal.metric, run.goal))
         if score.final is None:
             yield f"It reported no {score.key}. {did_you_mean(score.key, curves.scalars)}".strip()
-        elif not direction(goal.metric) * (score.final - goal.at_least) >= 0:
+        elif not score.goal.is_reached(score.final, goal.at_least):
             yield f"{score.key} ended at {score.final:.4g}, and {goal.at_least:g} was required."
     if goal.last_lesson:
         yield from (f"It did not reach its last lesson: {one.evidence}." for one in check_curriculum_finished(run))

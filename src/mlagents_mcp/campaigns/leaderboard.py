@@ -1,5 +1,6 @@
 """A sweep's settings, best first, and whether the best of them beats the user's own."""
 
+from mlagents_mcp.metrics.estimates import estimate_of
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,7 +9,7 @@ from typing import Any
 from mlagents_mcp.campaigns.records import CampaignRecord, Trial
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.campaigns.sweep_planning import trial_count
-from mlagents_mcp.metrics.comparison import cannot_tell_apart, mean_interval, probability_better
+from mlagents_mcp.metrics.comparison import cannot_tell_apart, probability_better
 from mlagents_mcp.metrics.score import merit
 
 _FALSE_WINS = 0.05  # how often a winner that is only equal to the baseline may be said to beat it
@@ -60,7 +61,7 @@ def baseline_of(record: CampaignRecord) -> Trial | None:
 
 def leaderboard(sweep: Sweep, record: CampaignRecord) -> list[LeaderboardEntry]:
     def worth(entry: LeaderboardEntry) -> float:
-        return merit(entry.score, entry.lesson, sweep.metric)
+        return merit(entry.score, entry.lesson, sweep.trial_goal)
 
     repeats = {trial.confirms: trial for trial in record.trials}
     entries = []
@@ -68,15 +69,15 @@ def leaderboard(sweep: Sweep, record: CampaignRecord) -> list[LeaderboardEntry]:
         if trial.confirms is None and (scores := scores_of(trial, record)):
             # The first scores picked the leaders, and so run high. Only the fresh seeds are a fair measure.
             fresh = scores_of(repeats[trial.number], record) if trial.number in repeats else None
-            mean, interval = mean_interval(list((fresh or scores).values()))
             counted = fresh or scores
-            best = max(counted, key=lambda one: merit(counted[one], record.results[one].lesson, sweep.metric))
+            mean = estimate_of(counted.values())
+            best = max(counted, key=lambda one: merit(counted[one], record.results[one].lesson, sweep.trial_goal))
             entries.append(
                 LeaderboardEntry(
                     trial.number,
                     trial.params,
-                    mean,
-                    interval,
+                    mean.mean,
+                    mean.interval,
                     counted,
                     fresh is not None,
                     lesson_of(counted, record),
@@ -125,7 +126,7 @@ def against_baseline(sweep: Sweep, record: CampaignRecord) -> BaselineVerdict | 
         return _cannot_tell(f"they were not both scored on fresh seeds; {next_step}")
     fresh = f"on {len(winner.scores)} fresh seeds ({scores})"
     ours, theirs = (
-        [merit(score, record.results[run_id].lesson, sweep.metric) for run_id, score in entry.scores.items()]
+        [merit(score, record.results[run_id].lesson, sweep.trial_goal) for run_id, score in entry.scores.items()]
         for entry in (winner, own)
     )
     # The winner is the best of the leaders on these very seeds, so they share the allowance (Bonferroni).

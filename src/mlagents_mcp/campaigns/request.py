@@ -1,5 +1,6 @@
 """What a caller may ask of a campaign."""
 
+from mlagents_mcp.metrics.goal import Goal, GoalArgument, as_goal, goal_for_metric
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -19,8 +20,8 @@ _Choice = Annotated[Any, WithJsonSchema({"anyOf": [*_KINDS, {"type": "array", "i
 class Require(Arguments):
     """What a job must have reached at its end, or it fails."""
 
-    at_least: float | None = Field(default=None, description="The final score that it needs; for Losses/*, at most.")
-    metric: str | None = Field(default=None, description="Default: the score.")
+    at_least: float | None = Field(default=None, description="The final score that it needs; at most, if lower is better.")
+    metric: str | None = Field(default=None, description="Default: the goal.")
     last_lesson: bool = Field(default=False, description="Every curriculum must be in its last lesson.")
 
     @model_validator(mode="after")
@@ -37,6 +38,8 @@ class Ship(Arguments):
     at_least: float | None = Field(default=None, description="The score that the winner needs in play.")
     episodes: int = Field(default=200, ge=10, le=100_000, description="As for rank_models.")
     behavior_name: str | None = Field(default=None, description="Needed if there are several.")
+    goal: GoalArgument = None
+    env_path: Text | None = Field(default=None, description="The build to play in. Default: the newest.")
     rank_only: bool = Field(default=False, description="Leave the game as it is.")
 
 
@@ -46,6 +49,7 @@ class Auto(Arguments):
     env_path: Text = Field(min_length=1, description="The build.")
     config_path: str | None = Field(default=None, description="Default: it writes one.")
     behavior_name: str | None = Field(default=None, description="The one to ship.")
+    goal: GoalArgument = None
 
 
 class Job(ForceRequest):
@@ -56,7 +60,7 @@ class Job(ForceRequest):
         default=[], description="Jobs that must succeed first; init_from naming a job implies it."
     )
     tuned: bool = Field(default=False, description="Train with the sweep's winning values.")
-    require: Require | None = Field(default=None, description="A goal; if it is missed, the job fails.")
+    require: Require | None = Field(default=None, description="If it is missed, the job fails.")
     # A job may be written exactly as a call of force_training.
     wait: bool = Field(default=True, description="No effect in a job.")
     wait_timeout: int = Field(default=120, description="No effect in a job.")
@@ -97,14 +101,17 @@ class Sweep(Arguments):
     seeds: Annotated[int, Field(ge=1, le=100)] | Annotated[list[int], Field(min_length=1, max_length=100)] = Field(
         default=1, description="Runs for each setting, or their seeds."
     )
-    metric: str | None = Field(
-        default=None, description="Default: the score. Losses/* is minimized, all else maximized."
-    )
+    goal: GoalArgument = None
+    metric: str | None = Field(default=None, description="As goal, but only the sweep uses it. Losses/* is minimized.")
     sampler: Literal["tpe", "random", "grid"] = Field(default="tpe", description="A grid needs choices.")
     stop_early: bool = Field(default=True, description="Drop hopeless and broken trials.")
     confirm_top: int = Field(
         default=0, ge=0, le=100, description="Run this many leaders again on fresh seeds; 3 is advised."
     )
+
+    @property
+    def trial_goal(self) -> Goal | None:
+        return goal_for_metric(self.metric, as_goal(self.goal or self.job.goal))
 
 
 class StartCampaign(Arguments):

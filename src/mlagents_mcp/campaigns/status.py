@@ -1,5 +1,6 @@
 """Where a campaign and each of its runs stand."""
 
+from mlagents_mcp.metrics.goal import Goal
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -56,7 +57,7 @@ def is_unfinished(run: Run) -> bool:
     )
 
 
-def job_status(run: Run, result: JobResult | None, metric: str | None, driven: bool) -> JobStatus:
+def job_status(run: Run, result: JobResult | None, goal: Goal | None, driven: bool) -> JobStatus:
     exists = run.files.path.is_dir()
     if result and (status_of(result.end_reason) == "completed" or not exists):
         return JobStatus(State(end_reason=result.end_reason), result.steps, result.score)
@@ -70,7 +71,7 @@ def job_status(run: Run, result: JobResult | None, metric: str | None, driven: b
         state = replace(state, detail="")  # it would say the same for every queued or stopped run
     if result and not state.live:
         return JobStatus(state, result.steps, result.score)
-    return JobStatus(state, run.step(behavior), Score(run.curves(behavior), metric).final)
+    return JobStatus(state, run.step(behavior), Score(run.curves(behavior), goal).final)
 
 
 def why_it_failed(project: Project, run_id: str, record: CampaignRecord) -> str:

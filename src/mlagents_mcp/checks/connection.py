@@ -157,6 +157,10 @@ def never_connected(facts: RunFacts, said: str) -> Finding:
     if stated := stated_reason(facts):
         return stated
     reason, fix = next(_likely_reasons(facts), ("", fixes.NEVER_CONNECTED_FIX))
+    fix += (
+        " The trainer listens only on this machine's loopback. If the game runs elsewhere, as under WSL or Docker, set "
+        "MLAGENTS_LISTEN=all."
+    )
     message = f"{'The Editor never' if facts.editor else 'No player'} connected to the trainer. {reason}".strip()
     # The end of the Editor's log may be about anything, or about another project.
     return Finding("never_connected", "error", message, said[:200] + ("" if facts.editor else log_end(facts.game)), fix)

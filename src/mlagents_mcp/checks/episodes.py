@@ -106,15 +106,17 @@ def _pinned(name: str, evidence: str) -> Finding:
 
 def check_awaited_metric(facts: RunFacts) -> Iterator[Finding]:
     """Once an episode has ended and an update has run, the trainer has written each of its metrics."""
-    key, known = facts.awaited_metric, {name for behavior in facts.behaviors for name in behavior.curves.scalars}
-    if key and key not in known and {REWARD, _LOSSES[0]} <= known:
-        yield Finding(
-            "config_suspect",
-            "warning",
-            f"stop_when waits for {key!r}, which the run has not reported.",
-            f"It reports: {', '.join(sorted(known))[:400]}.",
-            f"{did_you_mean(key, known)}Stop the run, and resume it with a stop_when whose metric is one of those.",
-        )
+    known = {name for behavior in facts.behaviors for name in behavior.curves.scalars}
+    for key in facts.awaited_metrics:
+        if key not in known and {REWARD, _LOSSES[0]} <= known:
+            yield Finding(
+                "config_suspect",
+                "warning",
+                f"The run is to be judged on {key!r}, which it has not reported.",
+                f"It reports: {', '.join(sorted(known))[:400]}.",
+                f"{did_you_mean(key, known)}Name one of those in goal or stop_when, in a resume or in this call. Or "
+                "have the game send it to StatsRecorder in every episode.",
+            )
 
 
 def _not_numbers(behavior: BehaviorFacts) -> Iterator[Finding]:

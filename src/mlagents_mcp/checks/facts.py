@@ -75,5 +75,5 @@ class RunFacts:
     player_logs: Sequence[Path] = ()
     thorough: bool = False  # whether the logs are read at length, and not just their ends
     resume_undone: bool = False
-    awaited_metric: str | None = None  # the metric that stop_when names
+    awaited_metrics: Sequence[str] = ()  # those that stop_when and the goal name
     failure_by_hand: str | None = None  # how a run that was started by hand failed

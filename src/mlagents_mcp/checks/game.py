@@ -1,5 +1,6 @@
 """Findings from comparing the config with the game, as its saved assets or a probe of the build show it."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,10 +9,11 @@ from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, demo_paths
-from mlagents_mcp.unity.agent import Agent
+from mlagents_mcp.unity.agent import Agent, as_played
 from mlagents_mcp.unity.demonstration import demo_files, read_demonstration
 
 _DEMOS_READ = 20
+_DRAWS_NOTHING = re.compile("grid|onehot|match3|board", re.IGNORECASE)
 _NOT_ABOUT_SIZES = {"decisions", "model", "name", "type", "unread_agent"}
 _TYPE_NAMES = {"inference": "Inference Only", "heuristic": "Heuristic Only"}
 
@@ -23,6 +25,11 @@ class Spaces(NamedTuple):
     continuous_actions: int
     discrete_branches: tuple[int, ...]
 
+    def as_recorded(self, channels_last: bool) -> "Spaces":
+        """Unity packages before 3.0 give the trainer, and record, images with their channels last."""
+        shapes = ((*shape[1:], shape[0]) if channels_last and len(shape) == 3 else shape for shape in self.observations)
+        return self._replace(observations=tuple(shapes))
+
     def __str__(self) -> str:
         shapes = [list(shape) for shape in self.observations]
         return (
@@ -32,20 +39,15 @@ class Spaces(NamedTuple):
 
 
 def spaces_of(agents: Iterable[Agent], *, channels_last: bool = False) -> dict[str, set[Spaces]]:
-    """The spaces of each behavior. A behavior is left out if a script decides any of its agents' sizes.
-
-    Unity packages before 3.0 give the trainer, and record, images with their `channels_last`.
-    """
+    """The spaces of each behavior. A behavior is left out if a script decides any of its agents' sizes."""
     found: dict[str, set[Spaces]] = {}
     unknown = set()
     for agent in agents:
-        shapes = tuple(one.shape for one in agent.observations if one.shape)
-        if channels_last:
-            shapes = tuple((*shape[1:], shape[0]) if len(shape) == 3 else shape for shape in shapes)
+        shapes = tuple(observation.shape for observation in agent.observations if observation.shape)
         if len(shapes) < len(agent.observations) or agent.left_to_code - _NOT_ABOUT_SIZES:
             unknown.add(agent.behavior_name)
         found.setdefault(agent.behavior_name, set()).add(
-            Spaces(shapes, agent.continuous_actions, agent.discrete_branches)
+            Spaces(shapes, agent.continuous_actions, agent.discrete_branches).as_recorded(channels_last)
         )
     return {name: spaces for name, spaces in found.items() if name not in unknown}
 
@@ -72,8 +74,7 @@ def check_behavior_types(agents: Sequence[Agent]) -> Iterator[Finding]:
     """An agent whose Behavior Type is not Default never talks to the trainer."""
     for name in sorted({agent.behavior_name for agent in agents}):
         own = [agent for agent in agents if agent.behavior_name == name]
-        # A scene often overrides its prefab's type, and it is a scene that is played.
-        played = [agent for agent in own if agent.asset.endswith(".unity")] or own
+        played = as_played(own)
         idle = [agent for agent in played if agent.behavior_type != "default" and "type" not in agent.left_to_code]
         if idle:
             types = " or ".join(sorted({_TYPE_NAMES[agent.behavior_type] for agent in idle}))
@@ -85,6 +86,36 @@ def check_behavior_types(agents: Sequence[Agent]) -> Iterator[Finding]:
                 f"In {', '.join(sorted({agent.asset for agent in idle})[:4])}.",
                 "To train them, set Behavior Parameters > Behavior Type to Default, save, and make any build again.",
             )
+
+
+def needs_graphics(agents: Sequence[Agent], behavior: str | None, sensors: Mapping[str, Sequence[int]]) -> bool:
+    """Goes by the behavior's saved agents, or else by its sensors' names and shapes. A grid or a board draws nothing."""
+    if saved := [agent for agent in agents if agent.behavior_name == behavior]:
+        if any(agent.uses_camera for agent in saved):
+            return True
+        if not any(observation.kind == "custom" for agent in saved for observation in agent.observations):
+            return False
+    return any(len(shape) == 3 and not _DRAWS_NOTHING.search(name) for name, shape in sensors.items())
+
+
+def check_scrambled_images(package: str | None, uncompressed: Mapping[str, Sequence[int]]) -> Iterator[Finding]:
+    """These packages declare an image with its channels first, and send it with its channels last."""
+    images = sorted(name for name, shape in uncompressed.items() if len(shape) == 3 and shape[0] > 1)
+    if images and package and re.match(r"3\.|4\.0\.0\b", package):
+        yield Finding(
+            "version_mismatch",
+            "warning",
+            "This Unity package scrambles uncompressed images for the trainer, but not for a model in the game. So a "
+            "model will play much worse in the game than in training and in evaluations.",
+            f"com.unity.ml-agents {package} sends {', '.join(images[:4])} without compression.",
+            "Set the sensor's Compression Type to PNG, or update the package to a release after 4.0.0. Then make any "
+            "build again, and train anew.",
+        )
+
+
+def check_saved_images(package: str | None, agents: Sequence[Agent]) -> Iterator[Finding]:
+    observations = (observation for agent in agents for observation in agent.observations)
+    return check_scrambled_images(package, {seen.name: seen.shape or () for seen in observations if seen.is_uncompressed})
 
 
 def check_cameras(with_cameras: Sequence[str], game: GameSettings, has_display: bool) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """Findings from the shape of a curve. They agree with the verdict, and since they are guesses, none is an error."""
 
+from mlagents_mcp.metrics.goal import Goal, means_success
 from collections.abc import Iterator
 from statistics import median
 
@@ -31,22 +32,49 @@ def check_curves(facts: RunFacts) -> Iterator[Finding]:
 
 def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
     verdict, name = judge_learning(behavior), behavior.name
-    if verdict.learning == "collapsed":
+    score = Score(behavior.curves)
+    if diverging := list(_diverging_goals(name, score)):  # advice on the trainer's settings would mislead
+        yield from diverging
+    elif verdict.learning == "collapsed":
         yield _collapse(behavior, verdict)
     elif verdict.learning == "not_learning":
         # A warm start may have had nothing left to learn.
         severity: Severity = "info" if behavior.warm_started else "warning"
-        rewards = behavior.curves.scalars[Score(behavior.curves).reward_key]
-        fix = _USUAL_CAUSES if has_signal(rewards) else _NO_REWARD
+        rewards = behavior.curves.scalars.get(score.reward_key)
+        fix = _USUAL_CAUSES if rewards and has_signal(rewards) else _NO_REWARD
         yield Finding("not_learning", severity, f"{name} is not learning.", verdict.sentence, fix)
     elif verdict.learning == "learned" and verdict.trend and verdict.trend.has_levelled_off:
-        evidence = f"{verdict.key} has settled near {verdict.trend.end.value:.4g}."
+        evidence = f"{verdict.key} has settled near {score.goal.sign * verdict.trend.end.value:.4g}."
         fix = "If that is good enough, it needs no more steps. If not, try more hidden_units or a curriculum."
         yield Finding("plateau", "info", f"{name} has levelled off.", evidence, fix)
     if verdict.trend and verdict.learning in ("not_learning", "too_early"):
         yield from _entropy_collapse(behavior, verdict.trend)
     yield from _elo_regression(behavior, verdict)
     yield from _lesson_stuck(behavior)
+
+
+def _diverging_goals(behavior: str, score: Score) -> Iterator[Finding]:
+    """With no goal, it looks at the statistics whose names mean success."""
+    scalars, own_goal = score.curves.scalars, score.curves.goal
+    goals = [own_goal] if own_goal else [Goal(metric=key) for key in scalars if means_success(key)]
+    stage = without_mixed_summary(score.stages[-1])
+    for goal in (goal for goal in goals if goal.metric in scalars):
+        reward = trend_of(scalars.get(score.reward_key), stage)
+        progress, decline = (trend_of(scalars[goal.metric].times_sign(sign * goal.sign), stage) for sign in (1, -1))
+        if not (reward and progress and decline) or reward.collapse or reward.gain <= SIGNIFICANT:
+            continue
+        if progress.collapse or (decline.gain > SIGNIFICANT >= progress.gain):
+            before = goal.sign * progress.peak.value
+            now = window_mean(scalars[goal.metric])
+            yield Finding(
+                "goal_diverges",
+                "warning",
+                f"{behavior} earns more and more reward while {goal.metric} gets worse.",
+                f"{goal.metric} went from {before:.3g} near step {progress.peak.step:,} to {now:.3g}. "
+                f"Reward went from {reward.start.value:.3g} to {reward.end.value:.3g}.",
+                "The reward pays for something else than you want, such as a bonus that can be collected again and "
+                f"again. Mend it in the game. Until then, goal={goal.metric!r} picks checkpoints by that statistic.",
+            )
 
 
 def _collapse(behavior: BehaviorFacts, verdict: Verdict) -> Finding:
@@ -77,7 +105,7 @@ def _entropy_collapse(behavior: BehaviorFacts, score: Trend) -> Iterator[Finding
             "entropy_collapse",
             "warning",
             f"{behavior.name} stopped exploring before it learned anything.",
-            f"Entropy fell from {first:.3f} to {now:.3f} while its score stayed near {score.end.value:.3f}.",
+            f"Entropy fell from {first:.3f} to {now:.3f} while its score showed no gain.",
             "Train anew with beta two to five times higher and a lower learning_rate.",
         )
 

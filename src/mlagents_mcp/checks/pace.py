@@ -117,7 +117,8 @@ def _stall(live: LiveFacts, severity: Severity, evidence: str) -> Finding:
         "Check that the Editor is not paused, and turn on Player Settings > Run In Background."
         if live.editor
         else "stop_training still saves the model. Close what competes for the machine, read "
-        "get_training_logs(source='player'), then resume_training; max_resumes does that by itself."
+        "get_training_logs(source='player'), then resume_training; max_resumes does that by itself. A build with a "
+        "window also needs Player Settings > Run In Background, or it stops whenever it loses focus."
     )
     return Finding("stalled", severity, "The trainer is alive but no steps advance.", evidence + _suspects(live), fix)
 

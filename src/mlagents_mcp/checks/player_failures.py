@@ -72,7 +72,9 @@ def _ended(facts: RunFacts, said: str) -> Finding:
 
 def _what_happened(facts: RunFacts, said: str, code: int | None) -> tuple[str, str]:
     if "took too long" in said:
-        where = "Check that the Editor is not paused and that Run In Background is on" if facts.editor else _READ_LOG
+        where = "Check that the Editor is not paused" if facts.editor else _READ_LOG
+        if facts.editor or not facts.game.no_graphics:
+            where += ", see that Player Settings > Run In Background is on"
         fix = f"{where}, and look for an endless loop or a time when no agent asks for a decision. {_GO_ON}"
         return "The player froze.", fix
     if facts.editor:

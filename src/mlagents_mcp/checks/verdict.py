@@ -54,9 +54,12 @@ def _is_paid(score: Score, stage: range) -> bool:
 
 
 def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
-    curves, key, since = behavior.curves, score.reward_key, f" since step {stage.start:,}" if stage.start else ""
-    series = curves.scalars.get(key)
-    is_self_play = score.key == ELO or (behavior.settings["self_play"] and ELO not in curves.scalars)
+    curves = behavior.curves
+    since = f" since step {stage.start:,}" if stage.start else ""
+    has_goal = score.goal == curves.goal and score.key != ELO
+    key, sign = (score.key, score.goal.sign) if has_goal else (score.reward_key, 1)
+    series = curves.scalars[key].times_sign(sign) if key in curves.scalars else None
+    is_self_play = not has_goal and (score.key == ELO or (behavior.settings["self_play"] and ELO not in curves.scalars))
     from_peak = (behavior.warm_started or stage.start > 0) and not is_self_play
     trend = trend_of(series, without_mixed_summary(stage), curves.episodes.get(key, ()), from_peak=from_peak)
     needed = SIGNIFICANT
@@ -64,17 +67,17 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
         # Its opponent improves with it, so reward has to show twice as much. It can, where ELO is misled by timeouts.
         needed, elo = 2 * SIGNIFICANT, trend_of(curves.scalars.get(ELO), stage)
         if elo and elo.collapse and elo.peak.value - elo.start.value > 2 * _ELO_GAIN:
-            return _collapsed(ELO, elo)
+            return _collapsed(ELO, elo, 1)
         if elo and elo.gain > SIGNIFICANT and elo.end.value - elo.start.value > _ELO_GAIN:
-            return _learned(ELO, elo, since)
+            return _learned(ELO, elo, since, 1)
         if elo and not (trend and max(trend.gain, trend.collapse) > needed):
             key, trend, needed = ELO, elo, math.inf
         elif trend is None:
             key = score.key
     if trend and trend.collapse > needed:
-        return _collapsed(key, trend)
+        return _collapsed(key, trend, sign)
     if trend and trend.gain > needed and not trend.collapse:
-        return _learned(key, trend, since)
+        return _learned(key, trend, since, sign)
     if series is None:
         return Verdict("too_early", key, "It has reported no score to judge.")
     steps, is_zero = curves.last_step - stage.start, not _is_paid(score, stage)
@@ -89,25 +92,29 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
         )
     what = (
         f"was 0 throughout{since and ','}{since}"
-        if is_zero and key != ELO
-        else f"went from {trend.start.value:.4g} to {trend.end.value:.4g}{since}"
+        if is_zero and key == score.reward_key
+        else f"{_change(trend, sign)}{since}"
     )
     return Verdict("not_learning", key, f"It has not improved in {steps:,} steps: {key} {what}.", trend)
 
 
-def _learned(key: str, trend: Trend, since: str) -> Verdict:
+def _change(trend: Trend, sign: int) -> str:
+    return f"went from {sign * trend.start.value:.4g} to {sign * trend.end.value:.4g}"
+
+
+def _learned(key: str, trend: Trend, since: str, sign: int) -> Verdict:
+    better, worse = ("rising", "falling")[::sign]
     lately = {
-        "is still rising": trend.still_rising,
+        f"is still {better}": trend.still_rising,
         "has levelled off": trend.has_levelled_off,
-        "is now falling": trend.is_falling,
+        f"is now {worse}": trend.is_falling,
     }
     now = next(filter(lately.get, lately), None)
-    change = f"{key} went from {trend.start.value:.4g} to {trend.end.value:.4g}{since}"
-    return Verdict("learned", key, f"It has learned: {change}{f', and {now}' if now else ''}.", trend)
+    sentence = f"It has learned: {key} {_change(trend, sign)}{since}{f', and {now}' if now else ''}."
+    return Verdict("learned", key, sentence, trend)
 
 
-def _collapsed(key: str, trend: Trend) -> Verdict:
-    fall = (
-        f"{key} reached {trend.peak.value:.4g} near step {trend.peak.step:,}, and has fallen to {trend.end.value:.4g}"
-    )
-    return Verdict("collapsed", key, f"It has lost most of what it had learned: {fall}.", trend)
+def _collapsed(key: str, trend: Trend, sign: int) -> Verdict:
+    peak = f"{key} reached {sign * trend.peak.value:.4g} near step {trend.peak.step:,}"
+    fall = f"has {'fallen' if sign > 0 else 'risen'} to {sign * trend.end.value:.4g}"
+    return Verdict("collapsed", key, f"It has lost most of what it had learned: {peak}, and {fall}.", trend)

@@ -24,6 +24,7 @@ class Behavior:
     continuous: bool
     groups: bool
     self_play: bool
+    needs_graphics: bool = False
 
 
 def _lines(behavior: Behavior, trainer_type: TrainerType | None, steps: int) -> Iterator[str]:
@@ -39,7 +40,7 @@ def _lines(behavior: Behavior, trainer_type: TrainerType | None, steps: int) -> 
     yield f"max_steps: {steps}  # Decisions of all agents together. A resume can add more."
     yield f"summary_freq: {max(1, min(50_000, steps // 50))}  # Steps between two points on the curves."
     yield f"checkpoint_interval: {steps // 10}  # Steps between two saved models."
-    yield "keep_checkpoints: 10"
+    yield "keep_checkpoints: 12  # Those ten, and the one that is saved at the end."
     yield f"time_horizon: {1000 if behavior.self_play else 128}  # Steps after which later reward is only estimated."
     yield "hyperparameters:"
     yield from (f"  {line}" for line in _hyperparameters(behavior, kind, steps))
@@ -104,4 +105,6 @@ def config_text(behaviors: Sequence[Behavior], trainer_type: TrainerType | None,
         name = yaml.safe_dump(behavior.name, default_style='"', width=10**6).strip()
         lines.append(f"  {name}:  # Must match the Behavior Name in Unity.")
         lines += (f"    {line}" for line in _lines(behavior, trainer_type, steps))
+    lines.append("default_settings:  # For a behavior that appears only later in the game, and is not named above.")
+    lines += [f"  max_steps: {steps // 10}", f"  checkpoint_interval: {steps // 10}"]
     return "\n".join([*lines, ""])

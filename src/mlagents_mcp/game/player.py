@@ -1,61 +1,82 @@
-"""Our side of `inside/game.py`: one player, which is started again for each seed."""
+"""Our side of `inside/game.py`: one player, in which we choose every action."""
 
 import os
 import pickle
 import subprocess
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, errors
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.build import port_taken
 from mlagents_mcp.checks.console import check_console
 from mlagents_mcp.checks.facts import GameFacts, RunFacts
+from mlagents_mcp.checks.game import check_scrambled_images
 from mlagents_mcp.checks.player_logs import check_player_logs, without_memory_report
-from mlagents_mcp.evaluation.episodes import Decision, Ending
-from mlagents_mcp.evaluation.inference import Actions, Steps
-from mlagents_mcp.evaluation.parameters import channel_call
-from mlagents_mcp.evaluation.records import Plan
+from mlagents_mcp.game.parameters import channel_call
+from mlagents_mcp.game.steps import Actions, BehaviorSpec, Decision, Ending, Frame, Sensor, Stat, Steps
 from mlagents_mcp.host import machine, ports
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import arguments, builds
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.console import ConsoleReader
 from mlagents_mcp.trainer.locate import Trainer
+from mlagents_mcp.trainer.results import read_json
 from mlagents_mcp.trainer.run_script import ScriptProcess, script_process
+from mlagents_mcp.unity.editor_log import EditorLogTail
 
-Stats = dict[str, tuple[str, float, int]]
+# The trainer's own defaults, so that a model is played as it was trained.
+ENGINE = {"width": 84, "height": 84, "quality_level": 5, "target_frame_rate": -1, "capture_frame_rate": 60}
+CONNECT_SECONDS = 60
 
 _PICKLE_PROTOCOL = 4
 _QUIT_SECONDS = 6
 _LOG_BYTES = 2**20
 # The usual advice for these is about a run, and there is none here.
 _FIXES = {
-    "player_crashed": "The evidence has the end of the Player log. Mend the game, or ask again if it was chance.",
-    "trainer_crashed": "Run check_setup with probe=true, which tests the trainer and the build.",
+    "player_crashed": "Start the build by hand and read its Player log, or ask again if the crash was chance.",
+    "trainer_crashed": "Run check_setup, which tests the trainer.",
 }
 
 
-class Game:
-    """A build or the Editor, in which we choose every action."""
+@dataclass(frozen=True)
+class PlayerSettings:
+    """How a player is started."""
 
-    def __init__(self, project: Project, plan: Plan, running: ScriptProcess, port: int) -> None:
-        self._project, self._settings, self._running = project, plan.conditions.game, running
-        game = self._settings
+    game: GameSettings
+    engine: Mapping[str, Any] = field(default_factory=lambda: ENGINE)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    connect_seconds: int = CONNECT_SECONDS
+
+
+class Player:
+    """A build or the Editor."""
+
+    def __init__(self, project: Project, settings: PlayerSettings, running: ScriptProcess, port: int) -> None:
+        self._project = project
+        self._running = running
+        self._game = game = settings.game
+        self._editor_log: EditorLogTail | None = None
+        self._versions_file = running.folder / "versions.json"
+        self.specs: dict[str, BehaviorSpec] = {}
         unity = {
             "file_name": os.path.expanduser(game.env_path) if game.env_path else None,
             "base_port": port,
             "no_graphics": game.no_graphics,
             "additional_args": list(game.env_args),
-            "timeout_wait": plan.connect_seconds,
+            "timeout_wait": settings.connect_seconds,
             "log_folder": str(running.folder),
         } | ({"num_areas": game.num_areas} if game.num_areas != 1 else {})  # releases before 0.28 lack it
         request = {
             "unity": unity,
-            "engine": plan.conditions.engine | {"time_scale": game.time_scale},
-            "parameters": {name: channel_call(name, value) for name, value in plan.conditions.parameters.items()},
+            "engine": {**settings.engine, "time_scale": game.time_scale},
+            "parameters": {name: channel_call(name, value) for name, value in settings.parameters.items()},
+            "versions_file": str(self._versions_file),
         }
         self._child = running.start("game.py", request, pipes=True)
 
@@ -65,77 +86,87 @@ class Game:
             pickle.dump((method, given), self._child.stdin, _PICKLE_PROTOCOL)
             self._child.stdin.flush()
             return pickle.load(self._child.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             raise self._failure() from None
 
-    def _steps(self, method: str, *given: Any) -> dict[str, Steps]:
-        return {
-            brain: Steps(
-                **one
-                | {
-                    "deciding": list(map(Decision._make, one["deciding"])),
-                    "ending": list(map(Ending._make, one["ending"])),
-                }
-            )
-            for brain, one in self._call(method, *given).items()
+    def _frame(self, reply: dict[str, Any]) -> Frame:
+        for brain, spec in reply["specs"].items():
+            self.specs[brain] = BehaviorSpec(**spec | {"sensors": tuple(map(Sensor._make, spec["sensors"]))})
+        steps = {
+            brain: Steps(self.specs[brain], [*map(Decision._make, deciding)], [*map(Ending._make, ending)], *arrays)
+            for brain, (deciding, ending, *arrays) in reply["steps"].items()
         }
+        return Frame(steps, {key: Stat(*stat) for key, stat in reply["stats"].items()})
 
-    def start(self, seed: int) -> None:
-        self._call("start", seed)
+    def start(self, seed: int, progress: Progress) -> Frame:
+        """Starts the build afresh, or waits for Play."""
+        self._call("listen")
+        self.specs = {}
+        self._versions_file.unlink(missing_ok=True)
+        if self._game.env_path is None:
+            self._editor_log = EditorLogTail(self._project.root)
+            progress.report("Press Play in the Unity Editor")
+        return self._frame(self._call("start", seed))
 
-    def reset(self) -> dict[str, Steps]:
-        return self._steps("reset")
+    def step(self, actions: Mapping[str, Actions]) -> Frame:
+        return self._frame(self._call("step", actions))
 
-    def step(self, actions: dict[str, Actions]) -> dict[str, Steps]:
-        return self._steps("step", actions)
+    @property
+    def versions(self) -> dict[str, str]:
+        """The `api` and the `package` that the game has named, once it has connected."""
+        return read_json(self._versions_file)
 
-    def take_stats(self) -> Stats:
-        stats: Stats = self._call("take_stats")
-        return stats
-
-    def _log(self) -> list[str]:
+    def log(self) -> list[str]:
+        if self._editor_log:
+            return self._editor_log.lines(_LOG_BYTES)
         return without_memory_report(last_lines(self._running.folder / "Player-0.log", _LOG_BYTES)[0])
 
-    def script_exceptions(self) -> list[Finding]:
-        return list(check_player_logs([self._log()], whole=False))
+    def findings(self) -> list[Finding]:
+        """What its log and its sensors have shown since it was started."""
+        uncompressed = {
+            sensor.name: sensor.shape
+            for spec in self.specs.values()
+            for sensor in spec.sensors
+            if not sensor.is_compressed
+        }
+        exceptions = check_player_logs([self.log()], whole=False)
+        return [*exceptions, *check_scrambled_images(self.versions.get("package"), uncompressed)]
 
     def _failure(self) -> Failure:
         self.close()
-        game = self._settings
-        if game.env_path is None and "CommunicatorStopped" in self._running.log.read_text("utf-8", "replace"):
+        game = self._game
+        console = ConsoleReader(self._running.log).read()
+        if game.env_path is None and any("CommunicatorStopped" in error.line for error in console.exceptions):
             return Failure("player_crashed", "Play was stopped in the Editor.", "Ask again, and then press Play.")
         program = builds.launched_program(self._project.root, game.env_path) if game.env_path else None
-        seen = GameFacts(
-            list(filter(None, self._log())), program, 1, game.no_graphics, machine.has_display(), os.environ
-        )
-        console = ConsoleReader(self._running.log).read()
-        findings = check_console(RunFacts(console, failed=True, editor=game.env_path is None, game=seen))
-        first = errors(findings)[0]
-        if first.code in _FIXES:
-            first = replace(first, fix=_FIXES[first.code])
-        return Failure(
-            first.code, f"Evaluation failed. {first.message}", first.fix, findings=[first, *self.script_exceptions()]
-        )
+        log = list(filter(None, self.log()))
+        seen = GameFacts(log, program, 1, game.no_graphics, machine.has_display(), os.environ)
+        console = replace(console, connected="The game connected." if self.versions else None)
+        first = errors(check_console(RunFacts(console, failed=True, editor=game.env_path is None, game=seen)))[0]
+        first = replace(first, fix=_FIXES.get(first.code, first.fix))
+        return Failure(first.code, first.message, first.fix, findings=[first, *self.findings()])
 
     def close(self) -> None:
         """Lets the game quit in its own way."""
-        for pipe in filter(None, (self._child.stdin, self._child.stdout)):
+        if self._child.stdin:
             with suppress(OSError):
-                pipe.close()
+                self._child.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(_QUIT_SECONDS)
 
 
 @contextmanager
-def open_game(project: Project, trainer: Trainer, plan: Plan) -> Iterator[Game]:
-    in_editor = plan.conditions.game.env_path is None
+def open_player(project: Project, trainer: Trainer, settings: PlayerSettings, progress: Progress) -> Iterator[Player]:
+    """A caller that cancels `progress` ends the player, which may be keeping us waiting."""
+    in_editor = settings.game.env_path is None
     first = arguments.EDITOR_PORT if in_editor else arguments.FIRST_BUILD_PORT
     with ports.claim(first, 1, exact=in_editor) as port, script_process(project, trainer) as running:
         if port is None:
             finding = port_taken(first)
             raise Failure(finding.code, finding.message, finding.fix, findings=[finding])
-        game = Game(project, plan, running, port)
-        try:
-            yield game
-        finally:
-            game.close()
+        player = Player(project, settings, running, port)
+        with progress.on_cancel(lambda: threading.Thread(target=player.close).start()):
+            try:
+                yield player
+            finally:
+                player.close()

@@ -13,6 +13,8 @@ from mlagents_mcp.host import processes
 
 GIB = 2**30
 
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR")
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -48,6 +50,16 @@ def _sleeps_on_battery() -> bool:
 
 def has_display() -> bool:
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def inherit_display() -> None:
+    """Some MCP clients give their servers only a few variables, so we look for the desktop's in our parents."""
+    for parent in () if has_display() else psutil.Process().parents():
+        with suppress(psutil.Error):
+            theirs = parent.environ()
+            if theirs.get("DISPLAY") or theirs.get("WAYLAND_DISPLAY"):
+                os.environ.update({name: theirs[name] for name in _DISPLAY_VARIABLES if name in theirs})
+                return
 
 
 def unity_editor_runs() -> bool:

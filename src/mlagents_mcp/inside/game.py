@@ -6,6 +6,7 @@ never imported, which saves several seconds.
 
 from __future__ import annotations
 
+import importlib
 import json
 import logging
 import os
@@ -33,34 +34,69 @@ class Game:
         self.request = request
         self.channels_last = mlagents_envs.__version__.startswith("0.")
         self.env: Any = None
+        self.communicator: Any = None
 
-    def start(self, seed: int) -> None:
-        """Starts the build afresh, because Unity takes a seed only when it connects. The Editor connects once."""
+    def listen(self) -> None:
+        """Opens the port. An Editor that is started before this plays without us."""
+        from mlagents_envs.rpc_communicator import RpcCommunicator
+
+        self.close()
+        unity = self.request["unity"]
+        self.communicator = RpcCommunicator(0, unity["base_port"], unity["timeout_wait"])
+
+    def start(self, seed: int) -> dict[str, Any]:
+        """Starts the build or waits for the Editor, and returns the first step. Unity takes a seed only now."""
         from mlagents_envs.environment import UnityEnvironment
         from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
         from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
         from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
-        if self.env and not self.request["unity"]["file_name"]:
-            return
-        self.close()
-        engine, parameters, self.stats = (
-            EngineConfigurationChannel(),
-            EnvironmentParametersChannel(),
-            StatsSideChannel(),
-        )
+        engine = EngineConfigurationChannel()
         engine.set_configuration_parameters(**self.request["engine"])
-        for number, (name, (method, values)) in enumerate(self.request["parameters"].items()):
-            own_seed = [] if method == "set_float_parameter" else [(seed + number) % 2**31]
-            getattr(parameters, method)(name, *values, *own_seed)
+        parameters = EnvironmentParametersChannel()
+        self.stats = StatsSideChannel()
+        self.new_specs: dict[str, Any] = {}
         # It is kept before it connects, so that a player which never does can still be ended.
         self.env = UnityEnvironment.__new__(UnityEnvironment)
+        self.env._get_communicator = lambda *_: self.communicator
+        self.env._send_academy_parameters = self.greet
+        self.env._update_behavior_specs = self.note_behaviors
         self.env.__init__(seed=seed, side_channels=[engine, parameters, self.stats], **self.request["unity"])
-
-    def reset(self) -> dict[str, Any]:
+        self.send_parameters(parameters, seed)
         self.env.reset()
-        self.take_stats()
+        # The game's scripts have only now registered their callbacks.
+        self.send_parameters(parameters, seed + 1)
         return self.observe()
+
+    def send_parameters(self, channel: Any, seed: int) -> None:
+        for number, (name, (method, values)) in enumerate(self.request["parameters"].items()):
+            own_seed = [] if method == "set_float_parameter" else [(seed + 2 * number) % 2**31]
+            getattr(channel, method)(name, *values, *own_seed)
+
+    def greet(self, parameters: Any) -> Any:
+        """UnityEnvironment does not keep the player's versions, and we need them most when it rejects them."""
+        output = type(self.env)._send_academy_parameters(self.env, parameters)
+        hello = output.rl_initialization_output
+        versions = {"api": hello.communication_version, "package": hello.package_version}
+        Path(self.request["versions_file"]).write_text(json.dumps(versions))
+        return output
+
+    def note_behaviors(self, output: Any) -> None:
+        type(self.env)._update_behavior_specs(self.env, output)
+        for announced in output.rl_initialization_output.brain_parameters:
+            for agent in output.rl_output.agentInfos[announced.brain_name].value[:1]:
+                actions = self.env.behavior_specs[announced.brain_name].action_spec
+                self.new_specs[announced.brain_name] = {
+                    "sensors": [
+                        (sensor.name, self.channels_first(tuple(sensor.shape)), bool(sensor.compression_type))
+                        for sensor in agent.observations
+                    ],
+                    "continuous_actions": int(actions.continuous_size),
+                    "discrete_branches": tuple(map(int, actions.discrete_branches)),
+                }
+
+    def channels_first(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (shape[2], *shape[:2]) if self.channels_last and len(shape) == 3 else shape
 
     def step(self, actions: dict[str, Any]) -> dict[str, Any]:
         import numpy as np
@@ -71,29 +107,27 @@ class Game:
         self.env.step()
         return self.observe()
 
-    def observe(self) -> dict[str, Any]:
-        seen = {}
-        for brain, spec in self.env.behavior_specs.items():
-            deciding, ending = self.env.get_steps(brain)
-            seen[brain] = {
-                "observations": [
-                    one.transpose(0, 3, 1, 2) if self.channels_last and one.ndim == 4 else one for one in deciding.obs
-                ],
-                "forbidden": deciding.action_mask,
-                "continuous_actions": spec.action_spec.continuous_size,
-                "discrete_branches": tuple(map(int, spec.action_spec.discrete_branches)),
-                "deciding": rows(deciding.agent_id, deciding.reward, deciding.group_reward, deciding.group_id),
-                "ending": rows(ending.agent_id, ending.reward, ending.group_reward, ending.interrupted),
-            }
-        return seen
+    def observations(self, steps: Any) -> list[Any]:
+        return [batch.transpose(0, 3, 1, 2) if self.channels_last and batch.ndim == 4 else batch for batch in steps.obs]
 
-    def take_stats(self) -> dict[str, tuple[str, float, int]]:
-        """Returns how each statistic is aggregated, its sum or last value, and how many values there were."""
-        found = {}
-        for key, entries in self.stats.get_and_reset_stats().items():
-            kind, values = entries[-1][1].name, [value for value, _ in entries]
-            found[key] = (kind, values[-1] if kind == "MOST_RECENT" else sum(values), len(values))
-        return found
+    def observe(self) -> dict[str, Any]:
+        steps = {}
+        for brain in self.env.behavior_specs:
+            deciding, ending = self.env.get_steps(brain)
+            if len(deciding) or len(ending):
+                steps[brain] = (
+                    rows(deciding.agent_id, deciding.reward, deciding.group_reward, deciding.group_id),
+                    rows(ending.agent_id, ending.reward, ending.group_reward, ending.interrupted),
+                    self.observations(deciding),
+                    self.observations(ending) if len(ending) else [],
+                    deciding.action_mask,
+                )
+        stats = {
+            key: (entries[-1][1].name, [value for value, _ in entries])
+            for key, entries in self.stats.get_and_reset_stats().items()
+        }
+        specs, self.new_specs = self.new_specs, {}
+        return {"steps": steps, "stats": stats, "specs": specs}
 
     def close(self) -> None:
         env, self.env = self.env, None
@@ -114,7 +148,7 @@ def take_over(number: int, mode: str, replacement: int) -> BinaryIO:
     return stream  # type: ignore[no-any-return]
 
 
-def listen(calls: BinaryIO, waiting: queue.SimpleQueue[Any], game: Game) -> None:
+def read_calls(calls: BinaryIO, waiting: queue.SimpleQueue[Any], game: Game) -> None:
     """Passes on each call. When the caller is gone, the player is ended even if it has frozen or never connected."""
     try:
         while True:
@@ -130,10 +164,12 @@ def listen(calls: BinaryIO, waiting: queue.SimpleQueue[Any], game: Game) -> None
 
 def main(request_path: str) -> None:
     sys.dont_write_bytecode = True
-    calls, results = take_over(0, "rb", os.open(os.devnull, os.O_RDONLY)), take_over(1, "wb", 2)
+    calls = take_over(0, "rb", os.open(os.devnull, os.O_RDONLY))
+    results = take_over(1, "wb", 2)
+    importlib.import_module("plugin.loopback").apply()
     game = Game(json.loads(Path(request_path).read_bytes()))
     waiting: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=listen, args=(calls, waiting, game), daemon=True).start()
+    threading.Thread(target=read_calls, args=(calls, waiting, game), daemon=True).start()
     try:
         for method, arguments in iter(waiting.get, None):
             pickle.dump(getattr(game, method)(*arguments), results, PICKLE_PROTOCOL)

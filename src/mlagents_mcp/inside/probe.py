@@ -22,9 +22,6 @@ from typing import Any, Iterator
 metadata = importlib.import_module("importlib.metadata" if sys.version_info >= (3, 8) else "importlib_metadata")
 
 PACKAGES = ("mlagents", "mlagents_envs", "torch", "numpy", "protobuf", "onnx", "grpcio", "setuptools")
-# Agents that decide in turns, or spawn late, take a while to show up.
-WATCH_STEPS, WATCH_SECONDS = 100, 3.0
-SHUTDOWN_SECONDS = 5
 
 
 def last_lines() -> str:
@@ -169,93 +166,11 @@ def config(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield {"error": None}
 
 
-def build(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Starts a build, and reports its versions and behaviors."""
-    reply: dict[str, Any] = {"behaviors": [], "api_version": None, "package_version": None, "connected": False}
-    yield {**reply, "error": "Python ended without a message while starting the build."}
-    try:
-        with started(request, reply) as env:
-            watch(env, reply)
-    except Exception as error:
-        yield {**reply, "error": one_line(error)}
-    else:
-        yield {**reply, "error": None}
-
-
-@contextlib.contextmanager
-def started(request: dict[str, Any], reply: dict[str, Any]) -> Iterator[Any]:
-    """Yields a UnityEnvironment that is connected to the build, and closes it afterwards."""
-    from mlagents_envs.environment import UnityEnvironment
-    from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig, EngineConfigurationChannel
-
-    env = UnityEnvironment.__new__(UnityEnvironment)
-
-    # UnityEnvironment does not keep the player's versions, and we need them most when its constructor rejects them.
-    def greet(parameters: Any) -> Any:
-        output = UnityEnvironment._send_academy_parameters(env, parameters)
-        hello = output.rl_initialization_output
-        reply.update(connected=True, api_version=hello.communication_version, package_version=hello.package_version)
-        return output
-
-    env._send_academy_parameters = greet
-    engine = EngineConfigurationChannel()
-    engine.set_configuration(EngineConfig.default_config())
-    os.makedirs(request["log_folder"], exist_ok=True)
-    try:
-        env.__init__(
-            file_name=request["env_path"],
-            base_port=request["port"],
-            no_graphics=request["no_graphics"],
-            additional_args=request["env_args"],
-            timeout_wait=request["timeout"],
-            log_folder=os.path.abspath(request["log_folder"]),
-            side_channels=[engine],
-        )
-        yield env
-    finally:
-        if getattr(env, "_process", None):
-            env._close(SHUTDOWN_SECONDS)
-
-
-def watch(env: Any, reply: dict[str, Any]) -> None:
-    """Steps the game briefly, and records each behavior and how many agents it has."""
-    playing: dict[str, set[int]] = {}
-    behaviors: dict[str, dict[str, Any]] = {}
-    env.reset()
-    deadline = time.monotonic() + WATCH_SECONDS
-    for _ in range(WATCH_STEPS):
-        for brain, spec in env.behavior_specs.items():
-            decisions, terminals = env.get_steps(brain)
-            playing[brain] = (playing.get(brain, set()) - set(terminals.agent_id)) | set(decisions.agent_id)
-            behavior = behaviors.setdefault(brain, describe(brain, spec))
-            behavior["agents"] = max(behavior["agents"], len(playing[brain]))
-            behavior["groups"] = behavior["groups"] or any(decisions.group_id)
-        reply["behaviors"] = [behaviors[brain] for brain in sorted(behaviors)]
-        if time.monotonic() > deadline:
-            return
-        env.step()
-
-
-def describe(brain: str, spec: Any) -> dict[str, Any]:
-    name, _, team = brain.partition("?team=")
-    return {
-        "name": name,
-        "team": int(team or 0),
-        "observations": [list(sensor.shape) for sensor in spec.observation_specs],
-        "continuous_actions": spec.action_spec.continuous_size,
-        "discrete_branches": list(spec.action_spec.discrete_branches),
-        "agents": 0,
-        "groups": False,
-    }
-
-
 def main(request_path: str, reply_path: str) -> None:
     sys.dont_write_bytecode = True
-    # The player runs in its own session, so it only ends with us if we exit in an orderly way.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         request = json.loads(Path(request_path).read_bytes())
-        for reply in {"environment": environment, "config": config, "build": build}[request["task"]](request):
+        for reply in {"environment": environment, "config": config}[request["task"]](request):
             Path(reply_path).write_text(json.dumps(reply), encoding="utf-8")
     except Exception:
         Path(reply_path).write_text(json.dumps({"error": last_lines()}), encoding="utf-8")
@@ -264,5 +179,4 @@ def main(request_path: str, reply_path: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
-    # A gRPC thread that still waits on a dead player would hold up a normal exit forever.
-    os._exit(0)
+    os._exit(0)  # torch takes a second to shut down

@@ -1,5 +1,7 @@
 """Ranks runs and groups of seeds over the same steps, and says how far the ranking can be trusted."""
 
+from mlagents_mcp.metrics.estimates import CONFIDENT, difference, estimate_of
+from mlagents_mcp.metrics.goal import Goal
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,10 +11,9 @@ from itertools import pairwise
 from statistics import fmean, median, variance
 from typing import NamedTuple
 
-from mlagents_mcp.metrics.score import direction, merit
+from mlagents_mcp.metrics.score import merit
 from mlagents_mcp.metrics.series import Series
 
-_CONFIDENT = 0.975  # One side of a 95% interval.
 _WINDOW_SUMMARIES = 5
 _WINDOW_SHARE = 0.1
 _MUCH_SHORTER = 0.5
@@ -55,47 +56,28 @@ class _Curve(NamedTuple):
     values: Sequence[float]
 
 
-def mean_interval(values: Sequence[float]) -> tuple[float, tuple[float, float] | None]:
-    """Returns the mean and its 95% t-interval. A single value has no interval."""
-    mean = fmean(values)
-    if len(values) < 2:
-        return mean, None
-    from scipy.special import stdtrit
-
-    margin = float(stdtrit(len(values) - 1, _CONFIDENT)) * math.sqrt(variance(values) / len(values))
-    return mean, (mean - margin, mean + margin)
-
-
-def probability_better(a: Sequence[float], b: Sequence[float]) -> float | None:
-    """The probability that a's true mean is above b's, by Welch's t. Each needs at least two values."""
-    if min(len(a), len(b)) < 2:
+def probability_better(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """The probability that the first's true mean is the higher one. Each needs at least two values."""
+    if min(len(first), len(second)) < 2:
         return None
-    from scipy.special import stdtr
-
-    lead = fmean(a) - fmean(b)
-    noise_a, noise_b = variance(a) / len(a), variance(b) / len(b)
-    noise = noise_a + noise_b
-    if noise == 0:
-        return 0.5 if lead == 0 else float(lead > 0)
-    freedom = 1 / ((noise_a / noise) ** 2 / (len(a) - 1) + (noise_b / noise) ** 2 / (len(b) - 1))
-    return float(stdtr(freedom, lead / math.sqrt(noise)))
+    return difference(estimate_of(first), estimate_of(second)).chance_above()
 
 
-def cannot_tell_apart(a: Sequence[float], b: Sequence[float]) -> bool:
-    return _unsure(probability_better(a, b))
+def cannot_tell_apart(first: Sequence[float], second: Sequence[float]) -> bool:
+    return _unsure(probability_better(first, second))
 
 
 def rank(
     series: Mapping[str, Series],
     groups: Mapping[str, Sequence[str]] | None,
-    metric_key: str,
+    goal: Goal,
     lesson_at: Callable[[str, int], int] = lambda run, step: 0,
 ) -> Ranking:
     """Scores each run by its mean over one window of steps, which ends where the shortest run does."""
-    curves = {run: curve for run, one in series.items() if (curve := _finite(one))}
+    curves = {run: curve for run, raw in series.items() if (curve := _finite(raw))}
     caveats = []
     if blank := [run for run in series if run not in curves]:
-        caveats.append(f"Not ranked, for lack of any finite value of {metric_key}: {_names(blank)}.")
+        caveats.append(f"Not ranked, for lack of any finite value of {goal.metric}: {_names(blank)}.")
     if not curves:
         return Ranking(0, (0, 0), [], [], caveats)
 
@@ -116,8 +98,8 @@ def rank(
     first = _window_start(list(sharing.values()), step)
     windows = {run: _window(curve, first, step, partial(lesson_at, run)) for run, curve in sharing.items()}
     runs = [RankedRun(run, fmean(values), len(values), lesson_at(run, step)) for run, values in windows.items()]
-    runs.sort(key=lambda run: merit(run.score, run.lesson, metric_key), reverse=True)
-    ranked_groups = _rank_groups(runs, groups or {}, direction(metric_key) < 0)
+    runs.sort(key=lambda run: merit(run.score, run.lesson, goal), reverse=True)
+    ranked_groups = _rank_groups(runs, groups or {}, goal.sign)
     caveats += _group_caveats(ranked_groups, groups) if groups else _run_caveats(runs, windows)
     return Ranking(step, (first, step), runs, ranked_groups, caveats)
 
@@ -156,28 +138,16 @@ def _window_start(curves: Sequence[_Curve], step: int) -> int:
     return min(starts)
 
 
-def _rank_groups(runs: Sequence[RankedRun], groups: Mapping[str, Sequence[str]], lower: bool) -> list[RankedGroup]:
+def _rank_groups(runs: Sequence[RankedRun], groups: Mapping[str, Sequence[str]], sign: int) -> list[RankedGroup]:
     members = {name: found for name, ids in groups.items() if (found := [run for run in runs if run.run_id in ids])}
-    scores = {name: [run.score for run in found] for name, found in members.items()}
-
-    def beats(name: str, other: str) -> float | None:
-        return (
-            probability_better(scores[other], scores[name])
-            if lower
-            else probability_better(scores[name], scores[other])
-        )
-
-    ranked = [
-        RankedGroup(
-            name,
-            *mean_interval(scores[name]),
-            [run.run_id for run in found],
-            {other: beats(name, other) for other in members if other != name},
-        )
-        for name, found in members.items()
-    ]
+    scores = {name: [sign * run.score for run in found] for name, found in members.items()}
+    ranked = []
+    for name, found in members.items():
+        mean = estimate_of(run.score for run in found)
+        beats = {other: probability_better(scores[name], scores[other]) for other in members if other != name}
+        ranked.append(RankedGroup(name, mean.mean, mean.interval, [run.run_id for run in found], beats))
     lessons = {name: fmean(run.lesson for run in found) for name, found in members.items()}
-    return sorted(ranked, key=lambda group: (lessons[group.name], -group.mean if lower else group.mean), reverse=True)
+    return sorted(ranked, key=lambda group: (lessons[group.name], sign * group.mean), reverse=True)
 
 
 def _cut_short(curves: Mapping[str, _Curve], step: int) -> Iterator[str]:
@@ -217,7 +187,7 @@ def _group_caveats(ranked: Sequence[RankedGroup], asked: Mapping[str, Sequence[s
 
 
 def _unsure(probability: float | None) -> bool:
-    return probability is None or 1 - _CONFIDENT < probability < _CONFIDENT
+    return probability is None or 1 - CONFIDENT < probability < CONFIDENT
 
 
 def _names(names: Sequence[str]) -> str:

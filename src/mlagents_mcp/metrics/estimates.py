@@ -1,12 +1,13 @@
 """Means with honest intervals, and whether one is shown to be above another."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
-_CONFIDENT = 0.975  # one side of a 95% interval
-# With fewer independent results, equal models too often agree with themselves and differ from each other by chance.
-FEWEST_TO_JUDGE = 10
+CONFIDENT = 0.975  # one side of a 95% interval
+
+# A sum of values and their count, for each cluster. Only values of different clusters have to be independent.
+Sample = Mapping[Hashable, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -24,47 +25,61 @@ class Estimate:
             return None
         from scipy.special import stdtrit
 
-        margin = float(stdtrit(self.freedom, _CONFIDENT)) * self.error
+        margin = float(stdtrit(self.freedom, CONFIDENT)) * self.error
         return self.mean - margin, self.mean + margin
 
-    def is_above(self, value: float) -> bool:
-        bounds = self.interval
-        return self.freedom >= FEWEST_TO_JUDGE - 1 and bounds is not None and bounds[0] > value + 1e-9
+    def chance_above(self, value: float = 0.0) -> float:
+        lead = self.mean - value
+        if self.freedom < 1 or abs(lead) < 1e-9:
+            return 0.5
+        from scipy.special import stdtr
 
-    def beats(self, other: "Estimate") -> bool:
-        return difference(self, other).is_above(0)
+        return float(stdtr(self.freedom, lead / self.error)) if self.error else float(lead > 0)
+
+    def is_above(self, value: float = 0.0) -> bool:
+        return self.chance_above(value) > CONFIDENT
+
+    def is_below(self, value: float = 0.0) -> bool:
+        return self.chance_above(value) < 1 - CONFIDENT
+
+    def times(self, factor: float) -> "Estimate":
+        return replace(self, mean=factor * self.mean, error=abs(factor) * self.error)
 
 
-def estimate(values: Iterable[tuple[Hashable, float]]) -> Estimate:
-    """Takes values with their cluster. Those of one cluster may depend on each other, as teammates' rewards do."""
-    clusters: dict[Hashable, list[float]] = {}
-    for cluster, value in values:
-        clusters.setdefault(cluster, []).append(value)
-    size, count = len(clusters), sum(map(len, clusters.values()))
-    mean = math.fsum(map(math.fsum, clusters.values())) / count
-    spread = sum((math.fsum(one) - mean * len(one)) ** 2 for one in clusters.values())
-    return Estimate(mean, math.sqrt(spread * size / max(1, size - 1)) / count, size - 1)
+def _residuals(sample: Sample) -> tuple[float, dict[Hashable, float]]:
+    """Returns the mean, and how far each cluster pulls it."""
+    count = math.fsum(size for _, size in sample.values())
+    mean = math.fsum(total for total, _ in sample.values()) / count
+    scale = math.sqrt(len(sample) / max(1, len(sample) - 1)) / count
+    return mean, {cluster: scale * (total - mean * size) for cluster, (total, size) in sample.items()}
 
 
-def estimate_rate(values: Sequence[tuple[Hashable, float]]) -> Estimate:
-    """Like `estimate`, for results from 0 to 1. Ten wins in ten games must not look certain."""
-    plain = estimate(values)
-    # As Agresti and Coull do, the error is that of the results with two more wins and two more losses.
-    weight = round(len(values) / (plain.freedom + 1))
-    padded = estimate([*values, *((("added", number), number % 2) for number in range(4) for _ in range(weight))])
-    return Estimate(plain.mean, padded.error, plain.freedom)
+def estimate(sample: Sample) -> Estimate:
+    mean, residuals = _residuals(sample)
+    return Estimate(mean, math.hypot(*residuals.values()), len(sample) - 1)
+
+
+def estimate_of(values: Iterable[float]) -> Estimate:
+    return estimate({number: (value, 1) for number, value in enumerate(values)})
+
+
+def paired_difference(first: Sample, second: Sample) -> Estimate:
+    """Luck that the two samples share within a cluster cancels out."""
+    first_mean, first_residuals = _residuals(first)
+    second_mean, second_residuals = _residuals(second)
+    gaps = (first_residuals.get(cluster, 0) - second_residuals.get(cluster, 0) for cluster in {*first, *second})
+    return Estimate(first_mean - second_mean, math.hypot(*gaps), min(len(first), len(second)) - 1)
 
 
 def weighted_sum(terms: Iterable[tuple[float, Estimate]]) -> Estimate:
     """Combines independent estimates, with Welch's degrees of freedom."""
-    terms = list(terms)
-    variances = [((weight * one.error) ** 2, one.freedom) for weight, one in terms]
-    total, fewest = sum(variance for variance, _ in variances), min(freedom for _, freedom in variances)
-    freedom = fewest
-    if total and fewest >= FEWEST_TO_JUDGE - 1:
-        freedom = 1 / sum((variance / total) ** 2 / own for variance, own in variances)
-    return Estimate(sum(weight * one.mean for weight, one in terms), math.sqrt(total), freedom)
+    weighted = [term.times(weight) for weight, term in terms]
+    variance = sum(term.error**2 for term in weighted)
+    freedom = min(term.freedom for term in weighted)
+    if variance and freedom:
+        freedom = 1 / sum((term.error**2 / variance) ** 2 / term.freedom for term in weighted)
+    return Estimate(sum(term.mean for term in weighted), math.sqrt(variance), freedom)
 
 
-def difference(a: Estimate, b: Estimate) -> Estimate:
-    return weighted_sum([(1, a), (-1, b)])
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    return weighted_sum([(1, first), (-1, second)])

@@ -1,17 +1,19 @@
-"""What "better" means for a behavior. Verdicts, `best`, `stop_when`, comparisons and sweeps all ask here."""
+"""How well a behavior does, by its training curves and its goal."""
 
+from mlagents_mcp.metrics.goal import Goal
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
-from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, Curves, Series
+from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, TEAM_REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import mean_around, window_mean
 from mlagents_mcp.metrics.trend import EVERY_STEP
 
 _LESSON_WORTH = 1e9
+_NEGLIGIBLE = 0.1  # of the other reward's span
 
 
 @dataclass(frozen=True)
@@ -19,23 +21,37 @@ class Score:
     """One behavior's curves, read as a measure of how well it does."""
 
     curves: Curves
-    metric: str | None = None  # a metric that the user chose in place of the usual one
+    asked: Goal | None = None  # in place of the run's own goal
 
     @cached_property
-    def key(self) -> str:
-        """The metric that counts: ELO under self-play, group reward for teams, and otherwise reward."""
+    def goal(self) -> Goal:
+        """The run's own goal counts once it has been reported. Until then it is ELO under self-play, or reward."""
+        if self.asked:
+            return self.asked
+        if self.curves.goal and self.curves.goal.metric in self.curves.scalars:
+            return self.curves.goal
         elo, reward = self.curves.scalars.get(ELO), self.curves.scalars.get(self.reward_key)
         # A resume without self_play goes on with no ELO.
         is_current = elo and (
             not reward or len(reward) - bisect_right(reward.steps, elo.steps[-1]) <= max(5, len(reward) // 10)
         )
-        return self.metric or (ELO if is_current else self.reward_key)
+        return Goal(metric=ELO if is_current else self.reward_key)
+
+    @property
+    def key(self) -> str:
+        return self.goal.metric
 
     @cached_property
     def reward_key(self) -> str:
-        group, own = self.curves.scalars.get(GROUP_REWARD), self.curves.scalars.get(REWARD)
+        """The curve that shows what a team earns. Its own or its group's reward is left out only if it hardly moves."""
+        scalars = self.curves.scalars
+        if TEAM_REWARD in scalars:
+            return TEAM_REWARD
+        group, own = scalars.get(GROUP_REWARD), scalars.get(REWARD)
+        if not (group and own and has_signal(own)):
+            return GROUP_REWARD if group else REWARD
         # POCA writes a group reward of zero for games that never give one.
-        return GROUP_REWARD if group and (has_signal(group) or not (own and has_signal(own))) else REWARD
+        return GROUP_REWARD if has_signal(group) and _span(group) >= _span(own) else REWARD
 
     @property
     def series(self) -> Series | None:
@@ -62,12 +78,12 @@ class Score:
     def lesson(self, step: int | None = None) -> int:
         """How many lessons had been passed at a step, or at the end, in all curricula together."""
         reached = (
-            one.values[-1 if step is None else max(0, bisect_right(one.steps, step) - 1)] for one in self._lesson_curves
+            curve.values[-1 if step is None else max(0, bisect_right(curve.steps, step) - 1)] for curve in self._lesson_curves
         )
         return sum(map(round, filter(math.isfinite, reached)))
 
     def _stage_at(self, step: int | None) -> Series | None:
-        stage = self.stages[-1] if step is None else next(one for one in self.stages if step in one)
+        stage = self.stages[-1] if step is None else next(steps for steps in self.stages if step in steps)
         if self.series is None or len(self.stages) == 1:
             return self.series
         unmixed = part_of(self.series, without_mixed_summary(stage))
@@ -80,6 +96,11 @@ class Score:
     def around(self, step: int) -> float | None:
         """The score of a checkpoint, from the summaries before and after its step."""
         return mean_around(series, step) if (series := self._stage_at(step)) else None
+
+    def checkpoint_merit(self, step: int) -> float | None:
+        """Like `around`, but more is always better."""
+        score = self.around(step)
+        return None if score is None else self.goal.sign * score
 
     def recent(self, summaries: int, step: int | None = None) -> float | None:
         """The mean of the last few summaries up to `step`, or up to the end."""
@@ -101,14 +122,24 @@ def part_of(series: Series, steps: range) -> Series:
     return Series(series.steps[part], series.values[part], series.times[part])
 
 
-def merit(score: float, lesson: float, metric: str | None) -> float:
+def merit(score: float, lesson: float, goal: Goal | None) -> float:
     """One number by which to rank runs, where more is better. A later lesson outranks any score."""
-    return lesson * _LESSON_WORTH + direction(metric) * score
+    return lesson * _LESSON_WORTH + (goal.sign if goal else 1) * score
 
 
-def direction(metric: str | None) -> int:
-    """Returns -1 for a metric on which lower is better, and otherwise 1."""
-    return -1 if metric and metric.startswith("Losses/") else 1
+def _span(series: Series) -> float:
+    values = list(filter(math.isfinite, series.values[:]))
+    return max(values, default=0) - min(values, default=0)
+
+
+def with_team_reward(curves: Curves) -> Curves:
+    """Adds a curve of own and group reward together, where both matter."""
+    group, own = curves.scalars.get(GROUP_REWARD), curves.scalars.get(REWARD)
+    if not (group and own and min(spans := (_span(group), _span(own))) > _NEGLIGIBLE * max(spans)):
+        return curves
+    own_at = dict(zip(own.steps, own.values, strict=True))
+    totals = [value + own_at.get(step, math.nan) for step, value in zip(group.steps, group.values, strict=True)]
+    return replace(curves, scalars={**curves.scalars, TEAM_REWARD: Series(group.steps, totals, group.times)})
 
 
 def lessons(curves: Curves) -> dict[str, int]:

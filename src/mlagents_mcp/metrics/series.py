@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mlagents_mcp.metrics.goal import Goal
+
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
+TEAM_REWARD = "Environment/Team Reward"  # ours: the sum of the two above
 EPISODE_LENGTH = "Environment/Episode Length"
 ELO = "Self-play/ELO"
 ENTROPY = "Policy/Entropy"
@@ -23,6 +26,9 @@ class Series:
 
     def __len__(self) -> int:
         return len(self.steps)
+
+    def times_sign(self, sign: int) -> "Series":
+        return self if sign > 0 else Series(self.steps, [-value for value in self.values], self.times)
 
 
 class Episodes(NamedTuple):
@@ -82,6 +88,8 @@ class Curves:
 
     build_changes: Sequence[int] = ()
     """The steps at which the run was resumed in another build of the game, as its record tells."""
+    goal: Goal | None = None
+    """What the run is to be judged on, as its record tells."""
 
     @property
     def last_step(self) -> int:

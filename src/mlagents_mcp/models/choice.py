@@ -16,7 +16,7 @@ def best_without_model(run: Run, behavior: str) -> Checkpoint | None:
     if bare is None or bare.model or (run.state.live and bare == found.listed[-1]):  # it may be exporting them now
         return None
     rivals = [one for one in (modelled, bare) if one]
-    best = max(rivals, key=lambda one: (one.step >= score.comparable_since, score.around(one.step), one.step))
+    best = max(rivals, key=lambda one: (one.step >= score.comparable_since, score.checkpoint_merit(one.step), one.step))
     return bare if best is bare else None
 
 

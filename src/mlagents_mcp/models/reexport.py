@@ -1,5 +1,6 @@
 """Makes a model from weights that have none, with the trainer's own exporter and in a scratch folder."""
 
+from mlagents_mcp.unity.onnx_file import read_whole_model
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,7 +40,7 @@ class ModelData:
 def model_of(run: Run, chosen: Checkpoint, progress: Progress) -> ModelData:
     if chosen.model:
         signature = read_signature(chosen.model)
-        return ModelData(read_shared(chosen.model), signature)
+        return ModelData(read_whole_model(chosen.model), signature)
     assert chosen.weights
     trainer = trainer_with_python(run.project, _PURPOSE)
     settings = policy_settings(run, chosen.behavior) if run.settings(chosen.behavior) else None
@@ -57,7 +58,7 @@ def export_weights(
     project: Project,
     path: Path,
     settings: dict[str, Any] | None,
-    witnesses: Callable[[Weights], Iterable[Source]],
+    sources_for: Callable[[Weights], Iterable[Source]],
     progress: Progress,
 ) -> tuple[ModelData, Source]:
     """Exports with the first source that fits every layer. Without `settings`, the layers tell the network."""
@@ -70,12 +71,12 @@ def export_weights(
             raise Failure("model_unreadable", f"{path.name} is damaged.", "Choose another checkpoint.")
         config = {"behaviors": {_BEHAVIOR: settings or settings_from_layers(weights)}}
         paths["config_path"].write_text(values.dump(config), encoding="utf-8")
-        for source in witnesses(weights):
+        for source in sources_for(weights):
             if source.spaces in misfits:
                 continue
             misfit = _export(running, source, paths, progress)
             if misfit is None:
-                return ModelData(paths["model_path"].read_bytes(), read_signature(paths["model_path"])), source
+                return ModelData(read_whole_model(paths["model_path"]), read_signature(paths["model_path"])), source
             misfits[source.spaces] = f"By {source.name}: {misfit}"
     evidence = " ".join(misfits.values()) or "Nothing tells its observations."
     raise Failure(

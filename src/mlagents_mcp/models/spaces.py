@@ -1,5 +1,7 @@
 """Where the observations and actions of saved weights can be learned, since a .pt file does not state them."""
 
+from mlagents_mcp.game.probe import probe_build
+from mlagents_mcp.game.steps import behavior_of
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -65,13 +67,9 @@ def _build(run: Run, behavior: str, trainer: Trainer, progress: Progress) -> Ite
     game = run.game
     if not game.env_path or errors(check_build(run.project.root, game.env_path)):
         return
-    seen = []
-    with suppress(Failure), ports.claim(arguments.FIRST_BUILD_PORT, 1) as port:
-        seen = probe.examine_build(run.project, trainer, game, port or 0, progress).get("behaviors", [])
-    for one in (one for one in seen if one["name"] == behavior):
-        shapes = tuple(map(tuple, one["observations"]))
-        spaces = Spaces(shapes, one["continuous_actions"], tuple(one["discrete_branches"]))
-        yield Source("the build", spaces, channels_first=False)
+    for brain, seen in probe_build(run.project, trainer, game, progress).brains.items():
+        if behavior_of(brain) == behavior:
+            yield Source("the build", seen.spec.spaces)
 
 
 def _from_layers(weights: Weights) -> Source | None:

@@ -12,7 +12,7 @@ CheckpointChoice = Literal["final", "latest", "best"] | int
 class StopWhen(Arguments):
     """Conditions on which the supervisor saves and ends a run before max_steps."""
 
-    metric: str | None = Field(default=None, description="Default: the score (ELO, else group reward, else reward).")
+    metric: str | None = Field(default=None, description="Default: the goal, or else ELO or reward.")
     at_least: float | None = Field(default=None, description="Stop when the mean of the last 5 summaries reaches this.")
     plateau_steps: int | None = Field(default=None, gt=0, description="Stop after this many steps with no improvement.")
     broken: bool = Field(default=False, description="Stop when health stays broken or reward stays pinned.")

@@ -66,7 +66,8 @@ def _decoded(tool: Tool, name: str, value: Any) -> Any:
     field = tool.arguments.model_fields.get(name)
     if field and isinstance(value, str):
         takes_text = _mentions(field.annotation, str)
-        openers = ("{",) if name == "init_from" else () if takes_text else ("{", "[", "null")
+        takes_object = bool(_models_in(field.annotation))
+        openers = ("{", "[", "null") if not takes_text else ("{",) if takes_object else ()
         if value.lstrip().startswith(openers):
             with suppress(ValueError, RecursionError):
                 return json.loads(value)

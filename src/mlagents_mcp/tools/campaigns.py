@@ -1,5 +1,6 @@
 """The tools that start, follow and stop campaigns."""
 
+from mlagents_mcp.metrics.goal import Goal
 from typing import Any
 
 from pydantic import Field
@@ -84,7 +85,7 @@ class CampaignState(Reply, SweepState, total=False):
     available_configs: list[str]
 
 
-@tool("adds", idempotent=False)
+@tool("destroys", idempotent=False)
 def start_campaign(project: Project, args: StartCampaign, progress: Progress) -> CampaignState:
     """Train unattended, here or on Slurm. For a better model by morning, give auto and max_minutes. Or give a sweep,
     a queue or chain of jobs, and ship; each is optional. Needs builds.
@@ -159,12 +160,12 @@ def _state(campaign: Campaign, limit: int | None) -> CampaignState:
     status, detail = campaign_status(campaign)
     plan = campaign.plan()
     record, request, process_table = campaign.read(), plan.request, ProcessTable()
-    metrics = dict.fromkeys(record.trial_ids, request.sweep.metric if request.sweep else None)
+    goals = dict.fromkeys(record.trial_ids, request.sweep.trial_goal if request.sweep else None)
     runs = [
         _run(
             Run(campaign.project, campaign.project.results / one, process_table),
             record.results.get(one),
-            metrics.get(one),
+            goals.get(one),
             status == "running",
         )
         for one in record.run_ids(request)
@@ -215,8 +216,8 @@ def _shipped(campaign: Campaign, outcome: ShipOutcome | None, detail: str, statu
     return {**reply, "comparison": compared(outcome.comparison)} if outcome.comparison else reply
 
 
-def _run(run: Run, result: JobResult | None, metric: str | None, driven: bool) -> CampaignRun:
-    job = job_status(run, result, metric, driven)
+def _run(run: Run, result: JobResult | None, goal: Goal | None, driven: bool) -> CampaignRun:
+    job = job_status(run, result, goal, driven)
     entry: CampaignRun = {"run_id": run.id, "status": job.state.status, "end_reason": job.state.end_reason}
     entry["score"], entry["step"] = replies.rounded(job.score), job.step
     if job.state.live:

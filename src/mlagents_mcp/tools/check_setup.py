@@ -1,5 +1,7 @@
 """The tool that checks everything before a launch."""
 
+from mlagents_mcp.game.probe import SeenBrain
+from mlagents_mcp.game.steps import behavior_of, team_of
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +59,7 @@ def check_setup(project: Project, args: CheckSetup, progress: Progress) -> Setup
         installed = install.install(progress.report, release, cuda, project.root)
     planned = args.model_dump(exclude={"config_path", "probe", "install_trainer"}, exclude_none=True)
     checks, trainer, config = setup_check.check_everything(project, args.config_path, planned, progress)
-    behaviors = setup_check.probe_build(checks, config) if args.probe else None
+    brains = setup_check.check_running_build(checks, config) if args.probe else None
     reply: Setup = {
         "ok": not errors(checks.findings),
         "findings": worst_first(checks.findings),
@@ -65,11 +67,16 @@ def check_setup(project: Project, args: CheckSetup, progress: Progress) -> Setup
         "versions": checks.versions,
         "skipped": checks.skipped,
     }
-    if behaviors is not None:
-        reply["behaviors"] = behaviors
+    if brains is not None:
+        reply["behaviors"] = [_described(brain, seen) for brain, seen in brains.items()]
     if installed and (note := _about_installation(installed, trainer, checks.findings)):
         reply["note"] = note
     return reply
+
+
+def _described(brain: str, seen: SeenBrain) -> dict[str, Any]:
+    named = {"name": behavior_of(brain), "team": team_of(brain)}
+    return named | seen.spec.spaces._asdict() | {"agents": seen.agents, "groups": seen.has_groups}
 
 
 def _about_installation(prefix: Path, used: Trainer | None, findings: list[Finding]) -> str | None:
@@ -80,6 +87,6 @@ def _about_installation(prefix: Path, used: Trainer | None, findings: list[Findi
             "one. To use the installed one, set MLAGENTS_VENV to its folder, leave MLAGENTS_LEARN unset, and restart "
             "the server."
         )
-    if any(one.code in ("trainer_broken", "export_broken") for one in findings):
+    if any(finding.code in ("trainer_broken", "export_broken") for finding in findings):
         return f"A trainer that is already installed is left as it is. To install it afresh, first delete {prefix}."
     return None

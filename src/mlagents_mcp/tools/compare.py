@@ -1,5 +1,6 @@
 """The tools that put runs side by side, in numbers and as a picture."""
 
+from mlagents_mcp.metrics.goal import GoalArgument, as_goal, goal_for_metric
 import math
 from typing import Any
 
@@ -19,7 +20,7 @@ from mlagents_mcp.runs.view.comparison import (
     check_same_build,
     comparison_caveats,
     settings_differences,
-    shared_score_key,
+    shared_goal,
 )
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
@@ -31,7 +32,8 @@ class CompareRuns(Arguments):
     """The arguments of compare_runs."""
 
     run_ids: list[str] = Field(max_length=MAX_COMPARED, description="The runs.")
-    metric_key: str | None = Field(default=None, description="Default: the score (ELO, group reward or reward).")
+    metric_key: str | None = Field(default=None, description="Default: the goal, or else ELO or reward.")
+    goal: GoalArgument = None
     last_n: LastN = 20
     groups: Groups = None
     behavior_name: BehaviorName = None
@@ -71,6 +73,7 @@ class Comparison(Reply, total=False):
     """The reply of compare_runs."""
 
     metric_key: str
+    judged_on: str
     comparison: dict[str, Compared]
     ranking: list[Ranked]
     ranked_over_steps: list[int]
@@ -81,11 +84,16 @@ class Comparison(Reply, total=False):
 
 @tool("reads", legacy=True, whole=("comparison",))
 def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Comparison:
-    """Which run or group of seeds is better on a metric. Ranks at a common step, lists the settings that differ, and
-    says when the data cannot tell.
+    """Compare the training curves of runs or groups of seeds at a common step, and list the settings that differ.
+    To learn which model plays better, use rank_models.
     """
     process_table = ProcessTable()
-    key = args.metric_key or shared_score_key(project, _every_id(args), args.behavior_name, process_table)
+    goal = as_goal(args.goal)
+    if goal and args.metric_key not in (None, "", goal.metric):
+        raise Failure("invalid_argument", "metric_key and goal name different metrics.", "Give only one of them.")
+    goal = goal or shared_goal(project, _every_id(args), args.behavior_name, process_table)
+    goal = goal_for_metric(args.metric_key, goal) or goal
+    key = goal.metric
     entries: dict[str, Compared] = {}
     measured: dict[Run, str] = {}
     for run_id in _every_id(args):
@@ -105,10 +113,11 @@ def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Com
     groups = {name: [one for one in ids if one in curves] for name, ids in (args.groups or {}).items()}
     scores = {run.id: Score(run.curves(behavior)) for run, behavior in measured.items()}
     by_lesson = share_curricula(score.curves for score in scores.values())
-    ranking = rank(curves, groups or None, key, lambda run_id, step: scores[run_id].lesson(step) if by_lesson else 0)
+    ranking = rank(curves, groups or None, goal, lambda run_id, step: scores[run_id].lesson(step) if by_lesson else 0)
     differences = settings_differences(measured)
     reply: Comparison = {
         "metric_key": key,
+        "judged_on": key,
         "comparison": entries,
         "ranking": [
             {"rank": place, "run_id": one.run_id, "score": round(one.score, 4), "points": one.points}

@@ -1,5 +1,6 @@
 """The tools that look closely at a run: its diagnosis, its players, and TensorBoard."""
 
+from mlagents_mcp.metrics.goal import GoalArgument
 from dataclasses import asdict
 from typing import Any, Literal
 
@@ -20,6 +21,12 @@ from mlagents_mcp.tools.tool import BehaviorArguments, RunArguments, tool
 from mlagents_mcp.trainer.results import read_json
 
 
+class DiagnoseRun(BehaviorArguments):
+    """The arguments of diagnose_run."""
+
+    goal: GoalArgument = None
+
+
 class Diagnosis(RunState, total=False):
     """The reply of diagnose_run."""
 
@@ -30,11 +37,11 @@ class Diagnosis(RunState, total=False):
 
 
 @tool("reads")
-def diagnose_run(project: Project, args: BehaviorArguments, _: Progress) -> Diagnosis:
+def diagnose_run(project: Project, args: DiagnoseRun, _: Progress) -> Diagnosis:
     """Why a run failed, stalled, is slow or is not learning. Reads console, Player logs, curves and processes, and
     gives findings with evidence and fixes.
     """
-    run = Run.named(project, args.run_id)
+    run = Run.named(project, args.run_id).judged_on(args.goal)
     behavior = run.behavior(args.behavior_name)
     state = replies.run_state(run, behavior, thorough=True, only=args.behavior_name)
     findings, verdict = state.get("findings", []), verdict_of(run, behavior)

@@ -60,6 +60,7 @@ class RunStatus(RunState, total=False):
     checkpoints: list[CheckpointFile]
     total_checkpoints: int
     learning: Learning
+    goal: dict[str, str]
     curriculum: dict[str, LessonReached]
     by_behavior: dict[str, BehaviorStatus]
     caveats: list[str]
@@ -105,6 +106,8 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reported = report.behaviors if attempt and (report := run.store.report(attempt)) else {}
         reply["by_behavior"] = {name: _behavior_status(run, name, reported.get(name)) for name in trained}
     reply["learning"] = reply["by_behavior"][behavior]["learning"] if behavior and behavior in trained else "too_early"
+    if run.goal:
+        reply["goal"] = run.goal.model_dump()
     if curricula(run.config) and (reached := curriculum_of(run)):
         reply["curriculum"] = reached
     if caveats := replies.curve_caveats(run, behavior):

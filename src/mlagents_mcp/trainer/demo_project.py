@@ -1,4 +1,4 @@
-"""Creates a project for trying things without Unity, with a config and a build for each of two games."""
+"""Creates a project for trying things without Unity, with a build of each bundled game and two configs."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.launcher import write_launcher
 
-_PLAYER = Path(__file__).parents[1] / "inside" / "player.py"
+_PLAYER = Path(__file__).parents[1] / "inside" / "player"
+
+OTHER_GAMES = ("Race", "Harvest", "Rescue", "Track", "Nim")
 
 CONFIG = """\
 # Sixteen agents each learn to walk to a target. The mean reward climbs from about -0.9 to about 0.9.
@@ -70,13 +72,15 @@ class DemoProject:
 def create(folder: Path, python: Path) -> DemoProject:
     """Writes the demo, with builds that run in the trainer's `python`. An existing config is left as it is."""
     config = folder / "config" / "seeker.yaml"
-    player = folder / "builds" / "Seeker_Data" / "player.py"
-    for path in (config, player):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    config.parent.mkdir(parents=True, exist_ok=True)
     for path, text in ((config, CONFIG), (config.with_name("race.yaml"), RACE_CONFIG)):
         if not path.exists():
             write_atomically(path, text.encode())
-    write_atomically(player, _PLAYER.read_bytes())
-    write_launcher(folder / "builds" / "Race", python, player, ["--race"])
-    build = write_launcher(folder / "builds" / "Seeker", python, player)
+    scripts = folder / "builds" / "Seeker_Data" / "Managed"
+    scripts.mkdir(parents=True, exist_ok=True)
+    for source in _PLAYER.glob("*.py"):
+        write_atomically(scripts / source.name, source.read_bytes())
+    for name in OTHER_GAMES:
+        write_launcher(folder / "builds" / name, python, scripts / "__main__.py", ["--game", name.lower()])
+    build = write_launcher(folder / "builds" / "Seeker", python, scripts / "__main__.py")
     return DemoProject(config.relative_to(folder).as_posix(), build.relative_to(folder).as_posix(), "Seeker")

@@ -21,7 +21,6 @@ from mlagents_mcp.trainer.results import read_json
 from mlagents_mcp.trainer.run_script import REINSTALL, script_process
 
 _IMPORT_SECONDS = 300  # a first import of torch, under a virus scanner or from a network disk
-BUILD_SECONDS = 60  # as long as the trainer waits, unless the config says otherwise
 _CACHE_KEY_VARIABLES = ("PYTHONPATH", devices.VISIBLE, "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION")
 _CACHE_FORMAT = 2
 _FAULTS = ("import_error", "card_error", "export_error")
@@ -30,22 +29,21 @@ _FAULTS = ("import_error", "card_error", "export_error")
 def _run_probe(
     project: Project, trainer: Trainer, request: dict[str, Any], progress: Progress, device: str | None = "cpu"
 ) -> dict[str, Any]:
-    seconds = _IMPORT_SECONDS + request.get("timeout", 0)
     with script_process(project, trainer, device) as running:
         reply = running.folder / "reply.json"
         if "config" in request:
             config = running.folder / "config.yaml"
             config.write_text(values.dump(request.pop("config")))
             request["config_path"] = str(config)
-        child = running.start("probe.py", request | {"log_folder": str(running.folder)}, reply)
-        for _ in progress.polling(seconds, 0.05):
+        child = running.start("probe.py", request, reply)
+        for _ in progress.polling(_IMPORT_SECONDS, 0.05):
             progress.report(f"Checking the {request['task']} with the trainer's Python")
             if child.poll() is not None:
                 break
         if answer := read_json(reply):
-            return answer | {"player_log": last_lines(running.folder / "Player-0.log", 2**20)[0]}
+            return answer
         said = "\n".join(last_lines(running.log, 1000)[0])
-        cause = f"gave no answer in {seconds} s" if child.poll() is None else f"exited with {child.returncode}"
+        cause = f"gave no answer in {_IMPORT_SECONDS} s" if child.poll() is None else f"exited with {child.returncode}"
         raise Failure("trainer_broken", f"The trainer's Python, {trainer.python}, {cause}.", REINSTALL, evidence=said)
 
 
@@ -76,17 +74,3 @@ def parser_error(project: Project, trainer: Trainer, config: dict[Any, Any], pro
     """Returns the error that the trainer's own parser gives for the config, if any."""
     error: str | None = _run_probe(project, trainer, {"task": "config", "config": config}, progress)["error"]
     return error
-
-
-def is_headless(game: GameSettings) -> bool:
-    """A game is probed as it would be launched, since one with cameras may need graphics, unless nothing can draw."""
-    return game.no_graphics or not machine.has_display()
-
-
-def examine_build(
-    project: Project, trainer: Trainer, game: GameSettings, port: int, progress: Progress, seconds: int = BUILD_SECONDS
-) -> dict[str, Any]:
-    """Starts the build briefly, and returns its versions, behaviors and Player log."""
-    env_path = os.path.expanduser(game.env_path or "")
-    build = {"env_path": env_path, "no_graphics": is_headless(game), "env_args": game.env_args}
-    return _run_probe(project, trainer, {"task": "build", "port": port, "timeout": seconds, **build}, progress)

@@ -57,6 +57,8 @@ class ScriptProcess:
                 tree = processes.process_tree(psutil.Process(self._child.pid)) if self._child.poll() is None else []
             processes.kill_with_marker(self._marker, tree)
             self._child.wait()
+            if self._child.stdout:
+                self._child.stdout.close()
 
 
 def is_abandoned(marker: processes.Marker) -> bool:

@@ -1,13 +1,13 @@
 """Works out how Unity would set up an agent, from its saved settings and its scripts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, number
 from mlagents_mcp.unity.saved_agents import SavedAgent
-from mlagents_mcp.unity.scripts import Script, Scripts
-from mlagents_mcp.unity.sensors import SENSORS, Observation, in_input_order, stacked
+from mlagents_mcp.unity.scripts import PIXEL_READERS, Script, Scripts
+from mlagents_mcp.unity.sensors import SENSORS, Observation, in_input_order, is_uncompressed, stacked
 from mlagents_mcp.unity.wiring import Wiring, read_wiring
 
 MAX_BRANCHES = 4096
@@ -47,7 +47,7 @@ class Agent:
     discrete_branches: tuple[int, ...]
     decision_period: int | None
     has_decision_requester: bool
-    uses_camera: bool
+    uses_camera: bool  # through a sensor, or a script that reads what is drawn
     model: str | None
     unknowns: list[str]
     left_to_code: frozenset[Uncertainty] = frozenset()
@@ -94,6 +94,7 @@ def describe_agent(
         unknowns.add(f"Its model (GUID {model_guid}) is not among the project's assets.")
     continuous, branches = _actions(parameters)
     periods = [number(requester["fields"], "decisionperiod", 5) for requester in wiring.requesters]
+    has_camera = any(observation.kind in ("camera", "render_texture") for observation in observations)
     return Agent(
         asset=asset,
         object_name=saved["object_name"],
@@ -106,7 +107,7 @@ def describe_agent(
         discrete_branches=branches,
         decision_period=periods[0] if periods and not wiring.setter("DecisionPeriod") else None,
         has_decision_requester=bool(periods or wiring.adder("^DecisionRequester$")),
-        uses_camera=any(each.kind in ("camera", "render_texture") for each in observations),
+        uses_camera=has_camera or wiring.setter(*PIXEL_READERS) is not None,
         model=models.get(model_guid or ""),
         unknowns=unknowns.sentences,
         left_to_code=frozenset(unknowns.aspects),
@@ -163,7 +164,8 @@ def _observations(
         if setter := wiring.setter(*sensor.sized_by) or (component["on_child"] and children_setter):
             from_code(name, sensor.kind, f"{setter} sets up the sensor {name} in code.")
         elif shape := sensor.shape(fields | texture_size(fields.get("rendertexture.guid", ""))):
-            found.append(stacked(name, sensor.kind, shape, number(fields, "observationstacks", 1)))
+            observation = Observation(name, sensor.kind, shape, is_uncompressed(fields))
+            found.append(stacked(observation, number(fields, "observationstacks", 1)))
         else:
             from_code(name, sensor.kind, f"The sensor {name} gets its size when the game runs.")
     for script in wiring.sensors:
@@ -180,7 +182,7 @@ def _observations(
         from_code("VectorSensor", "vector", f"{setter} sets the vector observation size in code.")
     elif (size := number(parameters, "brainparameters.vectorobservationsize")) > 0:
         stacks = number(parameters, "brainparameters.numstackedvectorobservations", 1)
-        found.append(stacked(f"VectorSensor_size{size}", "vector", (size,), stacks))
+        found.append(stacked(Observation(f"VectorSensor_size{size}", "vector", (size,)), stacks))
     return found
 
 
@@ -209,3 +211,8 @@ def _note_code_overrides(wiring: Wiring, unknowns: _Unknowns) -> None:
             "unread_sensor" if role == "sensor" else "unread_actuator" for role in wiring.unread
         ]
         unknowns.add("A component whose source was not found may add observations or actions.", *aspects)
+
+
+def as_played(agents: Sequence[Agent]) -> Sequence[Agent]:
+    """A scene often overrides its prefab's settings, and it is a scene that is played."""
+    return [agent for agent in agents if agent.asset.endswith(".unity")] or agents

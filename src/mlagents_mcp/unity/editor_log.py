@@ -1,5 +1,7 @@
 """Where the Unity Editor writes its log."""
 
+from contextlib import suppress
+from mlagents_mcp.host.text import last_lines
 import os
 import sys
 from pathlib import Path
@@ -21,3 +23,25 @@ def editor_logs(project_root: Path) -> list[Path]:
 
 def written_since(logs: list[Path], since: float) -> Path | None:
     return next((path for path in logs if modified(path) >= since), None)
+
+
+def log_sizes(logs: list[Path]) -> dict[Path, int]:
+    sizes = dict.fromkeys(logs, 0)
+    for path in logs:
+        with suppress(OSError):
+            sizes[path] = path.stat().st_size
+    return sizes
+
+
+class EditorLogTail:
+    """What the Editor logs from now on."""
+
+    def __init__(self, project_root: Path) -> None:
+        self._before = log_sizes(editor_logs(project_root))
+
+    def lines(self, most_bytes: int) -> list[str]:
+        for path, size in log_sizes(list(self._before)).items():
+            if size != self._before[path]:
+                added = size - self._before[path] if size > self._before[path] else size  # Unity was restarted
+                return last_lines(path, min(added + 1, most_bytes))[0]
+        return []

@@ -22,7 +22,8 @@ _ASSIGNED = re.compile(
     r"[.{,]\s*(\w+)\s*(?:\[[^\[\]]*\]\s*)?(?:[-+*/]?=(?![=>])|\+\+|--|\.(?:Add|AddRange|Remove\w*|Clear|Insert)\()"
 )
 _ADDED = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*(\w+)")
-_MEMBERS = re.compile(r"\b(SetModel|RequestDecision)\s*\(|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
+PIXEL_READERS = ("ReadPixels", "AsyncGPUReadback", "ObservationToTexture", "CaptureScreenshotAsTexture")
+_MEMBERS = re.compile(rf"\b(SetModel|RequestDecision|{'|'.join(PIXEL_READERS)})\s*[(.]|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
 _BUILDS_AGENT = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*BehaviorParameters\b")
 _NOT_IN_GAME = re.compile(r"/(Editor|Tests?)/")
 _USED = re.compile(r"\bnew\s+([A-Z]\w*)|\b([A-Z]\w*)\s*\.")
@@ -44,8 +45,8 @@ class Script:
     lineage: tuple[str, ...]
     """The name of its class, followed by those of its base classes."""
     members: frozenset[str]
-    """The properties that it assigns, and `SetModel`, `RequestDecision`, `Observable` and `BehaviorParameters` if
-    it uses them.
+    """The properties that it assigns, and `SetModel`, `RequestDecision`, `Observable`, `BehaviorParameters` and
+    those of `PIXEL_READERS` if it uses them.
     """
     adds: frozenset[str]
     """The components that it adds, with their base classes."""

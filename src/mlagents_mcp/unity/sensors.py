@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mlagents_mcp.unity.documents import Fields, number
@@ -17,6 +17,8 @@ class Observation:
     kind: str
     shape: Shape | None
     """None when the shape is set in code. Such an entry may stand for any number of model inputs."""
+    is_uncompressed: bool = False
+    """Whether it is an image whose Compression Type is None."""
 
 
 class Sensor(NamedTuple):
@@ -73,11 +75,16 @@ SENSORS = {
 }
 
 
-def stacked(name: str, kind: str, shape: Shape | None, stacks: int) -> Observation:
+def is_uncompressed(fields: Fields) -> bool:
+    return not (number(fields, "compression", 1) and number(fields, "compressiontype", 1))
+
+
+def stacked(observation: Observation, stacks: int) -> Observation:
     """Returns the observation with the name and shape that Unity gives it after stacking."""
     if stacks <= 1:
-        return Observation(name, kind, shape)
-    return Observation(f"StackingSensor_size{stacks}_{name}", kind, shape and (shape[0] * stacks, *shape[1:]))
+        return observation
+    shape = observation.shape and (observation.shape[0] * stacks, *observation.shape[1:])
+    return replace(observation, name=f"StackingSensor_size{stacks}_{observation.name}", shape=shape)
 
 
 def in_input_order(observations: Iterable[Observation]) -> tuple[list[Observation], bool]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import read_shared
 from mlagents_mcp.host.lfs import LFS_POINTER
-from mlagents_mcp.unity.onnx_file import parse_model
+from mlagents_mcp.unity.onnx_file import parse_model, read_whole_model
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto
@@ -92,7 +92,7 @@ def _load(path: Path) -> "ModelProto":
     try:
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise _unreadable(path, f"is over the limit of {MAX_MODEL_BYTES >> 20} MB for a model")
-        data = read_shared(path)
+        data = read_whole_model(path)
     except OSError as error:
         raise _unreadable(path, f"cannot be opened: {error.strerror}", "Check the path and its permissions.") from error
     if data.startswith(LFS_POINTER):

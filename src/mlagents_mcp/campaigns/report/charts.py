@@ -1,5 +1,6 @@
 """Which curves go on the same axes."""
 
+from mlagents_mcp.metrics.goal import means_success
 from collections.abc import Mapping, Sequence
 
 from mlagents_mcp.campaigns.report.content import Chart, Omissions, RunEntry, Trained
@@ -13,14 +14,14 @@ _ELSEWHERE = "plot_metrics draws any run."
 
 
 def plays_itself(one: Trained) -> bool:
-    return Score(one.curves).key == ELO or any(key.startswith("self_play.") for key in one.settings)
+    return ELO in one.curves.scalars or any(key.startswith("self_play.") for key in one.settings)
 
 
 def comparable_groups(entries: Sequence[RunEntry]) -> list[list[Trained]]:
     """Groups by behavior, score and curriculum. A self-play run stands alone, because it has its own opponents."""
     groups: dict[object, list[Trained]] = {}
     for one in (one for entry in entries for one in entry.behaviors if one.metric in one.curves.scalars):
-        kind = (one.name, one.metric, frozenset(lessons(one.curves)), plays_itself(one) and one.run.id)
+        kind = (one.name, one.goal, frozenset(lessons(one.curves)), plays_itself(one) and one.run.id)
         groups.setdefault(kind, []).append(one)
     return list(groups.values())
 
@@ -37,7 +38,9 @@ def chart(title: str, lines: Mapping[str, Sequence[Trained]]) -> Chart:
     every = [one for seeds in lines.values() for one in seeds]
     # The trainer writes a lesson number for a constant parameter too.
     curricula = [LESSON_PREFIX + name for one in every for name, number in lessons(one.curves).items() if number]
-    usual = dict.fromkeys([every[0].metric, *curricula[:1], EPISODE_LENGTH, ENTROPY, "Losses/Value Loss"])
+    first = every[0]
+    successes = [key for key in first.curves.scalars if means_success(key)]
+    usual = dict.fromkeys([first.metric, Score(first.curves).reward_key, *successes[:1], *curricula[:1], EPISODE_LENGTH, ENTROPY, "Losses/Value Loss"])
     caveats = []
     if any(map(plays_itself, every)):
         caveats.append(

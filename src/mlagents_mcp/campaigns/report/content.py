@@ -1,5 +1,6 @@
 """What a report says, as plain values with no markup."""
 
+from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -35,12 +36,16 @@ class Trained:
     name: str
     curves: Curves
     step: int
-    metric: str
+    goal: Goal
     score: float | None
     lesson: str  # empty without a curriculum
     learning: Learning
     verdict: str
     settings: dict[str, Any]
+
+    @property
+    def metric(self) -> str:
+        return self.goal.metric
 
 
 @dataclass(frozen=True)

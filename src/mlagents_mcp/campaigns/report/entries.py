@@ -1,5 +1,6 @@
 """Reading the runs of a report, so that one which is gone or damaged costs only its own entry."""
 
+from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -25,10 +26,10 @@ _GAME_SETTINGS = ("env_path", "num_envs", "num_areas", "time_scale", "seed")
 _UNUSED = "reward_signals.extrinsic.network_settings."  # the trainer saves these, but that signal has no network
 
 
-def read_entry(run: Run, in_game: Sequence[Deployment], omit: Omissions, metric: str | None = None) -> RunEntry:
-    """`metric` is what a sweep scores its runs on, in place of the usual score."""
+def read_entry(run: Run, in_game: Sequence[Deployment], omit: Omissions, goal: Goal | None = None) -> RunEntry:
+    """`goal` is what a sweep scores its runs on, in place of the usual score."""
     try:
-        return _read(run, in_game, omit, metric) if run.files.path.is_dir() else RunEntry(run.id, None, problem=GONE)
+        return _read(run, in_game, omit, goal) if run.files.path.is_dir() else RunEntry(run.id, None, problem=GONE)
     except (Failure, OSError) as problem:
         finding = as_failure(problem).as_finding()
     except Exception as fault:
@@ -37,14 +38,14 @@ def read_entry(run: Run, in_game: Sequence[Deployment], omit: Omissions, metric:
     return RunEntry(run.id, None, findings=[finding], problem="It could not be read, and the findings say why.")
 
 
-def _read(run: Run, in_game: Sequence[Deployment], omit: Omissions, metric: str | None) -> RunEntry:
+def _read(run: Run, in_game: Sequence[Deployment], omit: Omissions, goal: Goal | None) -> RunEntry:
     names = omit.first(run.behaviors, _MOST_BEHAVIORS, f"behaviors of {run.id}", "get_run_status has them all.")
     notes = omit.first(notes_of(run)[::-1], _MOST_NOTES, f"notes of {run.id}", "get_run_status has the older ones.")
     parents = run.record.parents.values() if run.record else ()
     return RunEntry(
         run.id,
         run.state,
-        [_trained(run, name, metric) for name in names],
+        [_trained(run, name, goal) for name in names],
         check_health(run, thorough=True)[1],
         notes[::-1],
         sorted({one.run_id or one.path for one in parents}),
@@ -52,8 +53,8 @@ def _read(run: Run, in_game: Sequence[Deployment], omit: Omissions, metric: str 
     )
 
 
-def _trained(run: Run, name: str, metric: str | None) -> Trained:
-    score, verdict = Score(run.curves(name), metric), verdict_of(run, name)
+def _trained(run: Run, name: str, goal: Goal | None) -> Trained:
+    score, verdict = Score(run.curves(name), goal), verdict_of(run, name)
     # The score is from the lesson of the last summary, although the run may have gone on to the next since.
     totals = {parameter: f" of {one['total']}" for parameter, one in curriculum_of(run).items()}
     reached = [
@@ -66,7 +67,7 @@ def _trained(run: Run, name: str, metric: str | None) -> Trained:
         name,
         score.curves,
         run.step(name),
-        score.key,
+        score.goal,
         score.final,
         ", ".join(reached),
         verdict.learning,

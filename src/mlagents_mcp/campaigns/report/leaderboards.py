@@ -1,12 +1,13 @@
 """The tables that rank a sweep's settings, or runs that can be compared."""
 
+from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Sequence
 
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, caveats_of
 from mlagents_mcp.campaigns.report.content import Omissions, Row, Scores, Trained, counted
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.metrics.comparison import rank
-from mlagents_mcp.metrics.score import Score, direction
+from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.runs.view.comparison import check_same_build, comparison_caveats, settings_differences
 
 _MOST_SETTINGS = 15
@@ -20,8 +21,12 @@ def trial_label(entry: LeaderboardEntry) -> str:
     return "The config as given" if entry.baseline else f"Trial {entry.trial}"
 
 
+def heading(goal: Goal) -> str:
+    return goal.metric if goal.sign > 0 else f"{goal.metric}, lower is better"
+
+
 def sweep_board(
-    sweep: Sweep, standings: Sequence[LeaderboardEntry], metric: str, self_play: bool, verdict: str, omit: Omissions
+    sweep: Sweep, standings: Sequence[LeaderboardEntry], goal: Goal, self_play: bool, verdict: str, omit: Omissions
 ) -> Scores:
     """`verdict` says how the winner compares with the baseline."""
     places = sorted(enumerate(standings, 1), key=lambda one: not one[1].baseline)  # the baseline is always shown
@@ -43,7 +48,7 @@ def sweep_board(
     ]
     caveats = [_OWN_OPPONENTS] * self_play + caveats_of(sweep, list(standings))
     return Scores(
-        "The sweep's settings", metric + ", lower is better" * (direction(metric) < 0), rows, verdict, caveats
+        "The sweep's settings", heading(goal), rows, verdict, caveats
     )
 
 
@@ -52,7 +57,7 @@ def runs_board(group: Sequence[Trained]) -> Scores:
     metric, behaviors = group[0].metric, {one.run: one.name for one in group}
     scores = {one.run.id: Score(one.curves) for one in group}
     series = {one.run.id: one.curves.scalars[metric] for one in group}
-    ranking = rank(series, None, metric, lambda run_id, step: scores[run_id].lesson(step))
+    ranking = rank(series, None, group[0].goal, lambda run_id, step: scores[run_id].lesson(step))
     has_lessons = any(one.lesson for one in ranking.runs)
     rows = [
         Row(
@@ -69,7 +74,7 @@ def runs_board(group: Sequence[Trained]) -> Scores:
     caveats += [f"{one.message} {one.fix}" for one in check_same_build(behaviors)]
     first, last = ranking.window
     lead = f"Each score is the mean over steps {first:,} to {last:,}, which all of these runs reached." * bool(rows)
-    return Scores(group[0].name, metric, rows, lead, caveats)
+    return Scores(group[0].name, heading(group[0].goal), rows, lead, caveats)
 
 
 def _passed(lessons: float) -> str:

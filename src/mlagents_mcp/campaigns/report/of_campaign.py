@@ -1,5 +1,6 @@
 """Gathering the report of a campaign, whether it has ended or not."""
 
+from mlagents_mcp.metrics.goal import Goal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -116,11 +117,11 @@ def _entries(
     omit: Omissions,
 ) -> list[RunEntry]:
     project, process_table, entries = campaign.project, ProcessTable(), []
-    metrics = dict.fromkeys(record.trial_ids, request.sweep.metric if request.sweep else None)
+    goals = dict.fromkeys(record.trial_ids, request.sweep.trial_goal if request.sweep else None)
     in_game = in_the_game(project)
     for run_id in run_ids:
         run, result = Run(project, project.results / run_id, process_table), record.results.get(run_id)
-        entry = read_entry(run, in_game, omit, metrics.get(run_id))
+        entry = read_entry(run, in_game, omit, goals.get(run_id))
         if entry.state and run.record and run.record.campaign != campaign.name and result:
             entry = RunEntry(run_id, None, problem=_REPLACED)
         if entry.state is None and result:
@@ -146,9 +147,8 @@ def _board(
     self_play = any(map(plays_itself, read)) or any(
         behavior_settings(base, name)["self_play"] for name in behavior_names(base)
     )
-    return sweep_board(
-        sweep, standings, sweep.metric or (read[0].metric if read else "Score"), self_play, verdict, omit
-    )
+    goal = sweep.trial_goal or (read[0].goal if read else Goal(metric="Score"))
+    return sweep_board(sweep, standings, goal, self_play, verdict, omit)
 
 
 def _sweep_chart(standings: Sequence[LeaderboardEntry], trials: Sequence[RunEntry], omit: Omissions) -> list[Chart]:

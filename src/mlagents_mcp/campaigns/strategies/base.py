@@ -1,5 +1,6 @@
 """What every strategy does."""
 
+from mlagents_mcp.metrics.goal import Goal
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -26,7 +27,7 @@ class Strategy(ABC):
     def ending(self) -> CampaignEnd | None:
         """Says how the campaign ends now that no job is open, or returns None if more jobs will come."""
 
-    def metric_for(self, run_id: str) -> str | None:
+    def goal_for(self, run_id: str) -> Goal | None:
         """Returns what a run is scored on, in place of the usual score."""
         return None
 

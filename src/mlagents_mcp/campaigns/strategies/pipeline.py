@@ -1,5 +1,6 @@
 """A campaign that tunes first, and then runs its jobs."""
 
+from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Callable
 
 from mlagents_mcp.campaigns.leaderboard import leaderboard
@@ -34,8 +35,8 @@ class PipelineStrategy(Strategy):
     def jobs(self) -> list[Job]:
         return [*self._tuning.jobs(), *self._queue.jobs()]
 
-    def metric_for(self, run_id: str) -> str | None:
-        return self._owner(run_id).metric_for(run_id)
+    def goal_for(self, run_id: str) -> Goal | None:
+        return self._owner(run_id).goal_for(run_id)
 
     def may_start(self, job: Job) -> bool:
         return self._owner(job.run_id) is self._tuning or (self._queue.may_start(job) and self._is_tuned)

@@ -46,7 +46,7 @@ def rungs_of(score: Score, max_steps: int) -> dict[int, float]:
         rung: score.recent(_RUNG_SUMMARIES, step) for rung, step in steps.items() if step <= score.curves.last_step
     }
     return {
-        rung: merit(mean, score.lesson(steps[rung]), score.metric) for rung, mean in means.items() if mean is not None
+        rung: merit(mean, score.lesson(steps[rung]), score.goal) for rung, mean in means.items() if mean is not None
     }
 
 

@@ -1,5 +1,6 @@
 """A campaign that chooses its jobs as it goes, to search for the best settings."""
 
+from mlagents_mcp.metrics.goal import Goal
 import random
 from collections.abc import Callable
 from statistics import fmean
@@ -46,7 +47,7 @@ class SweepStrategy(Strategy):
         self._full_length = with_overrides(source, _without_max_steps(overrides))
         assert sweep.space
         self._search = Search(sweep.space, self._base.data, sweep.sampler, plan.seed)
-        self._job = sweep.job.model_copy(update={"config_path": str(campaign.base_config)})
+        self._job = sweep.job.model_copy(update={"config_path": str(campaign.base_config), "goal": sweep.goal or sweep.job.goal})
         drawn = random.Random(plan.seed).sample(range(1_000_000), 400)
         self._seeds = sweep.seeds if isinstance(sweep.seeds, list) else drawn[: sweep.seeds]
         self._fresh_seeds = [seed for seed in drawn[200:] if seed not in self._seeds][: seeds_for_confirming(sweep)]
@@ -61,8 +62,8 @@ class SweepStrategy(Strategy):
             if run_id not in self.record.results
         ]
 
-    def metric_for(self, run_id: str) -> str | None:
-        return self._sweep.metric
+    def goal_for(self, run_id: str) -> Goal | None:
+        return self._sweep.trial_goal
 
     def _changes_of(self, setting: Trial | LeaderboardEntry) -> dict[str, Any]:
         return {} if setting.baseline else overrides_for(setting.params, self._base.data)
@@ -91,7 +92,7 @@ class SweepStrategy(Strategy):
         behavior = run.behavior(None)
         name = behavior or next(iter(behavior_names(self._base.data)), "")
         length = behavior_settings(self._base.data, name)["max_steps"]
-        return rungs_of(Score(run.curves(behavior), self._sweep.metric), length)
+        return rungs_of(Score(run.curves(behavior), self._sweep.trial_goal), length)
 
     def _result_of(self, trial: Trial, live: dict[str, Run]) -> TrialResult:
         results = self.record.results
@@ -107,7 +108,7 @@ class SweepStrategy(Strategy):
             return TrialResult(
                 trial.params,
                 TrialState.COMPLETE,
-                merit(fmean(scores.values()), lesson_of(scores, self.record), self._sweep.metric),
+                merit(fmean(scores.values()), lesson_of(scores, self.record), self._sweep.trial_goal),
                 rungs,
             )
         # A trial that failed counts as dropped, so that the sampler learns to keep away from it.
@@ -137,7 +138,7 @@ class SweepStrategy(Strategy):
         """Whether the metric seems misspelled, which would otherwise waste every trial."""
         results = map(self.record.results.get, self.record.trial_ids)
         scores = [result.score for result in results if result and result.succeeded]
-        return bool(self._sweep.metric) and len(scores) >= 2 and all(score is None for score in scores)
+        return bool(self._sweep.trial_goal) and len(scores) >= 2 and all(score is None for score in scores)
 
     @property
     def _has_more(self) -> bool:
@@ -195,7 +196,8 @@ class SweepStrategy(Strategy):
             return None
         if any(trial.dropped or scores_of(trial, self.record) for trial in self._searched):
             return CampaignEnd(status="completed", reason="finished")
-        detail = f"No trial completed with a value of {self._sweep.metric or 'its score'}. Ask diagnose_run about one."
+        goal = self._sweep.trial_goal
+        detail = f"No trial completed with a value of {goal.metric if goal else 'its score'}. Ask diagnose_run about one."
         return CampaignEnd(status="failed", reason="finished", detail=detail)
 
     def note_end(self, run: Run, result: JobResult) -> None:

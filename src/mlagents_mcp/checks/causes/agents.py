@@ -121,7 +121,7 @@ CAUSES = [
         # Two sides that stand in the same places rule out the other cause, which is the order of the channels.
         r"|decompressed had \((\d+), (\d+), (\d+)\) but expected \[(?:\d+, \2, \3|\1, \2, \d+)\]",
         "A sensor's compressed image has other channels than the sensor declares.",
-        "Set the sensor's Compression Type to None, or correct the channels in its ObservationSpec. Then rebuild.",
+        "Correct the channels in the sensor's ObservationSpec and its CompressionSpec, and keep PNG. Then rebuild.",
     ),
     Cause(
         "version_mismatch",

@@ -78,7 +78,8 @@ def _liveness(run: Run) -> LiveFacts | None:
 def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
     state, console, logs = run.state, run.console, game_logs(run)
     failed = state.status == "failed" and state.end_reason != "goal_missed"  # its trainer did nothing wrong
-    goal = run.attempt.settings.stop_when if run.attempt else None
+    stop_when = run.attempt.settings.stop_when if run.attempt else None
+    awaited = [stop_when and stop_when.metric, run.goal and run.goal.metric]
     game_in_doubt = failed or console.restarts or (state.live and not console.connected)
     return RunFacts(
         console=console,
@@ -92,7 +93,7 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
         player_logs=logs,
         thorough=thorough,
         resume_undone=run.attempt is not run.effective_attempt,
-        awaited_metric=goal.metric if goal and not only else None,
+        awaited_metrics=[] if only else list(filter(None, awaited)),
         failure_by_hand=state.detail if failed and state.inferred and not state.findings else None,
     )
 

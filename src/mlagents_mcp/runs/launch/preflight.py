@@ -17,6 +17,7 @@ from mlagents_mcp.checks.game import (
     check_behavior_types,
     check_cameras,
     check_demonstrations,
+    check_saved_images,
     spaces_of,
 )
 from mlagents_mcp.checks.resources import check_machine
@@ -128,6 +129,9 @@ class Preflight:
             self.findings += check_demonstrations(self.project.root, config.data, spaces, certain=False)
             cameras = [agent.behavior_name for agent in named if agent.uses_camera]
             self.findings += check_cameras(cameras, self.game, self.has_display)
+        else:
+            meant = self.agents
+        self.findings += check_saved_images(self.versions.get("unity_package"), meant)
 
 
 def choosing_ports() -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """What a caller may ask of a launch. Tools, commands and campaign jobs all use these."""
 
+from mlagents_mcp.metrics.goal import GoalArgument
 from collections import Counter
 from typing import Annotated, Any
 
@@ -62,6 +63,7 @@ class LaunchRequest(Arguments):
         default=None, ge=0, description="Save and end after this much training; 0 for no limit."
     )
     stop_when: StopWhen | None = Field(default=None, description="Save and end early; any one condition is enough.")
+    goal: GoalArgument = None
     max_resumes: int | None = Field(
         default=None, ge=0, description="Resume by itself after a crash, stall or Slurm's limit."
     )

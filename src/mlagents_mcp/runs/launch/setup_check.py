@@ -1,5 +1,9 @@
 """The checks of check_setup: those of a launch, the trainer's own parser, and a look at the running build."""
 
+from mlagents_mcp.game.probe import SeenBrain, probe_build
+from mlagents_mcp.game.steps import BehaviorSpec, behavior_of
+from mlagents_mcp.checks.game import needs_graphics
+from mlagents_mcp.trainer.releases import is_before_1
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,54 +63,29 @@ def check_everything(
     return checks, trainer, config
 
 
-def probe_build(checks: Preflight, config: Document | None) -> list[dict[str, Any]] | None:
+def check_running_build(checks: Preflight, config: Document | None) -> dict[str, SeenBrain] | None:
     """Starts the build for a moment, and gives its real behaviors."""
     trainer, game = checks.usable_trainer, checks.game
-    unrunnable = any(one.code in ("build_missing", "build_unrunnable") for one in errors(checks.findings))
+    unrunnable = any(finding.code in ("build_missing", "build_unrunnable") for finding in errors(checks.findings))
     if trainer is None or game.env_path is None or unrunnable:
         checks.skipped.append("The probe: it needs a build that can run, and the trainer's Python.")
         return None
-    seconds = timeout_in(config.data if config else {}) or probe.BUILD_SECONDS
-    with ports.claim(FIRST_BUILD_PORT, 1) as port:
-        answer = probe.examine_build(checks.project, trainer, game, port or FIRST_BUILD_PORT, checks.progress, seconds)
-    behaviors: list[dict[str, Any]] = answer["behaviors"]
-    checks.versions |= {"build_package": answer["package_version"], "build_communication_api": answer["api_version"]}
-    wrong_api = list(check_api(answer["api_version"], checks.versions, "error", "The build"))
-    checks.findings += [*wrong_api, *check_player_logs([answer["player_log"]], whole=True)]
-    if answer["error"] and not wrong_api:
-        program = builds.launched_program(checks.project.root, game.env_path)
-        checks.findings.append(_failure(answer, program, trainer, probe.is_headless(game)))
-    if behaviors:
-        _compare_with_build(checks, config, behaviors)
-    return behaviors
+    probe = probe_build(checks.project, trainer, game, checks.progress, timeout_in(config.data if config else {}))
+    api = probe.versions.get("api")
+    checks.versions |= {"build_package": probe.versions.get("package"), "build_communication_api": api}
+    checks.findings += list(check_api(api, checks.versions, "error", "The build")) or probe.findings
+    if probe.brains:
+        _compare_with_build(checks, config, {behavior_of(brain): seen.spec for brain, seen in probe.brains.items()})
+    return probe.brains
 
 
-def _compare_with_build(checks: Preflight, config: Document | None, behaviors: list[dict[str, Any]]) -> None:
+def _compare_with_build(checks: Preflight, config: Document | None, specs: dict[str, BehaviorSpec]) -> None:
     """Replaces the guesses from saved assets with what the build itself has reported."""
     checks.findings = [finding for finding in checks.findings if finding.code not in _SETTLED_BY_A_PROBE]
-    spaces = {one["name"]: _spaces(one) for one in behaviors}
-    # A grid sensor has three dimensions too, but needs no graphics.
-    seeing = {agent.behavior_name for agent in checks.agents if agent.uses_camera}
-    cameraless = {agent.behavior_name for agent in checks.agents} - seeing
-    cameras = [name for name, one in spaces.items() if name not in cameraless and 3 in map(len, one.observations)]
+    cameras = [name for name, spec in specs.items() if needs_graphics(checks.agents, name, spec.shapes)]
     checks.findings += check_cameras(cameras, checks.game, checks.has_display)
     if config:
-        each = {name: {one} for name, one in spaces.items()}
-        checks.findings += check_behavior_names(config.data, set(spaces), certain=True)
-        checks.findings += check_demonstrations(checks.project.root, config.data, each, certain=True)
-
-
-def _spaces(behavior: dict[str, Any]) -> Spaces:
-    observations = tuple(map(tuple, behavior["observations"]))
-    return Spaces(observations, behavior["continuous_actions"], tuple(behavior["discrete_branches"]))
-
-
-def _failure(answer: dict[str, Any], program: Path | None, trainer: Trainer, headless: bool) -> Finding:
-    error, log = answer["error"], [line for line in answer["player_log"] if line]
-    if LOST_PLAYER.search(error):
-        game = GameFacts(log, program, no_graphics=headless, variables=trainer.environment())
-        console = Console(connected="The build connected." if answer["connected"] else None)
-        return lost_player(RunFacts(console, game=game), error)
-    evidence = "\n".join([error[:200], *(line[:200] for line in log[-5:])])
-    fix = "Start the build by hand and read its Player log."
-    return recognise(error) or Finding("player_crashed", "error", "The build ended during the probe.", evidence, fix)
+        channels_last = is_before_1(checks.versions.get("mlagents"))
+        spaces = {name: {spec.spaces.as_recorded(channels_last)} for name, spec in specs.items()}
+        checks.findings += check_behavior_names(config.data, set(specs), certain=True)
+        checks.findings += check_demonstrations(checks.project.root, config.data, spaces, certain=True)

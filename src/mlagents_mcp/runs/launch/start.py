@@ -1,5 +1,6 @@
 """Starting a run anew or from its checkpoint. All checks come before the first change."""
 
+from mlagents_mcp.metrics.goal import as_goal
 import hashlib
 import shutil
 import time
@@ -162,6 +163,7 @@ def _first_attempt(
         store.save_adaptation(1, Adaptation(weights=asked))
         attempt.adapts_weights = True
     record.only_ours = True
+    record.goal = as_goal(request.goal)
     record.parents = {behavior: source.parent for behavior, source in sources.items()}
     store.begin_attempt(record, attempt, _asked_by(record.campaign), request.note)
     return attempt
@@ -181,6 +183,7 @@ def resume(project: Project, request: ResumeRequest, progress: Progress, campaig
         if run.state.inferred and record.attempts and record.attempts[-1].outcome is None:
             record.attempts[-1].outcome = Outcome(end_reason="lost", ended_at=time.time())
         record.only_ours &= not run.state.inferred
+        record.goal = as_goal(request.goal) or record.goal
         attempt = resuming.stage(run, record, plan.settings, plan.config.data, plan.source.text, plan.points)
         run.store.begin_attempt(record, attempt, _asked_by(campaign), request.note)
         return Launched(plan, attempt, _hand_over(run.store, attempt, None))

@@ -189,8 +189,9 @@ class Checkpoints:
         # An easier lesson pays better, without its model being better.
         since = self.score.comparable_since
         candidates = [one for one in candidates if one.step >= since] or candidates[-1:]
-        scored = [(score, one.step, one) for one in candidates if (score := self.score.around(one.step)) is not None]
-        return [one for *_, one in sorted(scored, key=lambda entry: entry[:2], reverse=True)]
+        merits = ((self.score.checkpoint_merit(checkpoint.step), checkpoint) for checkpoint in candidates)
+        scored = [(merit, checkpoint.step, checkpoint) for merit, checkpoint in merits if merit is not None]
+        return [checkpoint for *_, checkpoint in sorted(scored, key=lambda entry: entry[:2], reverse=True)]
 
     @cached_property
     def best(self) -> Checkpoint | None:

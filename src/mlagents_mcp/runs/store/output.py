@@ -1,5 +1,7 @@
 """What trainers have written into a run's folder."""
 
+from mlagents_mcp.metrics.score import with_team_reward
+from mlagents_mcp.metrics.goal import Goal
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -21,6 +23,7 @@ class TrainerOutput:
 
     def __init__(self, store: RunStore, record: RunRecord | None) -> None:
         self.files, self._store, self._record = store.files, store, record
+        self.goal = record.goal if record else None
         self._curves: dict[str, Curves] = {}
         self._checkpoints: dict[str, Checkpoints] = {}
 
@@ -38,10 +41,14 @@ class TrainerOutput:
 
     def curves(self, behavior: str) -> Curves:
         if behavior not in self._curves:
-            self._curves[behavior] = replace(
-                read_curves(self.files.path / behavior), build_changes=self._build_changes(behavior)
-            )
+            curves = with_team_reward(read_curves(self.files.path / behavior))
+            self._curves[behavior] = replace(curves, build_changes=self._build_changes(behavior), goal=self.goal)
         return self._curves[behavior]
+
+    def judge_on(self, goal: Goal) -> None:
+        self.goal = goal
+        self._curves.clear()
+        self._checkpoints.clear()
 
     def _build_changes(self, behavior: str) -> list[int]:
         kept = [

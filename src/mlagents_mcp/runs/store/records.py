@@ -1,5 +1,6 @@
 """The records that we keep inside a run's folder. Only `RunStore` writes them."""
 
+from mlagents_mcp.metrics.goal import Goal
 import hashlib
 import time
 from pathlib import Path
@@ -136,6 +137,7 @@ class RunRecord(Record):
 
     created_at: float
     note: str | None = None
+    goal: Goal | None = None
     campaign: str | None = None
     waiting: Waiting | None = None
     parents: dict[str, Parent] = {}
@@ -234,6 +236,8 @@ class Evaluation(Record):
     conditions: str | None = None  # a hash of all that must be the same for two scores to be compared
     environment_parameters: dict[str, Any] = {}
     custom_stats: dict[str, float] = {}
+    judged_on: str | None = None
+    lower_is_better: bool = False
     score: tuple[float, float, float] | None = None  # the mean, its standard error and its degrees of freedom
     opponent_sha256: str | None = None
     games: tuple[int, int, int] | None = None  # wins, losses and draws

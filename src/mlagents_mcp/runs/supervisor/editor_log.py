@@ -7,7 +7,7 @@ from pathlib import Path
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.runs.store.records import Attempt
 from mlagents_mcp.runs.store.run_store import RunStore
-from mlagents_mcp.unity.editor_log import editor_logs
+from mlagents_mcp.unity.editor_log import editor_logs, log_sizes
 
 # A script that throws on each frame writes gigabytes, so the copy keeps its start and its end.
 _PART_BYTES = 2 * 2**20
@@ -15,9 +15,7 @@ _MOST_BYTES = 4 * _PART_BYTES
 
 
 def _size(path: Path) -> int:
-    with suppress(OSError):
-        return path.stat().st_size
-    return 0
+    return log_sizes([path])[path]
 
 
 class EditorLogCopy:
@@ -30,16 +28,13 @@ class EditorLogCopy:
         self._store, self._attempt = store, attempt
         self._logs = [] if attempt.settings.game.env_path else editor_logs(store.project.root)
         # We hear of the connection a round late, and an agent may throw on its very first frame.
-        self._sizes = deque([self._measure()], maxlen=2)
+        self._sizes = deque([log_sizes(self._logs)], maxlen=2)
         self._source: Path | None = None
         self._read_to = 0
 
-    def _measure(self) -> dict[Path, int]:
-        return {path: _size(path) for path in self._logs}
-
     def update(self) -> None:
         if self._attempt.connected_at is None:
-            self._sizes.append(self._measure())
+            self._sizes.append(log_sizes(self._logs))
         elif source := self._source or self._find_source():
             self._copy_from(source)
 

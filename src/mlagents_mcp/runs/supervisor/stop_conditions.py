@@ -1,5 +1,6 @@
 """When the supervisor ends a run without being asked to."""
 
+from mlagents_mcp.metrics.goal import goal_for_metric
 import math
 import time
 from bisect import bisect_left
@@ -8,7 +9,7 @@ from statistics import fmean
 from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.checks.episodes import reward_pinned
 from mlagents_mcp.checks.resources import disk_full
-from mlagents_mcp.metrics.score import Score, direction
+from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import behavior_facts
@@ -28,10 +29,10 @@ _SAVE_ROOM = 4  # checkpoints' worth of disk: the numbered pair, checkpoint.pt, 
 _WORTHWHILE_GAIN = 0.01  # of the range that the curve has covered
 
 
-def goal_met(goal: StopWhen, curves: Curves, since: int, lesson_counts: dict[str, int]) -> str | None:
-    """Says how the goal was met, if it was. It takes several summaries in one lesson, as one is often luck."""
-    score = Score(curves, goal.metric)
-    key, series = score.key, score.series
+def condition_met(stop_when: StopWhen, curves: Curves, since: int, lesson_counts: dict[str, int]) -> str | None:
+    """Says how a condition was met, if one was. It takes several summaries in one lesson, as one is often luck."""
+    score = Score(curves, goal_for_metric(stop_when.metric, curves.goal))
+    goal, series = score.goal, score.series
     if series is None:
         return None
     first = bisect_left(series.steps, max(since, score.comparable_since))
@@ -40,23 +41,21 @@ def goal_met(goal: StopWhen, curves: Curves, since: int, lesson_counts: dict[str
     ]
     if len(points) < WINDOW:
         return None
-    # The target is meant for the real task, and an early lesson is an easier one.
-    if not score.is_in_last_lesson(lesson_counts):
-        goal = goal.model_copy(update={"at_least": None})
     now = fmean(value for _, value in points[-WINDOW:])
-    if goal.at_least is not None and now >= goal.at_least:
-        return f"{key} averaged {now:.4g} over {WINDOW} summaries, reaching {goal.at_least:g}."
-    if goal.plateau_steps and len(points) > WINDOW:
-        sign = direction(key)
-        means = [
-            sign * fmean(value for _, value in points[end - WINDOW : end]) for end in range(WINDOW, len(points) + 1)
-        ]
-        margin, best, at = _WORTHWHILE_GAIN * (max(means) - min(means)), means[0], points[WINDOW - 1][0]
+    target = stop_when.at_least
+    # The target is meant for the real task, and an early lesson is an easier one.
+    if target is not None and score.is_in_last_lesson(lesson_counts) and goal.is_reached(now, target):
+        return f"{goal.metric} averaged {now:.4g} over {WINDOW} summaries, reaching {target:g}."
+    if stop_when.plateau_steps and len(points) > WINDOW:
+        ends = range(WINDOW, len(points) + 1)
+        means = [goal.sign * fmean(value for _, value in points[end - WINDOW : end]) for end in ends]
+        margin = _WORTHWHILE_GAIN * (max(means) - min(means))
+        best, best_step = means[0], points[WINDOW - 1][0]
         for mean, (step, _) in zip(means, points[WINDOW - 1 :], strict=True):
             if mean > best + margin:
-                best, at = mean, step
-        if points[-1][0] - at >= goal.plateau_steps:
-            return f"{key} has not improved since step {at:,}."
+                best, best_step = mean, step
+        if points[-1][0] - best_step >= stop_when.plateau_steps:
+            return f"{goal.metric} has not improved since step {best_step:,}."
     return None
 
 
@@ -66,7 +65,7 @@ class StopConditions:
     def __init__(self, store: RunStore, attempt: Attempt, heartbeat: HeartbeatWriter, folder: FolderTracker) -> None:
         self._folder = folder
         self._store, self._attempt, self._heartbeat = store, attempt, heartbeat
-        self._goal = attempt.settings.stop_when or StopWhen()
+        self._stop_when = attempt.settings.stop_when or StopWhen()
         self._broken_since: float | None = None
         self._judged_steps: list[int] = []
         self.checkpoint_bytes = 0
@@ -99,28 +98,27 @@ class StopConditions:
         return StopRequest(reason="disk_full", detail="It was stopped while there was still room to save.")
 
     def goal_reached(self, run: Run) -> StopRequest | None:
-        if self._goal.at_least is None and not self._goal.plateau_steps:
+        if self._stop_when.at_least is None and not self._stop_when.plateau_steps:
             return None
         curves = {behavior: run.curves(behavior) for behavior in run.console.behaviors or run.behaviors}
-        if (steps := [one.last_step for one in curves.values()]) == self._judged_steps:
+        if (steps := [own.last_step for own in curves.values()]) == self._judged_steps:
             return None
         self._judged_steps = steps
         counts = {name: len(found) for name, found in curricula(run.config).items()}
-        measured = {
-            name: one for name, one in curves.items() if not self._goal.metric or self._goal.metric in one.scalars
-        }
+        goal = goal_for_metric(self._stop_when.metric, run.goal)
+        measured = {name: own for name, own in curves.items() if not goal or goal.metric in own.scalars}
         met = [
-            goal_met(self._goal, one, run.first_new_step(name) or one.last_step + 1, counts)
-            for name, one in measured.items()
+            condition_met(self._stop_when, own, run.first_new_step(name) or own.last_step + 1, counts)
+            for name, own in measured.items()
         ]
         return StopRequest(reason="stop_when", detail=met[0] or "") if met and all(met) else None
 
     def unhealthy(self, run: Run) -> StopRequest | None:
         may_resume = self._attempt.resumes_used < self._attempt.settings.max_resumes
-        if not (self._goal.broken or self._attempt.settings.max_resumes):
+        if not (self._stop_when.broken or self._attempt.settings.max_resumes):
             return None
         found = errors(check_health(run)[1])
-        if self._goal.broken:
+        if self._stop_when.broken:
             facts = (behavior_facts(run, behavior) for behavior in run.behaviors)
             found += [finding for behavior in facts for finding in reward_pinned(behavior, _PINNED_SUMMARIES)]
         else:

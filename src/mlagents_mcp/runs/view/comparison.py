@@ -1,5 +1,6 @@
 """What differs between runs, and what makes their curves unfit to compare. Each run comes with one of its behaviors."""
 
+from mlagents_mcp.metrics.goal import Goal
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from typing import Any
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.metrics.score import Score, lessons, share_curricula
-from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
+from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD, TEAM_REWARD
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
@@ -48,7 +49,7 @@ def comparison_caveats(key: str, runs: Mapping[Run, str], differences: Mapping[s
     caveats = []
     if "num_envs" in differences:
         caveats.append("num_envs differs, which by itself changes how much is learned in a given number of steps.")
-    if self_play and key in (REWARD, GROUP_REWARD):
+    if self_play and key in (REWARD, GROUP_REWARD, TEAM_REWARD):
         caveats.append(
             "Under self-play, reward is not comparable: each run plays its own opponent, which improves with it. "
             "rank_models plays them against each other."
@@ -58,8 +59,8 @@ def comparison_caveats(key: str, runs: Mapping[Run, str], differences: Mapping[s
             "Each ELO is measured against that run's own past selves, so it shows progress and not strength. "
             "rank_models plays the models against each other."
         )
-    if key == REWARD and any(Score(one).key == GROUP_REWARD for one in curves):
-        caveats.append(f"These are team runs, whose signal is in {GROUP_REWARD}.")
+    if key == REWARD and (team_keys := {Score(own).reward_key for own in curves} - {REWARD}):
+        caveats.append(f"These are team runs, whose signal is in {min(team_keys)}.")
     if not share_curricula(curves):
         caveats.append(
             "The runs do not share a curriculum, so their tasks may differ. Lessons did not count in the ranking. "
@@ -72,17 +73,16 @@ def comparison_caveats(key: str, runs: Mapping[Run, str], differences: Mapping[s
     return caveats
 
 
-def shared_score_key(
-    project: Project, run_ids: Sequence[str], behavior: str | None, process_table: ProcessTable
-) -> str:
-    """Returns the metric that is the score of most of these runs."""
-    keys: Counter[str] = Counter()
+def shared_goal(project: Project, run_ids: Sequence[str], behavior: str | None, process_table: ProcessTable) -> Goal:
+    """Returns what most of these runs are judged on. A goal that the developer gave comes before the usual score."""
+    votes: Counter[Goal] = Counter()
     for run_id in run_ids:
         with suppress(Failure):  # the comparison says what is wrong with that run
             run = Run(project, project.existing_run(run_id), process_table)
             score = Score(run.curves(run.behavior(behavior)))
-            keys[score.key] += score.series is not None
-    return keys.most_common(1)[0][0] if keys else REWARD
+            if score.series is not None:
+                votes[score.goal] += len(run_ids) if score.goal == run.goal else 1
+    return votes.most_common(1)[0][0] if votes else Goal(metric=REWARD)
 
 
 def check_same_build(runs: Iterable[Run]) -> Iterator[Finding]:

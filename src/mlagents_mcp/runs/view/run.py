@@ -1,5 +1,6 @@
 """Reading a run."""
 
+from mlagents_mcp.metrics.goal import Goal, as_goal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,16 @@ class Run:
     @classmethod
     def named(cls, project: Project, run_id: str) -> "Run":
         return cls(project, project.existing_run(run_id))
+
+    @property
+    def goal(self) -> Goal | None:
+        return self.output.goal
+
+    def judged_on(self, goal: str | Goal | None) -> "Run":
+        """Makes this look at the run use the goal that a caller has given, if any, in place of the run's own."""
+        if given := as_goal(goal):
+            self.output.judge_on(given)
+        return self
 
     @cached_property
     def _stored(self) -> RunRecord | None:

@@ -1,0 +1,76 @@
+"""Playing a build at random for a moment, to learn its behaviors."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.game.player import CONNECT_SECONDS, Player, PlayerSettings, open_player
+from mlagents_mcp.game.steps import BehaviorSpec, random_actions
+from mlagents_mcp.host import machine
+from mlagents_mcp.project.settings import Project
+from mlagents_mcp.trainer.arguments import GameSettings
+from mlagents_mcp.trainer.locate import Trainer
+
+# Agents that decide in turns, or spawn late, take a while to show up.
+_STEPS = 3000
+_SECONDS = 8.0
+
+
+@dataclass
+class SeenBrain:
+    """One behavior in one team, as the running game has shown it."""
+
+    spec: BehaviorSpec
+    agents: int = 0  # the most that played at once
+    has_groups: bool = False
+
+
+@dataclass
+class Probe:
+    """What a build has shown. It may have failed after showing some of it."""
+
+    brains: dict[str, SeenBrain] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def probe_build(
+    project: Project, trainer: Trainer, game: GameSettings, progress: Progress, connect_seconds: int | None = None
+) -> Probe:
+    # It is started as it would be for training, since a game with cameras may need graphics.
+    game = replace(game, no_graphics=game.no_graphics or not machine.has_display())
+    settings = PlayerSettings(game, connect_seconds=connect_seconds or CONNECT_SECONDS)
+    probe = Probe()
+    progress.report("Starting the build, to look at its agents")
+    with open_player(project, trainer, settings, progress) as player:
+        try:
+            _watch(player, probe, progress)
+            probe.findings = player.findings()
+        except Failure as failure:
+            probe.findings = failure.findings
+        probe.versions = player.versions
+    probe.brains = dict(sorted(probe.brains.items()))
+    return probe
+
+
+def _watch(player: Player, probe: Probe, progress: Progress) -> None:
+    rng = np.random.default_rng(0)
+    playing: dict[str, set[int]] = {}
+    frame = player.start(0, progress)
+    deadline = time.monotonic() + _SECONDS
+    for _ in range(_STEPS):
+        for brain, steps in frame.steps.items():
+            agents = playing.setdefault(brain, set())
+            agents.difference_update(ending.agent for ending in steps.ending)
+            agents.update(decision.agent for decision in steps.deciding)
+            seen = probe.brains.setdefault(brain, SeenBrain(steps.spec))
+            seen.agents = max(seen.agents, len(agents))
+            seen.has_groups |= any(decision.group for decision in steps.deciding)
+        if time.monotonic() > deadline:
+            return
+        asking = {brain: steps for brain, steps in frame.steps.items() if steps.deciding}
+        frame = player.step({brain: random_actions(steps, rng) for brain, steps in asking.items()})

@@ -1,0 +1,54 @@
+"""What the developer wants more or less of. Whatever says "best" or "better" asks this."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from mlagents_mcp.base.arguments import Arguments
+
+_SUCCESS = {"win", "wins", "won", "winrate", "victory", "victories", "success", "successes", "successful", "solved"}
+# With one of these, the statistic is somebody else's success, or the effort that one took.
+_NOT_OUR_SUCCESS = re.compile(
+    r"(enem(y|ies)|opponent|rival|boss|bot|human|other|loss|lost|fail\w*|not?|non|without|time|step|second|turn|move"
+    r"|attempt|tries|length|duration|distance|until|since|threshold|target|needed|required)s?"
+)
+
+
+class Goal(Arguments):
+    """A metric, and whether more or less of it is better."""
+
+    model_config = ConfigDict(frozen=True)
+
+    metric: str = Field(min_length=1)
+    direction: Literal["max", "min"] = "max"
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "max" else -1
+
+    def is_reached(self, value: float, target: float) -> bool:
+        return self.sign * (value - target) >= 0
+
+
+GoalArgument = Annotated[
+    Annotated[str, Field(min_length=1)] | Goal | None,
+    Field(description="What better means: a statistic of the game, or another metric key. Default: the run's, or reward."),
+]
+
+
+def as_goal(given: str | Goal | None) -> Goal | None:
+    return Goal(metric=given) if isinstance(given, str) else given
+
+
+def goal_for_metric(metric: str | None, usual: Goal | None = None) -> Goal | None:
+    """For the arguments that are called `metric`. They have no direction, so only a loss is known to be bad."""
+    if not metric or (usual and usual.metric == metric):
+        return usual
+    return Goal(metric=metric, direction="min" if metric.startswith("Losses/") else "max")
+
+
+def means_success(key: str) -> bool:
+    """Whether a statistic's name plainly says that the agent has succeeded, as `Race/Win` and `successRate` do."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key)]
+    return not _SUCCESS.isdisjoint(words) and not any(map(_NOT_OUR_SUCCESS.fullmatch, words))
