@@ -1,6 +1,5 @@
 """The detached process that carries a campaign out. All that it knows is on disk, so another can take over."""
 
-from mlagents_mcp.metrics.goal import Goal
 import os
 import time
 import traceback

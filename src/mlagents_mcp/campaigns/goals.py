@@ -1,11 +1,11 @@
 """Whether a job that has completed has also reached what it was required to."""
 
-from mlagents_mcp.metrics.goal import goal_for_metric
 from collections.abc import Iterator
 
 from mlagents_mcp.base.errors import did_you_mean
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Require
+from mlagents_mcp.metrics.goal import goal_for_metric
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.runs.diagnosis.verdict import check_curriculum_finished
 from mlagents_mcp.runs.view.run import Run

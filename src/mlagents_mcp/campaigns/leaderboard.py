@@ -1,6 +1,5 @@
 """A sweep's settings, best first, and whether the best of them beats the user's own."""
 
-from mlagents_mcp.metrics.estimates import estimate_of
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,6 +9,7 @@ from mlagents_mcp.campaigns.records import CampaignRecord, Trial
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.campaigns.sweep_planning import trial_count
 from mlagents_mcp.metrics.comparison import cannot_tell_apart, probability_better
+from mlagents_mcp.metrics.estimates import estimate_of
 from mlagents_mcp.metrics.score import merit
 
 _FALSE_WINS = 0.05  # how often a winner that is only equal to the baseline may be said to beat it

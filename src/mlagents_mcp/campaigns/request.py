@@ -1,11 +1,11 @@
 """What a caller may ask of a campaign."""
 
-from mlagents_mcp.metrics.goal import Goal, GoalArgument, as_goal, goal_for_metric
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.metrics.goal import Goal, GoalArgument, as_goal, goal_for_metric
 from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.launch.request import ForceRequest
 from mlagents_mcp.runs.options import SlurmOptions
@@ -20,7 +20,9 @@ _Choice = Annotated[Any, WithJsonSchema({"anyOf": [*_KINDS, {"type": "array", "i
 class Require(Arguments):
     """What a job must have reached at its end, or it fails."""
 
-    at_least: float | None = Field(default=None, description="The final score that it needs; at most, if lower is better.")
+    at_least: float | None = Field(
+        default=None, description="The final score that it needs; at most, if lower is better."
+    )
     metric: str | None = Field(default=None, description="Default: the goal.")
     last_lesson: bool = Field(default=False, description="Every curriculum must be in its last lesson.")
 

@@ -1,6 +1,5 @@
 """Where a campaign and each of its runs stand."""
 
-from mlagents_mcp.metrics.goal import Goal
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ from mlagents_mcp.base.codes import Status, status_of
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import errors
 from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, JobResult
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health

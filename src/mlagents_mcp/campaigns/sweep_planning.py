@@ -71,7 +71,9 @@ def check_sweep(project: Project, request: StartCampaign, sweep: Sweep, progress
         if is_trial_id(request.name, run_id):
             refuse_used(project, run_id)
     if sweep.job.tuned or sweep.job.require:
-        raise invalid("A sweep's job cannot be tuned, or have `require`.", "Put `tuned` and `require` on a job in `jobs`.")
+        raise invalid(
+            "A sweep's job cannot be tuned, or have `require`.", "Put `tuned` and `require` on a job in `jobs`."
+        )
     if sweep.job.after:
         raise invalid("A sweep's job cannot come after another.", "Remove `after`; init_from may name a finished run.")
     job = with_campaign_settings(sweep.job, request).model_copy(update={"run_id": f"{request.name}-t000"})

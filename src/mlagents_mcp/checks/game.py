@@ -115,7 +115,9 @@ def check_scrambled_images(package: str | None, uncompressed: Mapping[str, Seque
 
 def check_saved_images(package: str | None, agents: Sequence[Agent]) -> Iterator[Finding]:
     observations = (observation for agent in agents for observation in agent.observations)
-    return check_scrambled_images(package, {seen.name: seen.shape or () for seen in observations if seen.is_uncompressed})
+    return check_scrambled_images(
+        package, {seen.name: seen.shape or () for seen in observations if seen.is_uncompressed}
+    )
 
 
 def check_cameras(with_cameras: Sequence[str], game: GameSettings, has_display: bool) -> Iterator[Finding]:

@@ -1,12 +1,12 @@
 """Findings from the shape of a curve. They agree with the verdict, and since they are guesses, none is an error."""
 
-from mlagents_mcp.metrics.goal import Goal, means_success
 from collections.abc import Iterator
 from statistics import median
 
 from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.checks.verdict import Verdict, judge_learning
+from mlagents_mcp.metrics.goal import Goal, means_success
 from mlagents_mcp.metrics.score import Score, has_signal, lesson_began
 from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD
 from mlagents_mcp.metrics.summaries import window_mean

@@ -17,7 +17,12 @@ from mlagents_mcp.tools.catalog import TOOLS
 
 Json = Annotated[bool, Parameter(negative="", help="Print the tool's own reply, whole.")]
 
-_OPPOSITES = {"no_graphics": "--graphics", "deterministic": "--sample", "wait": "--no-wait", "return_if_broken": "--no-return-if-broken"}
+_OPPOSITES = {
+    "no_graphics": "--graphics",
+    "deterministic": "--sample",
+    "wait": "--no-wait",
+    "return_if_broken": "--no-return-if-broken",
+}
 _MAY_BE_OBJECTS = ("init_from", "model", "opponent", "models", "goal")
 _SET_INTO = {"force_training": "overrides", "resume_training": "overrides", "update_config": "updates"}
 _DEFAULTS: dict[str, dict[str, Any]] = {

@@ -1,11 +1,9 @@
 """The environment parameters that models are played at."""
 
-from mlagents_mcp.game.parameters import channel_call
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.game.parameters import channel_call
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import curricula, mapping

@@ -43,5 +43,3 @@ def channel_call(name: str, value: Any) -> tuple[str, list[Any]]:
     except (KeyError, TypeError, ValueError, AttributeError):
         fix = "Give a number, or a sampler as in a config: {sampler_type, sampler_parameters}."
         raise Failure("invalid_argument", f"The environment parameter {name} is {value!r:.200}.", fix) from None
-
-

@@ -10,10 +10,8 @@ import json
 import os
 import platform
 import re
-import signal
 import sys
 import tempfile
-import time
 import traceback
 from pathlib import Path
 from types import SimpleNamespace

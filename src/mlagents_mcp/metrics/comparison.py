@@ -1,16 +1,16 @@
 """Ranks runs and groups of seeds over the same steps, and says how far the ranking can be trusted."""
 
-from mlagents_mcp.metrics.estimates import CONFIDENT, difference, estimate_of
-from mlagents_mcp.metrics.goal import Goal
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from statistics import fmean, median, variance
+from statistics import fmean, median
 from typing import NamedTuple
 
+from mlagents_mcp.metrics.estimates import CONFIDENT, difference, estimate_of
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import merit
 from mlagents_mcp.metrics.series import Series
 

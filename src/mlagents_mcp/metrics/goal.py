@@ -33,7 +33,9 @@ class Goal(Arguments):
 
 GoalArgument = Annotated[
     Annotated[str, Field(min_length=1)] | Goal | None,
-    Field(description="What better means: a statistic of the game, or another metric key. Default: the run's, or reward."),
+    Field(
+        description="What better means: a statistic of the game, or another metric key. Default: the run's, or reward."
+    ),
 ]
 
 

@@ -1,6 +1,5 @@
 """How well a behavior does, by its training curves and its goal."""
 
-from mlagents_mcp.metrics.goal import Goal
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, TEAM_REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import mean_around, window_mean
 from mlagents_mcp.metrics.trend import EVERY_STEP
@@ -78,7 +78,8 @@ class Score:
     def lesson(self, step: int | None = None) -> int:
         """How many lessons had been passed at a step, or at the end, in all curricula together."""
         reached = (
-            curve.values[-1 if step is None else max(0, bisect_right(curve.steps, step) - 1)] for curve in self._lesson_curves
+            curve.values[-1 if step is None else max(0, bisect_right(curve.steps, step) - 1)]
+            for curve in self._lesson_curves
         )
         return sum(map(round, filter(math.isfinite, reached)))
 

@@ -1,6 +1,5 @@
 """Makes a model from weights that have none, with the trainer's own exporter and in a scratch folder."""
 
-from mlagents_mcp.unity.onnx_file import read_whole_model
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.host.files import copy_atomically, read_shared
+from mlagents_mcp.host.files import copy_atomically
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.models.policy import policy_settings, settings_from_layers, trainer_with_python
 from mlagents_mcp.models.spaces import Source, sources
@@ -20,6 +19,7 @@ from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.results import read_json
 from mlagents_mcp.trainer.run_script import ScriptProcess, script_process
 from mlagents_mcp.trainer.weights import Weights, read_weights
+from mlagents_mcp.unity.onnx_file import read_whole_model
 from mlagents_mcp.unity.signature import Signature, read_signature
 
 _EXPORT_SECONDS = 300

@@ -1,7 +1,5 @@
 """Where the observations and actions of saved weights can be learned, since a .pt file does not state them."""
 
-from mlagents_mcp.game.probe import probe_build
-from mlagents_mcp.game.steps import behavior_of
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,9 +10,9 @@ from mlagents_mcp.base.findings import errors
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.build import check_build
 from mlagents_mcp.checks.game import Spaces, spaces_of
-from mlagents_mcp.host import ports
+from mlagents_mcp.game.probe import probe_build
+from mlagents_mcp.game.steps import behavior_of
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.trainer import arguments, probe
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.trainer.results import read_json
 from mlagents_mcp.trainer.weights import Weights

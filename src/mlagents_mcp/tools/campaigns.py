@@ -1,6 +1,5 @@
 """The tools that start, follow and stop campaigns."""
 
-from mlagents_mcp.metrics.goal import Goal
 from typing import Any
 
 from pydantic import Field
@@ -14,6 +13,7 @@ from mlagents_mcp.campaigns.eta import seconds_left
 from mlagents_mcp.campaigns.records import AutoPlan, Campaign, JobResult, ShipOutcome, campaign_names
 from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.campaigns.status import campaign_status, how_to_continue, job_status
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.models.deployments import game_holds
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable

@@ -1,7 +1,5 @@
 """The tool that checks everything before a launch."""
 
-from mlagents_mcp.game.probe import SeenBrain
-from mlagents_mcp.game.steps import behavior_of, team_of
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,8 @@ from pydantic import Field
 from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.base.findings import Finding, errors, worst_first
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.game.probe import SeenBrain
+from mlagents_mcp.game.steps import behavior_of, team_of
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import setup_check
 from mlagents_mcp.runs.launch.request import MAX_ENVS

@@ -1,6 +1,5 @@
 """The tools that put runs side by side, in numbers and as a picture."""
 
-from mlagents_mcp.metrics.goal import GoalArgument, as_goal, goal_for_metric
 import math
 from typing import Any
 
@@ -11,6 +10,7 @@ from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.metrics.comparison import rank
+from mlagents_mcp.metrics.goal import GoalArgument, as_goal, goal_for_metric
 from mlagents_mcp.metrics.plot_files import save_plot
 from mlagents_mcp.metrics.score import Score, share_curricula
 from mlagents_mcp.metrics.series import ELO, ENTROPY, EPISODE_LENGTH, Series

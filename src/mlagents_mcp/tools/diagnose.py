@@ -1,6 +1,5 @@
 """The tools that look closely at a run: its diagnosis, its players, and TensorBoard."""
 
-from mlagents_mcp.metrics.goal import GoalArgument
 from dataclasses import asdict
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.time_split import time_split
+from mlagents_mcp.metrics.goal import GoalArgument
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.view import telemetry

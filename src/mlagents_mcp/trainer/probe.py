@@ -7,14 +7,12 @@ from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.host import machine
 from mlagents_mcp.host.files import cache_file, modified, save_cache
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.host.processes import HOST
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.trainer import devices
-from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.trainer.results import read_json

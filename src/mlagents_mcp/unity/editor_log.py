@@ -1,12 +1,12 @@
 """Where the Unity Editor writes its log."""
 
-from contextlib import suppress
-from mlagents_mcp.host.text import last_lines
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.host.files import modified
+from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.unity.project import find_unity_root
 
 

@@ -1,8 +1,8 @@
 """Parses ONNX files with the onnx package's own schema."""
 
 import importlib.util
-from functools import cache
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 

@@ -23,7 +23,9 @@ _ASSIGNED = re.compile(
 )
 _ADDED = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*(\w+)")
 PIXEL_READERS = ("ReadPixels", "AsyncGPUReadback", "ObservationToTexture", "CaptureScreenshotAsTexture")
-_MEMBERS = re.compile(rf"\b(SetModel|RequestDecision|{'|'.join(PIXEL_READERS)})\s*[(.]|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]")
+_MEMBERS = re.compile(
+    rf"\b(SetModel|RequestDecision|{'|'.join(PIXEL_READERS)})\s*[(.]|[\[,]\s*(?:\w+\.)*(Observable)(?:Attribute)?\s*[\](,]"
+)
 _BUILDS_AGENT = re.compile(r"AddComponent\s*(?:<|\(\s*typeof\s*\()\s*(?:\w+\.)*BehaviorParameters\b")
 _NOT_IN_GAME = re.compile(r"/(Editor|Tests?)/")
 _USED = re.compile(r"\bnew\s+([A-Z]\w*)|\b([A-Z]\w*)\s*\.")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.host.files import read_shared
 from mlagents_mcp.host.lfs import LFS_POINTER
 from mlagents_mcp.unity.onnx_file import parse_model, read_whole_model
 

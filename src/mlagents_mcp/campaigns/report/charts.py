@@ -1,9 +1,9 @@
 """Which curves go on the same axes."""
 
-from mlagents_mcp.metrics.goal import means_success
 from collections.abc import Mapping, Sequence
 
 from mlagents_mcp.campaigns.report.content import Chart, Omissions, RunEntry, Trained
+from mlagents_mcp.metrics.goal import means_success
 from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.metrics.series import ELO, ENTROPY, EPISODE_LENGTH, LESSON_PREFIX
 
@@ -40,7 +40,17 @@ def chart(title: str, lines: Mapping[str, Sequence[Trained]]) -> Chart:
     curricula = [LESSON_PREFIX + name for one in every for name, number in lessons(one.curves).items() if number]
     first = every[0]
     successes = [key for key in first.curves.scalars if means_success(key)]
-    usual = dict.fromkeys([first.metric, Score(first.curves).reward_key, *successes[:1], *curricula[:1], EPISODE_LENGTH, ENTROPY, "Losses/Value Loss"])
+    usual = dict.fromkeys(
+        [
+            first.metric,
+            Score(first.curves).reward_key,
+            *successes[:1],
+            *curricula[:1],
+            EPISODE_LENGTH,
+            ENTROPY,
+            "Losses/Value Loss",
+        ]
+    )
     caveats = []
     if any(map(plays_itself, every)):
         caveats.append(

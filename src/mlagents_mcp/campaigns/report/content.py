@@ -1,12 +1,12 @@
 """What a report says, as plain values with no markup."""
 
-from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.view.notes import Note

@@ -1,6 +1,5 @@
 """Reading the runs of a report, so that one which is gone or damaged costs only its own entry."""
 
-from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from mlagents_mcp.base.errors import Failure, as_failure
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.campaigns.report.content import Omissions, RunEntry, SharedFinding, Trained
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.runs.diagnosis.health import check_health

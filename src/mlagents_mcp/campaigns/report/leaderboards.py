@@ -1,12 +1,12 @@
 """The tables that rank a sweep's settings, or runs that can be compared."""
 
-from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Sequence
 
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, caveats_of
 from mlagents_mcp.campaigns.report.content import Omissions, Row, Scores, Trained, counted
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.metrics.comparison import rank
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.runs.view.comparison import check_same_build, comparison_caveats, settings_differences
 
@@ -47,9 +47,7 @@ def sweep_board(
         for place, one in sorted(shown, key=lambda one: one[0])
     ]
     caveats = [_OWN_OPPONENTS] * self_play + caveats_of(sweep, list(standings))
-    return Scores(
-        "The sweep's settings", heading(goal), rows, verdict, caveats
-    )
+    return Scores("The sweep's settings", heading(goal), rows, verdict, caveats)
 
 
 def runs_board(group: Sequence[Trained]) -> Scores:

@@ -1,6 +1,5 @@
 """Gathering the report of a campaign, whether it has ended or not."""
 
-from mlagents_mcp.metrics.goal import Goal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from mlagents_mcp.campaigns.report.leaderboards import sweep_board, trial_label
 from mlagents_mcp.campaigns.report.settings import plan_of, settings_of
 from mlagents_mcp.campaigns.request import StartCampaign, Sweep
 from mlagents_mcp.campaigns.status import campaign_status, job_status
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.models.deployments import in_the_game
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.state import State

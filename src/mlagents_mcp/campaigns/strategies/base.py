@@ -1,11 +1,11 @@
 """What every strategy does."""
 
-from mlagents_mcp.metrics.goal import Goal
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from mlagents_mcp.campaigns.records import CampaignEnd, CampaignRecord, JobResult
 from mlagents_mcp.campaigns.request import Job
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run
 

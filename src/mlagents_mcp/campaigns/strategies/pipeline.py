@@ -1,6 +1,5 @@
 """A campaign that tunes first, and then runs its jobs."""
 
-from mlagents_mcp.metrics.goal import Goal
 from collections.abc import Callable
 
 from mlagents_mcp.campaigns.leaderboard import leaderboard
@@ -8,6 +7,7 @@ from mlagents_mcp.campaigns.records import CampaignEnd, CampaignRecord, JobResul
 from mlagents_mcp.campaigns.request import Job, Sweep
 from mlagents_mcp.campaigns.space import overrides_for
 from mlagents_mcp.campaigns.strategies.base import Strategy
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.start import config_of
 from mlagents_mcp.runs.store.records import StopRequest

@@ -1,6 +1,5 @@
 """A campaign that chooses its jobs as it goes, to search for the best settings."""
 
-from mlagents_mcp.metrics.goal import Goal
 import random
 from collections.abc import Callable
 from statistics import fmean
@@ -17,6 +16,7 @@ from mlagents_mcp.campaigns.strategies.base import Strategy
 from mlagents_mcp.campaigns.strategies.search import Search, TrialResult, is_hopeless, rungs_of
 from mlagents_mcp.campaigns.sweep_planning import BASELINE, run_stem, seeds_for_confirming, trial_count
 from mlagents_mcp.host.files import write_atomically
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, merit
 from mlagents_mcp.runs.game import game_settings
 from mlagents_mcp.runs.launch.plan import with_overrides
@@ -47,7 +47,9 @@ class SweepStrategy(Strategy):
         self._full_length = with_overrides(source, _without_max_steps(overrides))
         assert sweep.space
         self._search = Search(sweep.space, self._base.data, sweep.sampler, plan.seed)
-        self._job = sweep.job.model_copy(update={"config_path": str(campaign.base_config), "goal": sweep.goal or sweep.job.goal})
+        self._job = sweep.job.model_copy(
+            update={"config_path": str(campaign.base_config), "goal": sweep.goal or sweep.job.goal}
+        )
         drawn = random.Random(plan.seed).sample(range(1_000_000), 400)
         self._seeds = sweep.seeds if isinstance(sweep.seeds, list) else drawn[: sweep.seeds]
         self._fresh_seeds = [seed for seed in drawn[200:] if seed not in self._seeds][: seeds_for_confirming(sweep)]
@@ -197,7 +199,9 @@ class SweepStrategy(Strategy):
         if any(trial.dropped or scores_of(trial, self.record) for trial in self._searched):
             return CampaignEnd(status="completed", reason="finished")
         goal = self._sweep.trial_goal
-        detail = f"No trial completed with a value of {goal.metric if goal else 'its score'}. Ask diagnose_run about one."
+        detail = (
+            f"No trial completed with a value of {goal.metric if goal else 'its score'}. Ask diagnose_run about one."
+        )
         return CampaignEnd(status="failed", reason="finished", detail=detail)
 
     def note_end(self, run: Run, result: JobResult) -> None:

@@ -1,11 +1,12 @@
 """Finding out which behaviors a game has, from its build or from its saved scenes and prefabs."""
 
 from collections import defaultdict
-from mlagents_mcp.game.steps import behavior_of, team_of
-from mlagents_mcp.checks.game import needs_graphics
+
 from mlagents_mcp.base.errors import Failure, refuse_on_error
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.checks.game import needs_graphics
 from mlagents_mcp.configs.template import Behavior
+from mlagents_mcp.game.steps import behavior_of, team_of
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import setup_check
 from mlagents_mcp.unity.project import find_unity_root, scan

@@ -1,6 +1,5 @@
 """What a caller may ask of a launch. Tools, commands and campaign jobs all use these."""
 
-from mlagents_mcp.metrics.goal import GoalArgument
 from collections import Counter
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ from pydantic import Field, field_validator
 
 from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.base.codes import Speedups
+from mlagents_mcp.metrics.goal import GoalArgument
 from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.options import CheckpointChoice, SlurmOptions, StopWhen
 

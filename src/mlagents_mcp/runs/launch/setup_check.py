@@ -1,33 +1,24 @@
 """The checks of check_setup: those of a launch, the trainer's own parser, and a look at the running build."""
 
-from mlagents_mcp.game.probe import SeenBrain, probe_build
-from mlagents_mcp.game.steps import BehaviorSpec, behavior_of
-from mlagents_mcp.checks.game import needs_graphics
-from mlagents_mcp.trainer.releases import is_before_1
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.checks.causes import recognise
 from mlagents_mcp.checks.environment import check_api
-from mlagents_mcp.checks.facts import GameFacts, RunFacts
-from mlagents_mcp.checks.game import Spaces, check_behavior_names, check_cameras, check_demonstrations
-from mlagents_mcp.checks.player_failures import LOST_PLAYER, lost_player
-from mlagents_mcp.checks.player_logs import check_player_logs
-from mlagents_mcp.host import ports
+from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, needs_graphics
+from mlagents_mcp.game.probe import SeenBrain, probe_build
+from mlagents_mcp.game.steps import BehaviorSpec, behavior_of
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.preflight import Preflight, check_ports, choosing_ports
-from mlagents_mcp.trainer import builds, probe
-from mlagents_mcp.trainer.arguments import EDITOR_PORT, FIRST_BUILD_PORT, GameSettings, timeout_in
+from mlagents_mcp.trainer.arguments import EDITOR_PORT, GameSettings, timeout_in
 from mlagents_mcp.trainer.config import document
 from mlagents_mcp.trainer.config.document import Document
-from mlagents_mcp.trainer.console import Console
 from mlagents_mcp.trainer.locate import Trainer, find_trainer
+from mlagents_mcp.trainer.releases import is_before_1
 
 _SETTLED_BY_A_PROBE = ("behavior_mismatch", "blind_cameras", "demo_invalid")
 

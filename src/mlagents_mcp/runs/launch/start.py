@@ -1,6 +1,5 @@
 """Starting a run anew or from its checkpoint. All checks come before the first change."""
 
-from mlagents_mcp.metrics.goal import as_goal
 import hashlib
 import shutil
 import time
@@ -17,6 +16,7 @@ from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.checks.resources import disk_full
 from mlagents_mcp.host import machine, processes
 from mlagents_mcp.host.files import copy_atomically, is_link, same_folder
+from mlagents_mcp.metrics.goal import as_goal
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.game import game_in

@@ -1,13 +1,13 @@
 """What trainers have written into a run's folder."""
 
-from mlagents_mcp.metrics.score import with_team_reward
-from mlagents_mcp.metrics.goal import Goal
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
 from mlagents_mcp.metrics.event_file import host_and_pid, launch_order
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.reader import read_curves
+from mlagents_mcp.metrics.score import with_team_reward
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
 from mlagents_mcp.runs.store.lineage import saved_at_exit

@@ -1,6 +1,5 @@
 """The records that we keep inside a run's folder. Only `RunStore` writes them."""
 
-from mlagents_mcp.metrics.goal import Goal
 import hashlib
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, Health
 from mlagents_mcp.host.files import folder_id, same_folder
 from mlagents_mcp.host.processes import Marker, ProcessId
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.project.records import Record, Stored, load
 from mlagents_mcp.project.settings import OWN_FOLDER
 from mlagents_mcp.runs.options import SlurmOptions, StopWhen

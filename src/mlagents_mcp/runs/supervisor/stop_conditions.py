@@ -1,6 +1,5 @@
 """When the supervisor ends a run without being asked to."""
 
-from mlagents_mcp.metrics.goal import goal_for_metric
 import math
 import time
 from bisect import bisect_left
@@ -9,6 +8,7 @@ from statistics import fmean
 from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.checks.episodes import reward_pinned
 from mlagents_mcp.checks.resources import disk_full
+from mlagents_mcp.metrics.goal import goal_for_metric
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.diagnosis.health import check_health

@@ -1,6 +1,5 @@
 """What differs between runs, and what makes their curves unfit to compare. Each run comes with one of its behaviors."""
 
-from mlagents_mcp.metrics.goal import Goal
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, lessons, share_curricula
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD, TEAM_REWARD
 from mlagents_mcp.project.settings import Project

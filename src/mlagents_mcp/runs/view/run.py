@@ -1,12 +1,12 @@
 """Reading a run."""
 
-from mlagents_mcp.metrics.goal import Goal, as_goal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.base.codes import StoppedBy
 from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.metrics.series import EMPTY, REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import steps_per_second
 from mlagents_mcp.project.settings import Project
