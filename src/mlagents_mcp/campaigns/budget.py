@@ -10,8 +10,8 @@ FEWEST_EPISODES = 30
 
 _TUNING_DEADLINE = 0.55  # trials may be slower than the measured config, with more epochs or smaller batches
 _SHIPPING_SHARES = (0.03, 0.25)
-_SHIPPING_PLAYS = 6  # in units of `episodes`: up to four to rank two checkpoints, and two against the game's model
-_SHIPPING_STARTS = 5  # the last save, and a start of the game for each round
+_SHIPPING_PLAYS = 10  # in units of `episodes`: six to rank and compare, and those that a change of model cuts off
+_SHIPPING_STARTS = 10  # the last save, and starts of the game, of which several run at once
 _FEWEST_TRIAL_STEPS = 10_000
 _FEWEST_STEPS = 1000
 _MARGIN = 0.9  # so that a run usually reaches max_steps, and with it the end of its learning rate schedule

@@ -8,8 +8,10 @@ from mlagents_mcp.base.errors import Failure, did_you_mean, refuse_on_error
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign
+from mlagents_mcp.checks.build import check_build
 from mlagents_mcp.checks.network import ADAPTABLE, network_of
-from mlagents_mcp.evaluation.planning import MAX_MODELS
+from mlagents_mcp.evaluation.planning import MAX_MODELS, check_can_be_played_for
+from mlagents_mcp.metrics.goal import as_goal
 from mlagents_mcp.models import deploy
 from mlagents_mcp.models.policy import trainer_with_python
 from mlagents_mcp.project.settings import Project
@@ -138,6 +140,9 @@ def check_ship(project: Project, request: StartCampaign, ship: Ship) -> None:
     if 2 * len(jobs) > MAX_MODELS:
         raise invalid(f"ship ranks at most {MAX_MODELS // 2} last jobs.", "Chain them, or leave ship out.")
     trainer_with_python(project, "Shipping")
+    check_can_be_played_for(as_goal(ship.goal))
+    if ship.env_path:
+        refuse_on_error(check_build(project.root, ship.env_path))
     for name in () if ship.rank_only else names:
         deploy.destination_for(project, name, ship.destination)
 

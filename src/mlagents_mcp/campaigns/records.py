@@ -120,10 +120,16 @@ class Winner(Stored):
     run_id: str
     behavior_name: str
     step: int
-    score: float
+    score: float | None  # None if the game never sent the goal's statistic
     interval: tuple[float, float] | None = None
+    lower_is_better: bool = False
     against_itself: bool = False  # so its score says nothing
     episodes_to_compare: int | None = None  # if the time that is left does not allow all
+
+    def reaches(self, needed: float | None) -> bool:
+        if self.score is None or needed is None:
+            return self.score is not None
+        return self.score <= needed if self.lower_is_better else self.score >= needed
 
 
 class CampaignRecord(Record):
@@ -142,6 +148,7 @@ class CampaignRecord(Record):
     ending: CampaignEnd | None = None
     episodes_to_rank: int | None = None  # if the time that is left does not allow all
     ranking_began: float | None = None  # as minutes_used
+    ship_env_path: str | None = None  # the build that its models are played in
     winner: Winner | None = None
     outcome: ShipOutcome | None = None
 

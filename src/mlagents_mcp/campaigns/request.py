@@ -41,7 +41,7 @@ class Ship(Arguments):
     episodes: int = Field(default=200, ge=10, le=100_000, description="As for rank_models.")
     behavior_name: str | None = Field(default=None, description="Needed if there are several.")
     goal: GoalArgument = None
-    env_path: Text | None = Field(default=None, description="The build to play in. Default: the newest.")
+    env_path: Text | None = Field(default=None, min_length=1, description="The build to play in. Default: the newest.")
     rank_only: bool = Field(default=False, description="Leave the game as it is.")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from mlagents_mcp.base.codes import status_of
 from mlagents_mcp.base.errors import Failure, as_failure
@@ -14,10 +15,11 @@ from mlagents_mcp.campaigns.records import CampaignRecord, ShipOutcome, Winner
 from mlagents_mcp.campaigns.request import Ship, StartCampaign
 from mlagents_mcp.campaigns.status import why_it_failed
 from mlagents_mcp.evaluation import calls
+from mlagents_mcp.evaluation.builds import newest_build, training_of, training_of_model
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models import deploy
 from mlagents_mcp.models.choice import choose
-from mlagents_mcp.models.request import Deploy, Model, Rank, RunModel
+from mlagents_mcp.models.request import Deploy, Rank, RunModel
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.view.run import Run
@@ -49,7 +51,9 @@ class Shipping:
         except (Failure, OSError) as problem:
             failure = as_failure(problem, "Shipping")
             self._restarts += 1
-            if failure.code != "evaluation_stopped" or self._restarts > _MOST_RESTARTS:
+            if failure.code == "no_winner":
+                self._record.outcome = self._outcome(False, f"{failure.message} {failure.fix}")
+            elif failure.code != "evaluation_stopped" or self._restarts > _MOST_RESTARTS:
                 reason = f"{failure.message} {failure.fix} Then start_campaign with this name tries again."
                 self._record.outcome = self._outcome(False, reason).model_copy(update={"failed": True})
 
@@ -60,8 +64,8 @@ class Shipping:
     def _outcome(self, deployed: bool, reason: str, findings: Sequence[Finding] = ()) -> ShipOutcome:
         winner = self._record.winner
         # Nobody is at work in the Editor while a campaign ships, so it starves no run.
-        warned = (one for one in findings if one.severity == "warning" and one.code != "resources_low")
-        warnings = [f"{one.message} {one.fix}" for one in warned]
+        warned = (finding for finding in findings if finding.severity == "warning" and finding.code != "resources_low")
+        warnings = list(dict.fromkeys(f"{finding.message} {finding.fix}" for finding in warned))
         if winner and not self._record.results[winner.run_id].succeeded:
             warnings.append(why_it_failed(self._project, winner.run_id, self._record))
         return ShipOutcome(
@@ -82,7 +86,20 @@ class Shipping:
             update={"archived": archived, **prepared.deployment.model_dump(include={"destination", "sha256"})}
         )
 
-    def _candidates(self) -> list[Model]:
+    def _build(self, models: Sequence[RunModel]) -> str | None:
+        """Nobody is there to be asked, so a newer game that has no build is passed over."""
+        if self._ship.env_path is not None:
+            return self._ship.env_path
+        runs = [Run.named(self._project, model.run_id) for model in models]
+        trainings = list(map(training_of, runs))
+        with suppress(Failure):  # with rank_only, the game may have no model
+            behavior = runs[0].trained_behavior(self._ship.behavior_name)
+            target = deploy.destination_for(self._project, behavior, self._ship.destination)
+            trainings += training_of_model(self._project, target)
+        newest = newest_build(self._project, trainings)
+        return newest.game.env_path if newest else None
+
+    def _candidates(self) -> list[RunModel]:
         """The best and the final checkpoint of each last run that succeeded. An auto campaign has just the one run,
         so it also takes the best from before that failed."""
         found: dict[tuple[str, int], None] = {}
@@ -105,12 +122,15 @@ class Shipping:
         episodes = self._record.episodes_to_rank or self._ship.episodes
         if self._record.ranking_began is None:
             self._record.ranking_began = self._record.minutes_used
-        asked = Rank(models=models, episodes=episodes, timeout=_PLAY_SECONDS, wait_timeout=_WAIT_SECONDS)
+        asked = Rank(models=[*models], episodes=episodes, timeout=_PLAY_SECONDS, wait_timeout=_WAIT_SECONDS)
         asked.behavior_name = self._ship.behavior_name
+        asked.goal = self._ship.goal
+        asked.env_path = self._record.ship_env_path = self._record.ship_env_path or self._build(models)
         self._record.doing = "It is playing its checkpoints, to find the best."
         self._playing = answer = calls.rank(self._project, asked, Progress(), last_lesson=True)
         if answer.result:
-            first = answer.result.ranking[0]
+            ranking = answer.result.ranking
+            first = next((standing for standing in ranking if not standing.falls_short_on), ranking[0])
             model = answer.plan.entrants[first.entrant].main
             assert model.run_id and model.behavior and model.step
             self._record.winner = Winner(
@@ -118,6 +138,7 @@ class Shipping:
                 behavior_name=model.behavior,
                 step=model.step,
                 score=first.score,
+                lower_is_better=answer.result.lower_is_better,
                 interval=first.interval,
                 against_itself=bool(answer.plan.self_play) and answer.result.method != "tournament",
                 episodes_to_compare=self._episodes_that_fit(sum(one.episodes for one in answer.result.ranking)),
@@ -134,7 +155,9 @@ class Shipping:
 
     def _deploy(self, winner: Winner) -> ShipOutcome | None:
         named, needed = f"{winner.run_id} at step {winner.step:,}", self._ship.at_least
-        if needed is not None and winner.score < needed:
+        if winner.score is None:
+            return self._outcome(False, f"The game never sent the goal's statistic for {named}. Give another goal.")
+        if not winner.reaches(needed):
             return self._outcome(
                 False, f"The best model, {named}, scores {winner.score:.4g}, and ship.at_least is {needed:g}."
             )
@@ -149,6 +172,8 @@ class Shipping:
             destination=self._ship.destination,
             episodes=winner.episodes_to_compare or self._ship.episodes,
             only_if_better=True,
+            goal=self._ship.goal,
+            env_path=self._record.ship_env_path,
             dry_run=True,
             timeout=_PLAY_SECONDS,
             wait_timeout=_WAIT_SECONDS,
@@ -170,14 +195,12 @@ class Shipping:
         self._playing = answer = calls.deploy_if_better(run, prepared, asked, Progress())
         if not (answer.result and (comparison := answer.result.comparison)):
             return None
+        findings = [finding for finding in answer.result.findings if finding != comparison.refusal]
         if comparison.better:
-            outcome = self._deployed(run, prepared, answer.plan.entrants[1].main.sha256, comparison.sentence, holds)
+            prepared = replace(prepared, findings=[*prepared.findings, *findings])
+            outcome = self._deployed(run, prepared, answer.plan.replacing, comparison.sentence, holds)
         else:
-            next_step = (
-                "Train for longer, or go on from the run of the game's model with init_from."
-                if comparison.worse
-                else "To settle it, call deploy_model with that run and checkpoint, only_if_better and more episodes."
-            )
-            outcome = self._outcome(False, f"The best model is {named}. {comparison.sentence} {next_step}")
+            reason = f"The best model is {named}. {comparison.sentence} {comparison.next_step}"
+            outcome = self._outcome(False, reason, findings)
         outcome.comparison = comparison
         return outcome

@@ -89,7 +89,7 @@ def check_behavior_types(agents: Sequence[Agent]) -> Iterator[Finding]:
 
 
 def needs_graphics(agents: Sequence[Agent], behavior: str | None, sensors: Mapping[str, Sequence[int]]) -> bool:
-    """Goes by the behavior's saved agents, or else by its sensors' names and shapes. A grid or a board draws nothing."""
+    """Goes by the behavior's saved agents, or else by its sensors. A grid or a board draws nothing."""
     if saved := [agent for agent in agents if agent.behavior_name == behavior]:
         if any(agent.uses_camera for agent in saved):
             return True

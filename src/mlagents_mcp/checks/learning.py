@@ -7,7 +7,7 @@ from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.checks.verdict import Verdict, judge_learning
 from mlagents_mcp.metrics.goal import Goal, means_success
-from mlagents_mcp.metrics.score import Score, has_signal, lesson_began
+from mlagents_mcp.metrics.score import Score, has_signal, lesson_began, without_mixed_summary
 from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD
 from mlagents_mcp.metrics.summaries import window_mean
 from mlagents_mcp.metrics.trend import EVERY_STEP, FEWEST_POINTS, SIGNIFICANT, Trend, trend_of

@@ -24,13 +24,17 @@ def auto(
     hours: Annotated[float, Parameter(help="How long it may take.", validator=Number(gt=0))],
     config_path: Annotated[str | None, Parameter(alias="--config", help="Default: it writes one.")] = None,
     behavior_name: Annotated[str | None, Parameter(help="The behavior to ship, if there are several.")] = None,
+    goal: Annotated[str | None, Parameter(help="A statistic of the game, or {metric: NAME, direction: min}.")] = None,
     destination: Annotated[str | None, Parameter(help="An .onnx path under Assets. Default: the game's model.")] = None,
     rank_only: Annotated[bool, Parameter(negative="", help="Name the best model, and deploy nothing.")] = False,
     name: Annotated[str | None, Parameter(help="The campaign's name. Default: one with the date.")] = None,
     dry_run: Annotated[bool, Parameter(negative="", help="Check and show the plan, and start nothing.")] = False,
     json: Json = False,
 ) -> int:
-    game = {"env_path": build, **_given(config_path=config_path, behavior_name=behavior_name)}
+    game = {
+        "env_path": build,
+        **_given(config_path=config_path, behavior_name=behavior_name, goal=goal and from_yaml(goal)),
+    }
     more = _given(ship=_given(destination=destination, rank_only=rank_only), dry_run=dry_run)
     return run_tool(
         "start_campaign", {"name": name or new_name(), "auto": game, "max_minutes": 60 * hours, **more}, json

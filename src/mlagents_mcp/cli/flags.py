@@ -73,9 +73,9 @@ def _parameter(tool: str, name: str, field: FieldInfo, positional: bool) -> insp
     )
 
 
-def _name_or_object(key: str, value: Any) -> Any:
+def name_or_object(key: str, value: Any) -> Any:
     if isinstance(value, list):
-        return [_name_or_object(key, one) for one in value]
+        return [name_or_object(key, one) for one in value]
     return flag_value(key, value) if key in _MAY_BE_OBJECTS and value[:1] == "{" else value
 
 
@@ -97,7 +97,7 @@ def command_function(name: str) -> Callable[..., int]:
         options = {flag: given.pop(flag, None) for flag in extra}
         try:
             for key, text in given.items():
-                given[key] = flag_value(key, text) if _kind(fields[key]) is dict else _name_or_object(key, text)
+                given[key] = flag_value(key, text) if _kind(fields[key]) is dict else name_or_object(key, text)
             for assignment in options.pop("set", None) or ():
                 key, equals, text = assignment.partition("=")
                 if not equals:

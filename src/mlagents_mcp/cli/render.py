@@ -99,6 +99,13 @@ def sparkline(points: Sequence[Reply]) -> str:
     return f"{values[0]:.4g} {bars} {values[-1]:.4g}"
 
 
+def _stat(stat: float | Reply) -> str:
+    if not isinstance(stat, Mapping):
+        return f"{stat:.6g}"
+    current = f" against {stat['current_mean']:.3g}" if "current_mean" in stat else ""
+    return (f"{stat['mean']:.3g}" if "mean" in stat else "never sent") + current
+
+
 def _text(key: str, value: Any) -> str:
     if value is None:
         return ""
@@ -108,6 +115,8 @@ def _text(key: str, value: Any) -> str:
         return for_terminal(value)
     if key == "trained_by":
         return " ".join(f"{_label(name)} {_text(name, value[name])}" for name in ("run_id", "step") if value.get(name))
+    if key == "custom_stats":
+        return "\n".join(f"{name}: {_stat(stat)}" for name, stat in value.items())
     if key == "shares":
         return "\n".join(f"{_label(name)} {share:.0%}" for name, share in value.items())
     if key == "observations" and isinstance(value, list) and all(isinstance(one, dict) for one in value):
@@ -197,6 +206,8 @@ def _failure(reply: Reply) -> None:
     found = reply.get("findings", [])
     if all(finding["message"] != reply["error"] for finding in found):
         errors.print(Text(for_terminal(reply["error"]), "bold red"), soft_wrap=True)
+    if stats := reply.get("comparison", {}).get("custom_stats"):
+        errors.print(_text("custom_stats", stats), soft_wrap=True)
     findings(found, errors)
     if "fix" in reply and all(finding["fix"] != reply["fix"] for finding in found):
         errors.print(for_terminal(reply["fix"]), soft_wrap=True)

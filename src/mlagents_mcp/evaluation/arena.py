@@ -1,175 +1,223 @@
-"""Playing episodes: one model alone, or one against another."""
+"""Playing matches, spread over several launches of the game."""
 
 import os
 import queue
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.evaluation.episodes import Episode, Tally, from_both_sides, settle
+from mlagents_mcp.checks.game import Spaces
+from mlagents_mcp.evaluation.episodes import Episode
 from mlagents_mcp.evaluation.fitting import Fitter, Playable
-from mlagents_mcp.evaluation.inference import Policy, Steps, idle
+from mlagents_mcp.evaluation.inference import Policy
+from mlagents_mcp.evaluation.launch import Launch, Turn
 from mlagents_mcp.evaluation.lineups import Lineup, Scene, lineups_for
+from mlagents_mcp.evaluation.matches import Match, Schedule, share_of
 from mlagents_mcp.evaluation.records import Plan
-from mlagents_mcp.game.player import Game, Stats, open_game
+from mlagents_mcp.evaluation.shares import pair_roles
+from mlagents_mcp.game.player import Player, PlayerSettings, open_player
+from mlagents_mcp.game.steps import Actions, Steps, behavior_of, random_actions
 from mlagents_mcp.models.policy import trainer_with_python
 from mlagents_mcp.project.settings import Project
 
 _ENDLESS_DECISIONS = 50_000
-# Unity announces a behavior when it first asks for a decision, and some wait for their turn.
-_SURVEY_STEPS, _LONGEST_SURVEY = 10, 500
+# Unity announces a behavior when it first asks for a decision, which may be late.
+_SHORTEST_SURVEY = 10
+_LONGEST_SURVEY = 5000
+_SURVEY_SECONDS = 30
 _MOST_PLAYERS = 4
 
 
-@dataclass(frozen=True)
-class Match:
-    """Some episodes that one entrant is to play, alone or against another."""
+class SceneGrew(Exception):
+    """A behavior or a team has appeared that the lineups did not know of."""
 
-    entrant: int
-    opponent: int | None
-    episodes: int
-    seed: int
+
+class _Abandoned(Exception):
+    """Ends a launch because another one has failed."""
 
 
 @dataclass
-class Played:
-    """The episodes of a match, and who played them."""
+class _Work:
+    """What the launches of one schedule share."""
 
-    lineups: list[Lineup]
-    episodes: list[Episode] = field(default_factory=list)
-    stats: list[Stats] = field(default_factory=list)
+    matches: Sequence[Match]
+    lineups: list[list[Lineup]]
+    seeds: list[int]
+    rounds: int
+    players: int
+    # Each launch writes only its own entry.
+    seconds: list[list[float]] = field(default_factory=list)
+    done: list[Counter[int]] = field(default_factory=list)
+    has_failed: bool = False
 
 
 class Arena:
     """Plays a plan's matches, in several players at once where there is a build."""
 
     def __init__(self, project: Project, plan: Plan, progress: Progress, held: ExitStack) -> None:
-        self._project, self._plan, self._progress, self._held = project, plan, progress, held
+        self.findings: dict[str, Finding] = {}
+        self._project = project
+        self._plan = plan
+        self._progress = progress
+        self._held = held
         self._trainer = trainer_with_python(project, "Evaluation")
         self._fitter = Fitter(project, progress)
-        self._free: queue.SimpleQueue[Game] = queue.SimpleQueue()
-        self._players = min(os.cpu_count() or 1, _MOST_PLAYERS) if plan.conditions.game.env_path else 1
-        self._ready: dict[Game, int] = {}  # players that have been started with a seed, and have not played yet
-        self._scene: Scene | None = None
-        self._failed = self.sides_end_apart = False
-        self.findings: dict[str, Finding] = {}
+        self._free: queue.LifoQueue[Player] = queue.LifoQueue()
+        # The Editor cannot be started again, and a window that someone watches should stay.
+        self._can_relaunch = bool(plan.conditions.game.env_path) and not plan.watched
+        self._kept: Launch | None = None
+        self._brains: dict[str, Spaces] = {}
+        self._warm_up_steps = 0
 
     @contextmanager
-    def _game(self) -> Iterator[Game]:
+    def _launch(self, seed: int) -> Iterator[Launch]:
+        if self._kept:
+            yield self._kept
+            return
+        conditions = self._plan.conditions
         try:
-            game = self._free.get_nowait()
+            player = self._free.get_nowait()
         except queue.Empty:
-            game = self._held.enter_context(open_game(self._project, self._trainer, self._plan))
-        yield game
-        self._free.put(game)
+            settings = PlayerSettings(
+                conditions.game, conditions.engine, conditions.parameters, self._plan.connect_seconds
+            )
+            player = self._held.enter_context(open_player(self._project, self._trainer, settings, self._progress))
+        # A parameter that a script takes by callback arrives only after the first episodes have begun.
+        launch = Launch(player, player.start(seed, self._progress), counts_from_start=not conditions.parameters)
+        self._kept = None if self._can_relaunch else launch
+        try:
+            yield launch
+        except (SceneGrew, _Abandoned):
+            self._free.put(player)
+            raise
+        self._free.put(player)
+
+    def _policy(self, model: Playable, seed: int) -> Policy:
+        return Policy(model.path, model.signature, seed, self._plan.conditions.is_deterministic(model.behavior))
+
+    def _note_brains(self, launch: Launch) -> None:
+        if not launch.player.specs.keys() <= self._brains.keys():
+            self._brains = self._brains | {brain: spec.spaces for brain, spec in launch.player.specs.items()}
+            self._warm_up_steps = min(_LONGEST_SURVEY, max(self._warm_up_steps, 3 * launch.tally.now))
 
     def scene(self) -> Scene:
-        """Looks at the game, and refuses any entrant that does not fit, before a single episode is played."""
-        if self._scene is None:
-            in_editor = self._plan.conditions.game.env_path is None
-            self._progress.report("Press Play in the Unity Editor" if in_editor else "Starting the game")
-            with self._game() as game:
-                steps = self._start(game, self._plan.conditions.seed)
-                self._ready[game] = self._plan.conditions.seed
-            self._scene = Scene.of(self._plan, {brain: one.spaces for brain, one in steps.items()}, self._fitter)
-        return self._scene
-
-    def _start(self, game: Game, seed: int) -> dict[str, Steps]:
-        """Every start takes the same idle steps, so that one seed gives every model the same first episodes."""
-        game.start(seed)
-        steps = game.reset()
-        for number in range(_LONGEST_SURVEY):
-            if number >= _SURVEY_STEPS and Scene.is_complete(self._plan, steps.keys()):
-                break
-            steps = game.step({brain: idle(one) for brain, one in steps.items() if one.deciding})
-        if not steps:
+        """Looks at the game, and refuses any entrant that does not fit, before a single episode is counted."""
+        if not self._brains:
+            self._progress.report("Starting the game")
+            with self._launch(self._plan.conditions.seed) as launch:
+                self._survey(launch)
+        if not self._brains:
             fix = "Add a Decision Requester to the agent, and set its Behavior Type to Default."
             raise Failure("no_decisions", "The game connected, but no agent asked for a decision.", fix)
-        return steps
+        return Scene.of(self._plan, self._brains, self._fitter)
 
-    def play(self, matches: Sequence[Match]) -> list[Played]:
-        scene = self.scene()
-        lineups = [lineups_for(scene, one.entrant, one.opponent) for one in matches]
-        with ThreadPoolExecutor(self._players) as pool:
-            playing = [pool.submit(self._play, *pair) for pair in zip(matches, lineups, strict=True)]
-        if errors := [error for one in playing if (error := one.exception()) and not isinstance(error, _Abandoned)]:
-            raise errors[0]
-        return [one.result() for one in playing]
+    def _survey(self, launch: Launch) -> None:
+        """Plays with the models that fit, since a behavior may appear only once another has got somewhere."""
+        rng = np.random.default_rng(self._plan.conditions.seed)
+        models = [*(model for entrant in self._plan.entrants for model in entrant.files), *self._plan.extras]
 
-    def _play(self, match: Match, lineups: list[Lineup]) -> Played:
-        played = Played(lineups)
+        @cache
+        def policy_for(brain: str) -> Policy | None:
+            behavior = behavior_of(brain)
+            for model in (model for model in models if model.behavior == behavior):
+                with suppress(Failure):
+                    return self._policy(self._fitter.fit(model, {behavior: self._brains[brain]}), 0)
+            return None
+
+        def act(brain: str, steps: Steps) -> Actions:
+            policy = policy_for(brain)
+            return policy.act(steps) if policy else random_actions(steps, rng)
+
+        self._progress.report("Looking at the game's agents")
+        self._note_brains(launch)
+        deadline = time.monotonic() + _SURVEY_SECONDS
+        while launch.tally.now < _LONGEST_SURVEY and time.monotonic() < deadline:
+            if launch.tally.now >= _SHORTEST_SURVEY and Scene.is_complete(self._plan, self._brains):
+                return
+            launch.step(act)
+            self._note_brains(launch)
+
+    def play(self, scene: Scene, matches: Sequence[Match], schedule: Schedule) -> list[list[Episode]]:
+        lineups = [lineups_for(scene, match.entrant, match.opponent) for match in matches]
+        seeds = schedule.seeds(min(match.episodes // len(own) for match, own in zip(matches, lineups, strict=True)))
+        players = min(os.cpu_count() or 1, _MOST_PLAYERS, len(seeds)) if self._can_relaunch else 1
+        work = _Work(matches, lineups, seeds, schedule.rounds, players)
+        work.seconds = [[0.0] * len(matches) for _ in seeds]
+        work.done = [Counter() for _ in seeds]
+        with ThreadPoolExecutor(players) as pool:
+            launches = [pool.submit(self._play_launch, scene, work, number) for number in range(len(seeds))]
+        for launch in launches:
+            if (error := launch.exception()) and not isinstance(error, _Abandoned):
+                raise error
+        return [
+            [episode for launch in launches for episode in launch.result()[number]] for number in range(len(matches))
+        ]
+
+    def _play_launch(self, scene: Scene, work: _Work, launch_number: int) -> Mapping[int, list[Episode]]:
+        """Every match is played in every launch, so that the luck of a launch is the same for all."""
+        if work.has_failed:
+            raise _Abandoned
+        order = list(range(len(work.matches)))
+        first = launch_number * max(1, len(order) // len(work.seeds)) % len(order)
         try:
-            self._check_wanted()
-            with self._game() as game:
-                if self._ready.pop(game, None) != match.seed:
-                    self._start(game, match.seed)
-                deadline = time.monotonic() + self._plan.timeout
-                for number, lineup in enumerate(lineups):
-                    if share := (match.episodes + len(lineups) - 1 - number) // len(lineups):
-                        tally = Tally(share, match.seed, by_group=match.opponent is not None)
-                        watch = self._watcher(match, len(played.episodes), lineup.model, deadline)
-                        played.episodes += self._play_out(game, lineup, tally, 2 * match.seed + number, watch)
-                        played.stats.append(game.take_stats())
-                self.findings |= {one.evidence: one for one in game.script_exceptions()}
+            with self._launch(work.seeds[launch_number]) as launch:
+                played = {
+                    number: self._play_match(scene, work, launch, launch_number, number)
+                    for number in order[first:] + order[:first]
+                }
+                self.findings |= {finding.evidence: finding for finding in launch.player.findings()}
         except BaseException:
-            self._failed = True
+            work.has_failed = True
             raise
         return played
 
-    def _check_wanted(self) -> None:
-        if self._failed:
-            raise _Abandoned
+    def _play_match(self, scene: Scene, work: _Work, launch: Launch, launch_number: int, number: int) -> list[Episode]:
+        match = work.matches[number]
+        seed = work.seeds[launch_number]
+        began = time.monotonic()
+        lineups = work.lineups[number]
+        sides: list[tuple[list[Episode], list[Episode]]] = []
 
-    def _watcher(self, match: Match, before: int, model: Playable, deadline: float) -> Callable[[Tally], None]:
-        def watch(tally: Tally) -> None:
-            self._check_wanted()
-            done = before + min(tally.ended, tally.wanted - 1)
-            self._progress.report(f"Playing {model.source.label}: {done} of {match.episodes} episodes")
-            if time.monotonic() > deadline or tally.longest_open > _ENDLESS_DECISIONS:
-                raise _too_slow(done, match.episodes, tally.longest_open, self._plan.timeout)
+        def watch(ended: int) -> None:
+            self._note_brains(launch)
+            if len(self._brains) > len(scene.brains):
+                raise SceneGrew
+            if work.has_failed:
+                raise _Abandoned
+            work.seconds[launch_number][number] = time.monotonic() - began
+            work.done[launch_number][number] = ended + sum(len(ours) for ours, _ in sides)
+            done = sum(own[number] for own in work.done)
+            self._progress.report(f"Playing {lineups[0].model.source.label}: {done} of {match.episodes} episodes")
+            is_late = sum(own[number] for own in work.seconds) / work.players > self._plan.timeout
+            if is_late or (launch.tally.now % 1000 == 0 and launch.tally.longest_open > _ENDLESS_DECISIONS):
+                raise _too_slow(done, match.episodes, launch.tally.longest_open, self._plan.timeout)
 
-        return watch
-
-    def _play_out(
-        self, game: Game, lineup: Lineup, tally: Tally, seed: int, watch: Callable[[Tally], None]
-    ) -> list[Episode]:
-        deterministic = self._plan.conditions.deterministic
-        policies = {
-            brain: Policy(one.path, one.signature, 1000 * seed + number, deterministic)
-            for number, (brain, one) in enumerate(lineup.models.items())
-        }
-        rivals, steps, apart = Tally(tally.wanted, tally.seed, by_group=True), game.reset(), False
-        while True:
-            ended = _add(tally, steps, lineup.counted)
-            if lineup.rivals:
-                apart |= settle(ended, _add(rivals, steps, lineup.rivals))
-            counted = tally.counted()
-            if counted and not apart:
-                return counted
-            if counted and (theirs := rivals.counted()):
-                self.sides_end_apart = True
-                return from_both_sides(counted, theirs)
-            watch(tally)
-            for brain, policy in policies.items():
-                policy.forget(steps[brain].ending if brain in steps else ())
-            asking = {brain: one for brain, one in steps.items() if one.deciding}
-            steps = game.step(
-                {brain: policies[brain].act(one) if brain in policies else idle(one) for brain, one in asking.items()}
-            )
-
-
-class _Abandoned(Exception):
-    """Ends a match because another one has failed."""
-
-
-def _add(tally: Tally, steps: Mapping[str, Steps], brains: Iterable[str]) -> list[Episode]:
-    own = [steps[brain] for brain in brains if brain in steps]
-    return tally.add([row for one in own for row in one.deciding], [row for one in own for row in one.ending])
+        for lineup in lineups[:: -1 if launch_number % 2 else 1]:
+            part = launch_number * len(lineups) + len(sides)
+            if share := share_of(match.episodes, len(work.seeds) * len(lineups), part):
+                turn = Turn(lineup, share, 2 * seed + len(sides), work.rounds)
+                policies = {
+                    brain: self._policy(model, 1000 * turn.seed + place)
+                    for place, (brain, model) in enumerate(lineup.models.items())
+                }
+                sides.append(launch.play(turn, policies, self._warm_up_steps, watch))
+        if len(sides) == 2:
+            pair_roles(sides[0][0], sides[1][1])
+            pair_roles(sides[1][0], sides[0][1])
+        episodes = [episode for ours, _ in sides for episode in ours]
+        for episode in episodes:
+            episode.launch = seed
+        work.done[launch_number][number] = len(episodes)
+        return episodes
 
 
 def _too_slow(done: int, wanted: int, longest: int, timeout: float) -> Failure:

@@ -9,8 +9,9 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation.entrants import DEPLOYED, Entrants, partners_of
 from mlagents_mcp.evaluation.jobs import Job
-from mlagents_mcp.evaluation.planning import look_up, make_plan
+from mlagents_mcp.evaluation.planning import deterministic_behaviors, look_up, make_plan
 from mlagents_mcp.evaluation.records import Entrant, ModelFile, Plan, Result
+from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models.deploy import Prepared
 from mlagents_mcp.models.request import Deploy, Evaluate, Playing, Rank, RunModel
 from mlagents_mcp.project.settings import Project
@@ -98,7 +99,7 @@ def deploy_if_better(run: Run, prepared: Prepared, asked: Deploy, progress: Prog
         )
         entrants = [
             Entrant(name=run.id, main=new, others=partners_of(run, made.behavior_name, made.step)),
-            # The run that trained the game's model has no say in the build or the lesson.
+            # The run that trained the game's model has no say in the goal or the lesson.
             Entrant(
                 name=DEPLOYED,
                 main=Entrants(project, None).at_path(prepared.target, made.destination, made.behavior_name),
@@ -107,7 +108,13 @@ def deploy_if_better(run: Run, prepared: Prepared, asked: Deploy, progress: Prog
         playing = Playing.model_validate(asked.model_dump(include=set(Playing.model_fields)))
         playing.seed = (asked.seed + _PAST_RANKING) % 2**31
         plan = make_plan(project, "deploy", found, entrants, playing, last_lesson=True)
-        plan.deployment, plan.dry_run = made, asked.dry_run
+        plan.deployment = made
+        plan.dry_run = asked.dry_run
+        plan.replacing = sha256(prepared.target)
+        # An agent may run the asset under another Behavior Name.
+        played_as = set(plan.conditions.deterministic_behaviors) - {made.behavior_name}
+        own = [made.behavior_name] if deterministic_behaviors(prepared.agents) else []
+        plan.conditions.deterministic_behaviors = sorted([*played_as, *own])
         job = _job(project, asked)
         if made.sha256 != entrants[1].main.sha256:
             job.submit(plan)

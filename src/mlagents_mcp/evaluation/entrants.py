@@ -19,10 +19,16 @@ from mlagents_mcp.runs.launch.warm_start import source_run
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.weights import read_weights
+from mlagents_mcp.unity.agent import Agent
+from mlagents_mcp.unity.onnx_file import whole_model_sha256
 from mlagents_mcp.unity.project import find_unity_root, scan
 from mlagents_mcp.unity.signature import read_signature
 
 DEPLOYED = "deployed"
+
+
+def model_sha256(path: Path) -> str:
+    return cached_sha256(path) if path.suffix.lower() == ".pt" else whole_model_sha256(path)
 
 
 def file_of(run: Run, chosen: Checkpoint) -> ModelFile:
@@ -31,7 +37,7 @@ def file_of(run: Run, chosen: Checkpoint) -> ModelFile:
     assert path
     return ModelFile(
         path=str(path),
-        sha256=cached_sha256(path),
+        sha256=model_sha256(path),
         label=f"{run.id} at step {chosen.step:,}",
         behavior=chosen.behavior,
         step=chosen.step,
@@ -103,7 +109,7 @@ class Entrants:
     def at_path(self, path: Path, label: str, behavior: str | None = None) -> ModelFile:
         if path.suffix.lower() != ".pt":
             read_signature(path)
-            found = ModelFile(path=str(path), sha256=cached_sha256(path), label=label, behavior=behavior)
+            found = ModelFile(path=str(path), sha256=model_sha256(path), label=label, behavior=behavior)
             origin = self._origins.of(path)
             run_id, found.step = (origin.run and origin.run_id, origin.step) if origin else (None, None)
         elif weights := read_weights(path):
@@ -129,10 +135,14 @@ class Entrants:
         return find_unity_root(self._project.root)
 
     @cached_property
+    def agents(self) -> list[Agent]:
+        return scan(self._unity_root).agents if self._unity_root else []
+
+    @cached_property
     def _assigned(self) -> dict[str, list[str]]:
         """The models that the saved agents of each behavior use."""
         found: dict[str, set[str]] = {}
-        for agent in scan(self._unity_root).agents if self._unity_root else ():
+        for agent in self.agents:
             if agent.model:
                 found.setdefault(agent.behavior_name, set()).add(agent.model)
         return {name: sorted(models) for name, models in found.items()}
@@ -142,7 +152,8 @@ class Entrants:
         found = []
         for name, models in self._assigned.items():
             if self._unity_root and len(models) == 1 and os.path.isfile(path := self._unity_root / models[0]):
-                found.append(ModelFile(path=str(path), sha256=cached_sha256(path), label=models[0], behavior=name))
+                with suppress(Failure):
+                    found.append(ModelFile(path=str(path), sha256=model_sha256(path), label=models[0], behavior=name))
         return found
 
     def _deployed(self) -> Entrant:

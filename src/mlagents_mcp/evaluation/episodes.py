@@ -1,186 +1,210 @@
-"""Counting episodes so that every agent has an equal share. Taking the first to end would favour short ones."""
+"""Following a game's steps, to know what each agent or group has earned in each episode."""
 
-import random
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import count
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mlagents_mcp.metrics.estimates import FEWEST_TO_JUDGE
+from mlagents_mcp.game.steps import Decision, Ending, Frame, Stat, behavior_of
 
 # An agent counts as gone after this many silent steps, or ten times the longest gap seen if that is more.
 SILENT_STEPS = 1000
+# A group whose members have started again this often, and never all at once, has no episodes of its own.
+_RESTARTS_BEFORE_CUT = 10
 
 
-class Decision(NamedTuple):
-    """An agent that asks for an action, with its rewards since the last one."""
+@dataclass(eq=False)
+class Member:
+    """One agent's part in an episode."""
 
-    agent: int
-    reward: float
-    group_reward: float
-    group: int
+    brain: str
+    reward: float = 0.0
+    group_reward: float = 0.0
+    missed_group_reward: float = 0.0  # what its group had earned before it joined
+    length: int = 1
 
 
-class Ending(NamedTuple):
-    """An agent whose episode has ended, with its last rewards."""
+class StatTotal(NamedTuple):
+    """An episode's share of the values of one statistic."""
 
-    agent: int
-    reward: float
-    group_reward: float
-    interrupted: bool
+    aggregation: str
+    total: float
+    values: float
 
 
 @dataclass(eq=False)
 class Episode:
-    """The episode of one agent, or of one group, whose rewards and length are then sums over its members."""
+    """The episode of one agent, or of one group."""
 
-    group: int = 0
-    members: int = 0
-    playing: int = 0
-    reward: float = 0.0
-    group_reward: float = 0.0
-    length: int = 0
-    final_reward: float = 0.0  # of its last step, from which the trainer also tells who has won
+    members: list[Member] = field(default_factory=list)
+    is_group: bool = False
+    most_at_once: int = 1
+    group_reward: float = 0.0  # counted once, however many members were there to get it
+    last_reward: float = 0.0  # own and group reward of its last step
+    lowest_step_reward: float = math.inf  # of the steps before the last
+    highest_step_reward: float = -math.inf
     interrupted: bool = False
-    began: int = 0
-    ended: Hashable = None  # which reset of the game it ended in, and at which step
-    result: float = 0.5  # against an opponent: 1 for a win, and 0 for a loss
+    was_cut: bool = False
+    stats: dict[str, StatTotal] = field(default_factory=dict)
+    previous_ended_at: int = 0  # the step at which the episode before it ended, in the same place
+    launch: int = 0  # the seed of the launch in which it was counted
+    turn: int = 0  # how many episodes of the same agent were counted before it there
+    is_first_in_launch: bool = False  # no other model had played there yet
+    # Its rivals in a match. Unity does not say who met whom, so each way to tell the winner has its own.
+    rival: "Episode | None" = None
+    last_step_rival: "Episode | None" = None
+    same_role_rival: "Episode | None" = None
+
+    @property
+    def reward(self) -> float:
+        return sum(member.reward for member in self.members)
+
+    @property
+    def team_reward(self) -> float:
+        return self.reward + self.group_reward
+
+    @property
+    def brains(self) -> set[str]:
+        return {member.brain for member in self.members}
+
+    def members_of(self, behavior: str) -> list[Member]:
+        return [member for member in self.members if behavior_of(member.brain) == behavior]
 
 
 @dataclass(eq=False)
-class _Slot:
-    """The episodes of one agent in turn. An agent that is spawned takes the slot of one that has ended."""
+class Slot:
+    """The place of one agent or group in the scene. An agent that is spawned takes the slot of one that has ended."""
 
-    order: float
-    seen_at: int
     holder: Hashable
-    episodes: list[Episode] = field(default_factory=list)
+    seen_at: int
+    brains: set[str] = field(default_factory=set)
+    episode: Episode | None = None
+    playing: dict[int, Member] = field(default_factory=dict)
+    ended_at: int = 0
+
+
+class _Report(NamedTuple):
+    """What one member has reported in this step."""
+
+    member: Member
+    row: Decision | Ending
 
 
 class Tally:
-    """Collects the episodes of some agents, until each of them has played its share."""
+    """Turns the steps of one launch into episodes."""
 
-    def __init__(self, wanted: int, seed: int, *, by_group: bool = False) -> None:
-        self.wanted, self.seed, self.ended = wanted, seed, 0
-        self._by_group, self._rng = by_group, random.Random(seed)
-        self._slots: list[_Slot] = []
-        self._slot_of: dict[Hashable, _Slot] = {}
-        self._playing: dict[int, _Slot] = {}
-        self._vacant: dict[_Slot, None] = {}  # in the order in which their episodes ended
-        self._now = self._longest_gap = 0
-        self._name = object()
+    def __init__(self) -> None:
+        self.now = 0
+        self.slots: list[Slot] = []
+        self._slot_of_holder: dict[Hashable, Slot] = {}
+        self._slot_of_agent: dict[int, Slot] = {}
+        self._vacant: dict[Slot, None] = {}  # in the order in which their episodes ended
+        self._longest_gap = 0
 
-    def add(self, decisions: Sequence[Decision], endings: Iterable[Ending]) -> list[Episode]:
-        """Takes one step of the game, and returns the episodes that it ended."""
-        self._now += 1
-        finals: dict[Episode, list[Ending]] = {}
-        for ending in endings:
-            if slot := self._playing.pop(ending.agent, None):
-                episode = self._credit(slot, ending)
-                episode.playing -= 1
-                finals.setdefault(episode, []).append(ending)
-                if not episode.playing:
-                    self._vacant[slot] = None
-        over = [episode for episode in finals if not episode.playing]
-        for episode in over:
-            last = finals[episode]
-            episode.final_reward = sum(one.reward for one in last) + last[0].group_reward
-            episode.interrupted, episode.ended = all(one.interrupted for one in last), (self._name, self._now)
-        self.ended += len(over)
-        # Agents that we know go first, so that a new one does not take the slot of one that is just starting again.
-        for decision in sorted(decisions, key=lambda one: self._holder(one) not in self._slot_of):
-            if slot := self._playing.get(decision.agent):
-                self._credit(slot, decision).length += 1
-            else:  # as in training, a reward that comes before the first action is not counted
-                self._begin(decision)
-        return over
-
-    def _credit(self, slot: _Slot, step: Decision | Ending) -> Episode:
-        self._longest_gap, slot.seen_at = max(self._longest_gap, self._now - slot.seen_at), self._now
-        episode = slot.episodes[-1]
-        episode.reward += step.reward
-        episode.group_reward += step.group_reward
-        return episode
-
-    def _holder(self, decision: Decision) -> Hashable:
-        return ("group", decision.group) if self._by_group and decision.group else decision.agent
-
-    def _begin(self, decision: Decision) -> None:
-        holder = self._holder(decision)
-        slot = self._slot_of.get(holder) or next(iter(self._vacant), None)
-        if slot is None:
-            slot = _Slot(self._rng.random(), self._now, holder)
-            self._slots = sorted([*self._slots, slot], key=lambda one: one.order)  # who gets the odd ones is chance
-        if not slot.episodes or slot.episodes[-1].ended:
-            slot.episodes.append(Episode(decision.group, began=self._now))
-        self._vacant.pop(slot, None)
-        self._slot_of.pop(slot.holder, None)
-        slot.holder, slot.seen_at = holder, self._now
-        self._slot_of[holder] = self._playing[decision.agent] = slot
-        episode = slot.episodes[-1]
-        episode.members, episode.playing, episode.length = episode.members + 1, episode.playing + 1, episode.length + 1
+    def is_silent(self, slot: Slot) -> bool:
+        return self.now - slot.seen_at > max(SILENT_STEPS, 10 * self._longest_gap)
 
     @property
     def longest_open(self) -> int:
-        last = (slot.episodes[-1] for slot in self._slots)
-        return max((one.length // one.members for one in last if not one.ended), default=0)
+        return max((member.length for slot in self.slots for member in slot.playing.values()), default=0)
 
-    def counted(self) -> list[Episode] | None:
-        """Returns every slot's first episode, then every slot's second, and so on, or None until those have ended."""
-        if self.ended < self.wanted:
-            return None
-        silent_since = self._now - max(SILENT_STEPS, 10 * self._longest_gap)
-        share = self.wanted // len(self._slots)
-        if any(len(slot.episodes) < share and slot.seen_at >= silent_since for slot in self._slots):
-            return None
-        found = []
-        for turn in count():
-            for slot in self._slots:
-                if turn < len(slot.episodes) and slot.episodes[turn].ended:
-                    found.append(slot.episodes[turn])
-                elif slot.seen_at >= silent_since:
-                    return None
-                if len(found) == self.wanted:
-                    return found
-        raise AssertionError
+    def add(self, frame: Frame) -> list[tuple[Slot, Episode]]:
+        """Takes one step of the game, and returns the episodes that it ended."""
+        self.now += 1
+        reports: dict[Slot, list[_Report]] = defaultdict(list)
+        ending_in: list[Slot] = []
+        starting: list[tuple[str, Decision]] = []
+        for steps in frame.steps.values():
+            for ending in steps.ending:
+                if slot := self._slot_of_agent.pop(ending.agent, None):
+                    reports[slot].append(_Report(slot.playing.pop(ending.agent), ending))
+                    ending_in.append(slot)
+        for brain, steps in frame.steps.items():
+            for decision in steps.deciding:
+                if slot := self._slot_of_agent.get(decision.agent):
+                    slot.playing[decision.agent].length += 1
+                    reports[slot].append(_Report(slot.playing[decision.agent], decision))
+                else:  # as in training, a reward that comes before the first action is not counted
+                    starting.append((brain, decision))
+        self._share_out(frame.stats, ending_in)
+        ended = [(slot, episode) for slot, own in reports.items() if (episode := self._credit(slot, own))]
+        # Agents that we know go first, so that a new one does not take the slot of one that is just starting again.
+        for brain, decision in sorted(starting, key=lambda start: _holder(start[1]) not in self._slot_of_holder):
+            self._begin(brain, decision)
+        return ended
+
+    def _credit(self, slot: Slot, reports: Sequence[_Report]) -> Episode | None:
+        """Returns the slot's episode if it is over."""
+        episode = slot.episode
+        assert episode
+        self._longest_gap = max(self._longest_gap, self.now - slot.seen_at)
+        slot.seen_at = self.now
+        for member, row in reports:
+            member.reward += row.reward
+            member.group_reward += row.group_reward
+        # A member that has died misses what follows. So the last to report knows best what the group has earned.
+        latest = {member.brain: member.missed_group_reward + member.group_reward for member, _ in reports}
+        gained = max((known - episode.group_reward for known in latest.values()), key=abs)
+        episode.group_reward += gained
+        step_reward = sum(row.reward for _, row in reports) + gained
+        if not slot.playing:
+            episode.last_reward = step_reward
+            episode.interrupted = any(isinstance(row, Ending) and row.interrupted for _, row in reports)
+            slot.episode = None
+            slot.ended_at = self.now
+            self._vacant[slot] = None
+            return episode
+        episode.lowest_step_reward = min(episode.lowest_step_reward, step_reward)
+        episode.highest_step_reward = max(episode.highest_step_reward, step_reward)
+        if len(episode.members) - len(slot.playing) >= _RESTARTS_BEFORE_CUT * episode.most_at_once:
+            return self._cut(slot, episode)
+        return None
+
+    def _cut(self, slot: Slot, episode: Episode) -> Episode:
+        """Ends a group's episode with the members that have ended, and goes on with the others."""
+        playing = list(slot.playing.values())
+        slot.episode = Episode(playing, is_group=True, most_at_once=episode.most_at_once, previous_ended_at=self.now)
+        for member in playing:
+            member.missed_group_reward -= episode.group_reward
+        episode.members = [member for member in episode.members if member not in playing]
+        episode.was_cut = True
+        return episode
+
+    def _begin(self, brain: str, decision: Decision) -> None:
+        holder = _holder(decision)
+        slot = self._slot_of_holder.get(holder) or next((slot for slot in self._vacant if brain in slot.brains), None)
+        if slot is None:
+            slot = Slot(holder, self.now)
+            self.slots.append(slot)
+        self._vacant.pop(slot, None)
+        self._slot_of_holder.pop(slot.holder, None)
+        self._slot_of_holder[holder] = slot
+        self._slot_of_agent[decision.agent] = slot
+        slot.holder = holder
+        slot.seen_at = self.now
+        slot.brains.add(brain)
+        episode = slot.episode or Episode(is_group=bool(decision.group), previous_ended_at=slot.ended_at)
+        slot.episode = episode
+        slot.playing[decision.agent] = Member(brain, missed_group_reward=episode.group_reward)
+        episode.members.append(slot.playing[decision.agent])
+        episode.most_at_once = max(episode.most_at_once, len(slot.playing))
+
+    def _share_out(self, stats: Mapping[str, Stat], ending_in: Sequence[Slot]) -> None:
+        """A statistic does not say who sent it. Values that come with as many endings are taken to be about those."""
+        for key, stat in stats.items():
+            values = [value for value in stat.values if math.isfinite(value)]
+            slots = dict.fromkeys(ending_in) if len(values) <= len(ending_in) else self.slots
+            episodes = [slot.episode for slot in slots if slot.episode] if values else []
+            for number, episode in enumerate(episodes):
+                own = values[number : number + 1] if len(values) == len(episodes) else values
+                share = len(values) / len(episodes)
+                if stat.aggregation == "MOST_RECENT":
+                    episode.stats[key] = StatTotal(stat.aggregation, own[-1], 1)
+                else:
+                    _, total, count = episode.stats.get(key, ("", 0.0, 0.0))
+                    episode.stats[key] = StatTotal(stat.aggregation, total + share * sum(own) / len(own), count + share)
 
 
-def settle(ours: Sequence[Episode], theirs: Sequence[Episode]) -> bool:
-    """Decides the games that ended in one step, and returns whether only one side's episodes did.
-
-    Unity does not say who met whom, so the best meets the worst. An episode that ends alone is measured against zero.
-    """
-    sides = [
-        sorted((one for one in side if not one.interrupted), key=lambda one: one.final_reward)
-        for side in (ours, theirs)
-    ]
-    for side, rivals in (sides, sides[::-1]):
-        for number, episode in enumerate(reversed(side)):
-            # Where the teams differ in size, several of one side met one of the other.
-            lead = episode.final_reward - (rivals[number * len(rivals) // len(side)].final_reward if rivals else 0.0)
-            episode.result = 0.5 if abs(lead) < 1e-6 else float(lead > 0)
-    return bool(sides[0]) != bool(sides[1])
-
-
-def from_both_sides(ours: Sequence[Episode], theirs: Sequence[Episode]) -> list[Episode]:
-    """Takes the results from our episodes and from theirs in turn.
-
-    Where episodes end apart, one side's would flatter it: it may see each of its wins, and never a loss.
-    """
-    pairs = enumerate(zip(ours, theirs, strict=True))
-    return [replace(own, result=1 - other.result) if number % 2 else own for number, (own, other) in pairs]
-
-
-def clusters(episodes: Sequence[Episode]) -> list[Hashable]:
-    """Says which episodes may depend on each other: a group's, and those that began and ended together.
-
-    Episodes also end together by running out of time, or by having a fixed length, and that says nothing.
-    """
-    lengths_vary = len({one.ended for one in episodes}) >= FEWEST_TO_JUDGE
-
-    def cluster(episode: Episode) -> Hashable:
-        if episode.group:
-            return episode.ended, "group", episode.group
-        return (episode.ended, episode.began) if lengths_vary and not episode.interrupted else episode
-
-    return list(map(cluster, episodes))
+def _holder(decision: Decision) -> Hashable:
+    return ("group", decision.group) if decision.group else decision.agent

@@ -1,9 +1,11 @@
 """Which model plays which behavior of the game, and whether it fits."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
@@ -13,6 +15,7 @@ from mlagents_mcp.host.files import sha256, write_atomically
 from mlagents_mcp.models.reexport import export_weights
 from mlagents_mcp.models.spaces import Source
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.unity.onnx_file import weights_in
 from mlagents_mcp.unity.signature import Signature, differences, read_signature
 
 _FIX = "Play it in the game that it was trained for, or put the agent's sensors and actions back as they were."
@@ -74,3 +77,19 @@ class Fitter:
             raise Failure("behavior_not_found", message, "Say which one in behavior_name.")
         reasons = " ".join(f"{name}: {why}" for name, why in tried.items())
         raise Failure("shape_mismatch", f"{model.label} does not fit the game. The model against {reasons}", _FIX)
+
+
+def first_twins(sides: Sequence[Mapping[str, Playable]]) -> list[int]:
+    """Returns for each the first one with the same weights. A run's last two checkpoints differ only by a trace."""
+    weights = [[array for _, model in sorted(side.items()) for array in weights_in(model.path)] for side in sides]
+
+    def are_twins(first: int, second: int) -> bool:
+        return len(weights[first]) == len(weights[second]) and all(
+            ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+            for ours, theirs in zip(weights[first], weights[second], strict=True)
+        )
+
+    twins: list[int] = []
+    for number in range(len(sides)):
+        twins.append(next((first for first in sorted(set(twins)) if are_twins(first, number)), number))
+    return twins

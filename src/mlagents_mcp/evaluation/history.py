@@ -2,10 +2,11 @@
 
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mlagents_mcp.base.findings import Finding
-from mlagents_mcp.evaluation.records import Comparison
-from mlagents_mcp.metrics.estimates import Estimate
+from mlagents_mcp.evaluation.measures import FEWEST_EPISODES
+from mlagents_mcp.metrics.estimates import Estimate, difference
 from mlagents_mcp.project.records import load_if_sound
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store.records import Evaluation
@@ -23,49 +24,38 @@ def evaluations_of(project: Project, model_sha256: str) -> list[Evaluation]:
     return sorted(filter(None, (load_if_sound(Evaluation, path) for path in paths)), key=lambda one: -one.evaluated_at)
 
 
-def rival_of(project: Project, comparison: Comparison) -> Evaluation | None:
-    """Finds how the game's model played in a comparison by reward, which itself keeps only that model's mean."""
-    if comparison.scores is None:
-        return None
-    new = comparison.candidate
-    for path in (project.store / "evaluations").glob("*/*.json"):
-        old = load_if_sound(Evaluation, path) if path.parent.name != new.model_sha256 else None
-        if (
-            old
-            and old.score
-            and (old.conditions, old.seed, old.score[0]) == (new.conditions, new.seed, comparison.scores[1])
-        ):
-            return old
-    return None
-
-
-def _contests(project: Project, new: str, old: str) -> Iterator[tuple[float, Estimate, Estimate, str]]:
-    """Yields when the two were compared, the scores of the new and the old one, and a sentence that gives them."""
+def _contests(project: Project, new: str, old: str) -> Iterator[tuple[float, Estimate, str]]:
+    """Yields when the two were compared, by how much the new one was better, and a sentence that gives the scores."""
     ours, theirs = (
-        [(one, Estimate(*one.score)) for one in evaluations_of(project, digest) if one.score and not one.against_itself]
+        [
+            (played, Estimate(*played.score))
+            for played in evaluations_of(project, digest)
+            if played.score and played.episodes >= FEWEST_EPISODES and not played.against_itself
+        ]
         for digest in (new, old)
     )
-    for one, rate in (*ours, *theirs):
-        if {one.model_sha256, one.opponent_sha256} == {new, old}:
-            mean = rate.mean if one.model_sha256 == new else 1 - rate.mean
-            said = f"Its win rate against that model was {mean:.0%} in {one.episodes} games."
-            yield one.evaluated_at, Estimate(mean, rate.error, rate.freedom), Estimate(0.5, 0, rate.freedom), said
-    for one, score in ours:
+    for played, rate in (*ours, *theirs):
+        if {played.model_sha256, played.opponent_sha256} == {new, old}:
+            mean = rate.mean if played.model_sha256 == new else 1 - rate.mean
+            said = f"Its win rate against that model was {mean:.0%} in {played.episodes} games."
+            yield played.evaluated_at, replace(rate, mean=mean - 0.5), said
+    for played, score in ours:
         for other, to_beat in theirs:
-            if one.conditions == other.conditions:
-                said = (
-                    f"It scored {score.mean:.4g}, and that model {to_beat.mean:.4g}, in {one.env_path or 'the Editor'}."
-                )
-                yield min(one.evaluated_at, other.evaluated_at), score, to_beat, said
+            if played.conditions == other.conditions:
+                place = played.env_path or "the Editor"
+                said = f"It scored {score.mean:.4g}, and that model {to_beat.mean:.4g}, in {place}."
+                gain = difference(score, to_beat).times(-1 if played.lower_is_better else 1)
+                yield min(played.evaluated_at, other.evaluated_at), gain, said
 
 
 def check_not_worse(project: Project, new: str, old: str) -> Iterator[Finding]:
     """Goes by the latest comparison under the same conditions."""
-    latest = max(_contests(project, new, old), key=lambda one: one[0], default=None) if new != old else None
-    if latest and latest[1].mean < latest[2].mean:
-        _, score, to_beat, said = latest
-        if to_beat.beats(score):
-            yield Finding("not_better", "warning", "The new model is worse than the one that it replaces.", said, _FIX)
-        else:
-            message = "The new model scored below the one that it replaces, though by no more than chance explains."
-            yield Finding("not_better", "info", message, said, _FIX)
+    latest = max(_contests(project, new, old), key=lambda contest: contest[0], default=None) if new != old else None
+    if latest is None:
+        return
+    _, gain, said = latest
+    if gain.is_below():
+        yield Finding("not_better", "warning", "The new model is worse than the one that it replaces.", said, _FIX)
+    elif gain.mean < 0:
+        message = "The new model scored worse than the one that it replaces, though by no more than chance explains."
+        yield Finding("not_better", "info", message, said, _FIX)

@@ -1,61 +1,22 @@
 """Running an ONNX model as Unity does."""
 
 import random
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.checks.game import Spaces
-from mlagents_mcp.evaluation.episodes import Decision, Ending
+from mlagents_mcp.game.steps import Actions, Decision, Steps, idle_actions
 from mlagents_mcp.unity.onnx_file import parse_model
 from mlagents_mcp.unity.signature import JOINED_VERSION, Signature
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-Actions = tuple[list[list[float]], list[list[int]]]
-
 _ACTION_OUTPUTS = ("continuous_actions", "discrete_actions")
 _ONLY_ERRORS = 3
-
-
-class Steps(NamedTuple):
-    """What the agents of one behavior and team report in one step. Images have their channels first."""
-
-    observations: list[Any]
-    forbidden: list[Any] | None  # for each branch, agent and action
-    continuous_actions: int
-    discrete_branches: tuple[int, ...]
-    deciding: list[Decision]
-    ending: list[Ending]
-
-    @property
-    def spaces(self) -> Spaces:
-        return Spaces(
-            tuple(one.shape[1:] for one in self.observations), self.continuous_actions, self.discrete_branches
-        )
-
-    @property
-    def allowed(self) -> Any:
-        if not self.forbidden:
-            return np.ones((len(self.deciding), sum(self.discrete_branches)), np.float32)
-        return 1 - np.concatenate(self.forbidden, axis=1).astype(np.float32)
-
-    def likeliest(self, scores: Any) -> Any:
-        """Returns each branch's allowed action with the highest score."""
-        branches = np.split(np.where(self.allowed, scores, -np.inf), np.cumsum(self.discrete_branches)[:-1], axis=1)
-        return np.stack([one.argmax(axis=1) for one in branches], axis=1)
-
-
-def idle(steps: Steps) -> Actions:
-    """Returns the actions of agents that have no model: zero, or the first choice that is allowed."""
-    count = len(steps.deciding)
-    choices = steps.likeliest(0.0).tolist() if steps.discrete_branches else [[]] * count
-    return [[0.0] * steps.continuous_actions] * count, choices
 
 
 def _fix_chance(model: "ModelProto", seed: int, deterministic: bool) -> None:
@@ -94,19 +55,17 @@ class Policy:
         outputs = {one.name.removesuffix(":0"): one.name for one in self._session.get_outputs()}
         if outputs.keys().isdisjoint(_ACTION_OUTPUTS) and "action" in outputs:  # from before hybrid actions
             outputs[_ACTION_OUTPUTS[not signature.continuous_actions]] = outputs["action"]
+        if deterministic:  # these are what Unity reads, and for SAC they are not the likeliest actions
+            outputs |= {name: outputs[own] for name in _ACTION_OUTPUTS if (own := f"deterministic_{name}") in outputs}
         self._outputs = {name: outputs[name] for name in (*_ACTION_OUTPUTS, "recurrent_out") if name in outputs}
         self._signature, self._channels_last = signature, model.producer_name == "tf2onnx"
         self._rng, self._noise = np.random.default_rng(seed), 0.0 if deterministic else 1.0
         self._memories: dict[int, Any] = {}
 
-    def forget(self, endings: Sequence[Ending]) -> None:
-        for ending in endings:
-            self._memories.pop(ending.agent, None)
-
     def _available(self, steps: Steps) -> dict[str, Any]:
         """Returns every input that some release's models take."""
         given = {f"obs_{number}": one for number, one in enumerate(steps.observations)}
-        if steps.discrete_branches:
+        if steps.spec.discrete_branches:
             given["action_masks"] = steps.allowed
         if size := self._signature.memory_size:
             blank = np.zeros((1, size), np.float32)
@@ -117,10 +76,29 @@ class Policy:
             given["vector_observation"] = np.concatenate([np.zeros((count, 0), np.float32), *vectors], axis=1)
             for number, image in enumerate(one for one in steps.observations if one.ndim == 4):
                 given[f"visual_observation_{number}"] = image.transpose(0, 2, 3, 1) if self._channels_last else image
-            given["epsilon"] = self._noise * self._rng.standard_normal((count, steps.continuous_actions), np.float32)
+            given["epsilon"] = self._noise * self._rng.standard_normal(
+                (count, steps.spec.continuous_actions), np.float32
+            )
         return given
 
     def act(self, steps: Steps) -> Actions:
+        if steps.ending and self._signature.memory_size:
+            self._end_memories(steps)
+        return self._run(steps) if steps.deciding else idle_actions(steps)
+
+    def _end_memories(self, steps: Steps) -> None:
+        """Unity runs an episode's last observation with an empty memory, and the next episode starts from the result.
+
+        Only an agent that decides again in the same step starts from nothing.
+        """
+        ended = [Decision(ending.agent, 0.0, 0.0, 0) for ending in steps.ending]
+        for row in ended:
+            self._memories.pop(row.agent, None)
+        self._run(Steps(steps.spec, ended, (), steps.final_observations))
+        for agent in {row.agent for row in ended} & {row.agent for row in steps.deciding}:
+            del self._memories[agent]
+
+    def _run(self, steps: Steps) -> Actions:
         available = self._available(steps)
         inputs = {
             full: np.ascontiguousarray(available[name]) for name, full in self._inputs.items() if name in available
@@ -135,7 +113,7 @@ class Policy:
         continuous, discrete = (out.get(name, nothing) for name in _ACTION_OUTPUTS)
         if not np.isfinite(continuous).all():
             raise Failure("nan_values", "The model gives actions that are NaN.", "Choose an earlier checkpoint.")
-        if steps.discrete_branches and self._signature.version == JOINED_VERSION:
+        if steps.spec.discrete_branches and self._signature.version == JOINED_VERSION:
             # These models give log probabilities. Adding Gumbel noise and taking the highest samples from them.
             discrete = steps.likeliest(discrete + self._noise * self._rng.gumbel(size=discrete.shape))
         return continuous.tolist(), discrete.tolist()

@@ -16,11 +16,12 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation.records import Plan, Result, Status
 from mlagents_mcp.host import processes, spawn
-from mlagents_mcp.host.files import cache_dir, copy_atomically, modified, sha256, subfolders
+from mlagents_mcp.host.files import cache_dir, modified, read_shared, sha256, subfolders, write_atomically
 from mlagents_mcp.host.locks import lock_for, locked
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.project.records import load_if_sound
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.unity.onnx_file import read_whole_model
 
 _START_SECONDS = 60
 _FRESH_SECONDS = 60
@@ -96,10 +97,11 @@ class Job:
     def _with_copies(self, plan: Plan) -> Plan:
         """Copies the models, since a live run may delete one, and a deploy replace one, before it is played."""
         plan = plan.model_copy(deep=True)
-        for model in (model for one in plan.entrants for model in one.files):
+        for model in [*(model for entrant in plan.entrants for model in entrant.files), *plan.extras]:
             copy = self.models / f"{model.sha256[:16]}{os.path.splitext(model.path)[1].lower()}"
             if not copy.exists():
-                copy_atomically(Path(model.path), copy)
+                read = read_shared if copy.suffix == ".pt" else read_whole_model
+                write_atomically(copy, read(Path(model.path)), durable=False)
             if sha256(copy) != model.sha256:
                 raise Failure("busy", f"{model.label} changed while it was being read.", "Try again.")
             model.path = str(copy)
@@ -153,12 +155,12 @@ def _is_same(before: Plan, now: Plan, result: Result | None, *, by_run: bool) ->
     def fingerprint(plan: Plan) -> list[Any]:
         entrants = plan.entrants[:1] if plan.deployment else plan.entrants
         replaced = plan.deployment.destination if plan.deployment else None
+        behavior = entrants[0].main.behavior
         files = [
-            *(model for one in entrants for model in one.files),
-            *(one for one in plan.extras if one.label != replaced),
+            *(model for entrant in entrants for model in entrant.files),
+            *(model for model in plan.extras if model.label != replaced and model.behavior != behavior),
         ]
-        in_use = (one for one in files if one not in plan.extras or one.behavior != entrants[0].main.behavior)
-        models = {(by_run and one.run_uid) or one.sha256 for one in in_use}
+        models = {(by_run and model.run_uid) or model.sha256 for model in files}
         order = None if by_run else [one.main.sha256 for one in entrants]
         return [models, order, plan.conditions.model_dump(exclude={"parameters", "lessons"} if by_run else set())]
 

@@ -8,14 +8,7 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.checks.game import Spaces
 from mlagents_mcp.evaluation.fitting import Fitter, Playable
 from mlagents_mcp.evaluation.records import Method, Plan
-
-
-def behavior_of(brain: str) -> str:
-    return brain.partition("?team=")[0]
-
-
-def team_of(brain: str) -> int:
-    return int(brain.partition("?team=")[2] or 0)
+from mlagents_mcp.game.steps import behavior_of, team_of
 
 
 @dataclass(frozen=True)
@@ -29,10 +22,18 @@ class Scene:
     self_play: bool | None
 
     @staticmethod
-    def is_complete(plan: Plan, brains: Collection[str]) -> bool:
-        expected = {model.behavior for one in plan.entrants for model in one.files if model.run_id or model is one.main}
+    def expected(plan: Plan) -> set[str]:
+        """The behaviors that the entrants were trained for."""
+        models = (
+            model for entrant in plan.entrants for model in entrant.files if model.run_id or model is entrant.main
+        )
+        return {model.behavior for model in models if model.behavior}
+
+    @classmethod
+    def is_complete(cls, plan: Plan, brains: Collection[str]) -> bool:
         two_sides = plan.self_play or (plan.kind == "evaluate" and len(plan.entrants) > 1)
-        return expected - {None} <= set(map(behavior_of, brains)) and len(set(map(team_of, brains))) > bool(two_sides)
+        has_all = cls.expected(plan) <= set(map(behavior_of, brains))
+        return has_all and len(set(map(team_of, brains))) > bool(two_sides)
 
     @classmethod
     def of(cls, plan: Plan, brains: Mapping[str, Spaces], fitter: Fitter) -> "Scene":

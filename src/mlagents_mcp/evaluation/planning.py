@@ -8,9 +8,14 @@ from typing import Any, Literal
 from mlagents_mcp.base.errors import Failure, refuse_on_error
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.build import check_build
+from mlagents_mcp.checks.game import needs_graphics
+from mlagents_mcp.evaluation.builds import Training, game_to_play, other_trainings, training_of, training_of_model
 from mlagents_mcp.evaluation.entrants import DEPLOYED, Entrants
+from mlagents_mcp.evaluation.judging import can_be_played_for
 from mlagents_mcp.evaluation.parameters import common_parameters
 from mlagents_mcp.evaluation.records import Conditions, Entrant, ModelFile, Plan
+from mlagents_mcp.game.player import ENGINE
+from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.models.policy import trainer_with_python
 from mlagents_mcp.models.request import Model, Playing
 from mlagents_mcp.project.settings import Project
@@ -19,41 +24,64 @@ from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.builds import build_hash
 from mlagents_mcp.trainer.config.settings import section
 from mlagents_mcp.trainer.weights import read_weights
+from mlagents_mcp.unity.agent import Agent, as_played
 from mlagents_mcp.unity.signature import read_signature
 
 MAX_MODELS = 50
 PLAY_SECONDS = 600
 _WATCH_SECONDS = 3600
-# The trainer's own defaults, so that a model is played as it was trained.
-_ENGINE = {"width": 84, "height": 84, "quality_level": 5, "target_frame_rate": -1, "capture_frame_rate": 60}
 _WATCHING = {"width": 1280, "height": 720, "target_frame_rate": 60, "capture_frame_rate": 0}
 
 
-def _has_camera(model: ModelFile) -> bool:
+def _needs_graphics(model: ModelFile, agents: Sequence[Agent]) -> bool:
     path = Path(model.path)
     if path.suffix.lower() == ".pt":
         weights = read_weights(path, verify=False)
-        return any(len(shape) == 4 for shape in weights.shapes.values()) if weights else False
-    return any(len(shape) == 3 for shape in read_signature(path).observations)
+        shapes = [shape[1:] for shape in weights.shapes.values()] if weights else []  # those of a convolution are 3D
+    else:
+        shapes = list(read_signature(path).observations)
+    return needs_graphics(agents, model.behavior, {str(number): shape for number, shape in enumerate(shapes)})
 
 
-def _game(project: Project, runs: Sequence[Run], entrants: Sequence[Entrant], asked: Playing) -> GameSettings:
-    built = next((run.game for run in runs if run.game.env_path), None)
-    cameras = [_has_camera(one.main) for one in entrants]  # which also refuses a model that cannot be read
-    game = built or replace(runs[0].game if runs else GameSettings(), no_graphics=not any(cameras))
-    env_path = game.env_path if asked.env_path is None else asked.env_path
-    if env_path is None:
-        why = f"Run {runs[0].id!r} was trained in the Editor" if runs else "No run says which build the model is for"
-        fix = 'Pass a build of the training scene as env_path, or env_path="" to play in the Editor.'
-        raise Failure("build_missing", f"{why}, and there is no env_path.", fix)
-    if env_path:
-        refuse_on_error(check_build(project.root, env_path))
-    return GameSettings(env_path or None, 1, game.num_areas, game.no_graphics, game.time_scale, game.env_args)
+def _game(
+    project: Project, found: Entrants, entrants: Sequence[Entrant], trainings: Sequence[Training], asked: Playing
+) -> GameSettings:
+    draws = [_needs_graphics(entrant.main, found.agents) for entrant in entrants]  # it also refuses an unreadable model
+    game = game_to_play(project, trainings, asked.env_path)
+    if game is None:
+        unbuilt = trainings[0].game if trainings else GameSettings()
+        game = replace(unbuilt, env_path=asked.env_path or None, no_graphics=not any(draws))
+    if game.env_path:
+        refuse_on_error(check_build(project.root, game.env_path))
+    return GameSettings(game.env_path, 1, game.num_areas, game.no_graphics, game.time_scale, game.env_args)
 
 
-def _other_builds(runs: Sequence[Run], played: str | None) -> list[Finding]:
-    hashes = {run.id: one.settings.build_hash for run in runs if (one := run.effective_attempt)}
-    if not played or not (other := [run_id for run_id, digest in hashes.items() if digest not in (None, played)]):
+def check_can_be_played_for(goal: Goal | None) -> None:
+    if goal and not can_be_played_for(goal):
+        message = f"{goal.metric} is a figure of the trainer, and does not exist when a model is played."
+        raise Failure("invalid_argument", message, "Give a statistic of the game as goal, or leave it out for reward.")
+
+
+def _goal(runs: Sequence[Run], asked: Playing) -> Goal | None:
+    if given := as_goal(asked.goal):
+        check_can_be_played_for(given)
+        return given
+    goals = {run.goal: run.id for run in runs if run.goal and can_be_played_for(run.goal)}
+    if len(goals) > 1:
+        listed = ", ".join(f"{goal.metric} ({goal.direction}) for {run_id}" for goal, run_id in goals.items())
+        raise Failure("invalid_argument", f"The runs have different goals: {listed}.", "Say which counts in goal.")
+    return next(iter(goals), None)
+
+
+def deterministic_behaviors(agents: Sequence[Agent]) -> list[str]:
+    names = sorted({agent.behavior_name for agent in agents})
+    played = {name: as_played([agent for agent in agents if agent.behavior_name == name]) for name in names}
+    return [name for name in names if any(agent.deterministic_inference for agent in played[name])]
+
+
+def _other_builds(trainings: Sequence[Training], played: str | None) -> list[Finding]:
+    other = sorted({training.run_id for training in trainings if training.build_hash not in (None, played)})
+    if not (played and other):
         return []
     message = f"It was played in another build than the one that trained {', '.join(other[:8])}."
     return [
@@ -74,8 +102,13 @@ def make_plan(
     """`last_lesson` is for choosing what goes into the game, where being good at an easy lesson is no use."""
     trainer_with_python(project, "Evaluation")
     runs = list(found.runs.values())
-    game, config = _game(project, runs, entrants, asked), runs[0].config if runs else {}
-    engine: dict[str, Any] = {key: section(config, "engine_settings").get(key, usual) for key, usual in _ENGINE.items()}
+    config = runs[0].config if runs else {}
+    in_game = next((entrant.main for entrant in entrants if entrant.name == DEPLOYED), None)
+    trainings = [*map(training_of, runs), *(training_of_model(project, Path(in_game.path)) if in_game else ())]
+    # The game's model is played in the game as it is now, which any later run may know of.
+    later = other_trainings(project, in_game.behavior) if in_game else ()
+    game = _game(project, found, entrants, [*trainings, *later], asked)
+    engine: dict[str, Any] = {key: section(config, "engine_settings").get(key, usual) for key, usual in ENGINE.items()}
     game = replace(
         game,
         time_scale=asked.time_scale or (1.0 if watch else game.time_scale),
@@ -97,13 +130,15 @@ def make_plan(
             parameters=parameters,
             lessons=lessons,
             deterministic=asked.deterministic,
+            deterministic_behaviors=deterministic_behaviors(found.agents),
+            goal=_goal(runs, asked),
             episodes=asked.episodes,
             seed=asked.seed,
         ),
         self_play=any(trained) if trained else None,
         timeout=timeout,
         connect_seconds=max(10, int(min(patience if game.env_path else PLAY_SECONDS, timeout))),
-        findings=_other_builds(runs, digest),
+        findings=_other_builds(trainings, digest),
         of_live_run=any(run.state.live for run in runs),
         watched=watch,
     )

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.host.processes import ProcessId
+from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.project.records import Record, Stored
 from mlagents_mcp.runs.store.records import Evaluation
@@ -47,9 +48,14 @@ class Conditions(Stored):
     engine: dict[str, Any] = {}
     parameters: dict[str, Any] = {}
     lessons: dict[str, int] = {}
-    deterministic: bool = False
+    deterministic: bool | None = None  # None for as the game plays each behavior
+    deterministic_behaviors: list[str] = []  # those whose saved agents have Deterministic Inference
+    goal: Goal | None = None
     episodes: int
     seed: int
+
+    def is_deterministic(self, behavior: str) -> bool:
+        return behavior in self.deterministic_behaviors if self.deterministic is None else self.deterministic
 
 
 class Plan(Record):
@@ -63,19 +69,29 @@ class Plan(Record):
     timeout: float
     connect_seconds: int = 60
     deployment: Deployment | None = None  # what to record if the first entrant wins
+    replacing: str | None = None  # the hash of the file that it would replace
     findings: list[Finding] = []
     of_live_run: bool = False
     watched: bool = False
     dry_run: bool = False
 
 
+class Mean(Stored):
+    """The mean of a statistic, with its 95% interval."""
+
+    mean: float
+    interval: tuple[float, float] | None
+
+
 class Standing(Stored):
     """A model's score, and its place is that of the list."""
 
     entrant: int
-    score: float
+    score: float | None  # None if the game never sent the goal's statistic for it
     interval: tuple[float, float] | None
     episodes: int
+    custom_stats: dict[str, Mean] = {}
+    falls_short_on: str | None = None  # a statistic of success on which another model is clearly better
 
 
 class Comparison(Stored):
@@ -87,16 +103,35 @@ class Comparison(Stored):
     worse: bool  # neither is true when the episodes cannot tell
     scores: tuple[float, float] | None = None  # of the candidate and of the current model, unless they met in games
     difference: tuple[float, float] | None = None
+    current: Evaluation | None = None
+    counted: str = ""  # a sentence that says what the scores are
+    custom_stats: dict[str, Mean] = {}
+    current_custom_stats: dict[str, Mean] = {}
+    refusal: Finding | None = None  # why it stays out, although it scores better
 
     @property
     def sentence(self) -> str:
+        new = self.candidate
+        if new.games:
+            facts = "it won {} games, lost {} and drew {}".format(*new.games)
+        elif self.scores:
+            facts = f"it scores {self.scores[0]:.4g} against {self.scores[1]:.4g}, in {new.episodes} episodes each"
+        else:
+            facts = f"the game never sent that for {'the model in the game' if new.score else 'the new model'}"
+        if self.refusal:
+            return f"The new model stays out, although {facts}. {self.refusal.message} {self.refusal.evidence}"
         verdict = "better than" if self.better else "worse than" if self.worse else "not shown to be better than"
-        wins, losses, draws = self.candidate.games or (0, 0, 0)
-        facts = f"it won {wins} games, lost {losses} and drew {draws}"
-        if self.scores:
-            new, old = self.scores
-            facts = f"it scores {new:.4g} against {old:.4g}, in {self.candidate.episodes} episodes each"
-        return f"The new model is {verdict} the one in the game: {facts}."
+        judged_on = f" on {new.judged_on}" if new.judged_on and not new.games else ""
+        return f"The new model is {verdict} the one in the game{judged_on}: {facts}."
+
+    @property
+    def next_step(self) -> str:
+        """For a model that was not deployed."""
+        if self.refusal:
+            return self.refusal.fix
+        if self.worse:
+            return "Train for longer, or go on from the run of the game's model with init_from."
+        return "To settle it, call deploy_model with that run and checkpoint, only_if_better and more episodes."
 
 
 class Result(Record):
@@ -110,6 +145,8 @@ class Result(Record):
     evaluation: Evaluation | None = None
     method: Method | None = None
     metric: str | None = None
+    counted: str | None = None  # a sentence that says what the scores are
+    lower_is_better: bool = False
     ranking: list[Standing] = []
     clear_winner: bool = False
     comparison: Comparison | None = None

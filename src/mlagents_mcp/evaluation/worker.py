@@ -13,7 +13,7 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation.arena import Arena
 from mlagents_mcp.evaluation.jobs import Job
 from mlagents_mcp.evaluation.records import Plan, Result, Status
-from mlagents_mcp.evaluation.tasks import Tasks
+from mlagents_mcp.evaluation.tasks import carry_out
 from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.project.records import load
 from mlagents_mcp.project.settings import Project
@@ -44,7 +44,7 @@ class _StatusWriter:
 def _carry_out(job: Job, plan: Plan, progress: Progress) -> Result:
     try:
         with ExitStack() as held:
-            return Tasks(job.project, plan, Arena(job.project, plan, progress, held)).carry_out()
+            return carry_out(job.project, plan, Arena(job.project, plan, progress, held))
     except (Failure, OSError) as problem:
         failure = as_failure(problem, "The evaluation")
     except Exception as bug:

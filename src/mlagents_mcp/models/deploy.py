@@ -10,8 +10,8 @@ from pathlib import Path
 from mlagents_mcp.base.errors import Failure, refuse_on_error
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.checks.game import check_saved_images
 from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
-from mlagents_mcp.evaluation.history import check_not_worse
 from mlagents_mcp.host.files import same_folder, sha256, write_atomically
 from mlagents_mcp.models.choice import choose
 from mlagents_mcp.models.deployments import Deployment, unity_root_of
@@ -21,7 +21,9 @@ from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import ResultFolder
+from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.meta import new_model_meta
+from mlagents_mcp.unity.package import find_package
 from mlagents_mcp.unity.project import Scan, scan
 
 
@@ -33,6 +35,7 @@ class Prepared:
     deployment: Deployment
     data: bytes
     findings: list[Finding]
+    agents: list[Agent]  # the saved ones that will run it
     replaces_misfit: bool  # the saved agents are known to fit the new model, and not the one that they have
 
 
@@ -114,6 +117,7 @@ def prepare(run: Run, request: Deploy, progress: Progress) -> Prepared:
     replacement = list(check_replacement(signature, old, asset, users))
     findings = [*check_fit(signature, agents), *replacement]
     findings += [*check_sharing(behavior, asset, users), *exported.findings]
+    findings += check_saved_images(package.version if (package := find_package(root)) else None, agents)
     findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(run)])
     refuse_on_error(findings, ["shape_mismatch"] if request.allow_mismatch else [])
     made = Deployment(
@@ -125,10 +129,10 @@ def prepare(run: Run, request: Deploy, progress: Progress) -> Prepared:
         destination=asset,
         deployed_at=time.time(),
         decision_period=period,
+        game=run.game,
+        launched_at=run.launched_at,
     )
-    if target.is_file() and not request.only_if_better:
-        findings = worst_first([*findings, *check_not_worse(project, made.sha256, sha256(target))])
-    return Prepared(target, made, data, findings, any(one.severity == "info" for one in replacement))
+    return Prepared(target, made, data, findings, agents, any(finding.severity == "info" for finding in replacement))
 
 
 def install(project: Project, made: Deployment, data: bytes, *, replacing: str | None = None) -> str | None:

@@ -6,6 +6,7 @@ from mlagents_mcp.host.files import cached_sha256, sha256
 from mlagents_mcp.project.records import Record, load_if_sound
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.unity.project import find_unity_root
 
 
@@ -20,6 +21,8 @@ class Deployment(Record):
     destination: str
     deployed_at: float
     decision_period: int | None = None  # as it was when the run was launched
+    game: GameSettings | None = None  # where it was trained, for when the run is gone
+    launched_at: float = 0.0
 
     def path(self, project: Project) -> Path:
         return project.store / "deployments" / f"{self.sha256}.json"

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.metrics.goal import GoalArgument
 from mlagents_mcp.runs.options import CheckpointChoice
 
 _MODEL = "A run id, an .onnx or .pt path, deployed, or an object."
@@ -12,11 +13,14 @@ _CHECKPOINT = "final, latest, best or a step. Default: final, else latest."
 
 Checkpoint = Annotated[CheckpointChoice | None, Field(description=_CHECKPOINT)]
 BehaviorName = Annotated[str | None, Field(description="Default: the one trained most recently.")]
-EnvPath = Annotated[Text | None, Field(description='The build, or "" for the Editor. Default: the run\'s own.')]
+EnvPath = Annotated[Text | None, Field(description='The build, or "" for the Editor. Default: the runs\' newest.')]
 Parameters = Annotated[dict[str, Any] | None, Field(description="Numbers or samplers. Default: the config's.")]
-Seed = Annotated[int, Field(ge=0, lt=2**31, description="The same one repeats a result.")]
+Seed = Annotated[int, Field(ge=0, lt=2**31, description="Seeds the game and the models.")]
 Timeout = Annotated[float, Field(gt=0, description="Seconds of play for one model before giving up.")]
 WaitTimeout = Annotated[float | None, Field(ge=0, description="Seconds to wait. It goes on; the same call joins it.")]
+Deterministic = Annotated[
+    bool | None, Field(description="Play without sampling. Default: as the agent is set in Unity.")
+]
 Cancel = Annotated[bool, Field(description="Stop the work that this same call started.")]
 
 
@@ -38,8 +42,9 @@ class Playing(Arguments):
     env_path: EnvPath = None
     environment_parameters: Parameters = None
     seed: Seed = 0
-    deterministic: bool = Field(default=False, description="Always take the likeliest action.")
-    time_scale: float | None = Field(default=None, gt=0, description="Default: the run's own.")
+    goal: GoalArgument = None
+    deterministic: Deterministic = None
+    time_scale: float | None = Field(default=None, ge=1, description="Default: the run's own.")
     timeout: Timeout = 600
 
 
@@ -82,6 +87,8 @@ class Deploy(Arguments):
     env_path: EnvPath = None
     environment_parameters: Parameters = None
     seed: Seed = 0
+    goal: GoalArgument = None
+    deterministic: Deterministic = None
     timeout: Timeout = 600
     wait_timeout: WaitTimeout = None
     cancel: Cancel = False

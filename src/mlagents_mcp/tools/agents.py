@@ -10,7 +10,7 @@ from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.checks.game import check_behavior_types
+from mlagents_mcp.checks.game import check_behavior_types, check_saved_images
 from mlagents_mcp.checks.models import check_decision_period
 from mlagents_mcp.models.origins import Origins
 from mlagents_mcp.project.settings import Project
@@ -20,6 +20,7 @@ from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import MostN, tool
 from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.fit import judge_assigned
+from mlagents_mcp.unity.package import find_package
 from mlagents_mcp.unity.project import Model, find_unity_root, scan
 
 _NO_AGENTS = "No saved scene or prefab has an agent. Save the scene; for agents made by code, use check_setup's probe."
@@ -74,7 +75,9 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents
     found = scan(root)
     models = {model.path: model for model in found.models}
     chosen = [agent for agent in found.agents if args.behavior_name in (None, "", agent.behavior_name)]
-    findings, origins = list(check_behavior_types(chosen)), Origins(project)
+    package = find_package(root)
+    findings = [*check_behavior_types(chosen), *check_saved_images(package.version if package else None, chosen)]
+    origins = Origins(project)
     described = [_agent(origins, root, agent, models.get(agent.model or ""), findings) for agent in chosen]
     described.sort(key=lambda one: _WORST_FIRST.index(one["verdict"]))
     assigned = {agent.model for agent in found.agents}

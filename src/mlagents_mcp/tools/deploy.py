@@ -7,31 +7,44 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation import calls
+from mlagents_mcp.evaluation.history import check_not_worse
 from mlagents_mcp.evaluation.records import Comparison, Method
+from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models import deploy
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
-from mlagents_mcp.tools.evaluate import Detached, Games, games, remarks
+from mlagents_mcp.tools.evaluate import Detached, Games, StatMean, games, remarks, stat_mean
 from mlagents_mcp.tools.replies import OfRun
 from mlagents_mcp.tools.tool import tool
 from mlagents_mcp.unity.meta import read_guid
 
-_ONLY_FOR_PLAYING = {"episodes", "env_path", "environment_parameters"}
+_ONLY_FOR_PLAYING = {"episodes", "env_path", "environment_parameters", "goal", "deterministic"}
+
+
+class ComparedStat(StatMean, total=False):
+    """One of the game's own statistics, for the new model and for the one in the game."""
+
+    current_mean: float
+    current_interval: list[float] | None
 
 
 class Compared(Games, total=False):
     """How the new model did against the one in the game."""
 
     method: Method
+    judged_on: str
+    counted: str
     better: bool
     episodes: int
     score: float
     current_score: float
     difference_interval: list[float] | None
+    custom_stats: dict[str, ComparedStat]
     env_path: str
+    deterministic: bool
     lessons: dict[str, int]
     environment_parameters: dict[str, Any]
 
@@ -44,12 +57,23 @@ class Deployed(OfRun, Detached, total=False):
     guid: str | None
     archived: str | None
     dry_run: bool
+    judged_on: str | None
     comparison: Compared
 
 
 def compared(found: Comparison) -> Compared:
     reply: Compared = {"method": found.method, "better": found.better, "episodes": found.candidate.episodes}
     reply["env_path"] = found.candidate.env_path
+    reply["deterministic"] = found.candidate.deterministic
+    if found.candidate.judged_on:
+        reply["judged_on"] = found.candidate.judged_on
+        reply["counted"] = found.counted
+    stats: dict[str, ComparedStat] = {key: {**stat_mean(stat)} for key, stat in found.custom_stats.items()}
+    for key, stat in found.current_custom_stats.items():
+        current = stat_mean(stat)
+        stats[key] = {**stats.get(key, {}), "current_mean": current["mean"], "current_interval": current["interval"]}
+    if stats:
+        reply["custom_stats"] = stats
     if found.candidate.lessons:
         reply["lessons"] = found.candidate.lessons
     if found.candidate.environment_parameters:
@@ -88,11 +112,15 @@ def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed
         if not (result and result.comparison and played):
             return {**reply, **remarks(answer)}
         reply |= {"step": played.step, "comparison": compared(result.comparison)}
+        reply["judged_on"] = result.comparison.candidate.judged_on
         reply["findings"] = worst_first([*prepared.findings, *result.findings])
         if not result.comparison.better:
             raise _not_better(played, result.comparison, reply)
         archived, notes = result.archived, [result.comparison.sentence, *result.notes]
     else:
+        if replaces:
+            worse = check_not_worse(project, made.sha256, sha256(prepared.target))
+            reply["findings"] = worst_first([*prepared.findings, *worse])
         archived = None if args.dry_run else deploy.install(project, made, prepared.data)
     note = " ".join([*notes, _what_next(args.dry_run, archived, replaces)])
     return reply | {"guid": read_guid(prepared.target), "archived": archived, "note": note}
@@ -100,10 +128,7 @@ def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed
 
 def _not_better(made: Deployment, found: Comparison, reply: Mapping[str, Any]) -> Failure:
     message = f"{made.destination} was left as it is. {found.sentence}"
-    fix = "Train on, or find a better checkpoint with rank_models."
-    return Failure(
-        "not_better", message, fix if found.worse else f"More episodes may show a small gain. {fix}", **reply
-    )
+    return Failure("not_better", message, found.next_step, **reply)
 
 
 def _what_next(dry_run: bool, archived: str | None, replaces: bool) -> str:

@@ -6,8 +6,7 @@ from typing_extensions import TypedDict
 
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation import calls
-from mlagents_mcp.evaluation.records import Method
-from mlagents_mcp.metrics.estimates import Estimate
+from mlagents_mcp.evaluation.records import Entrant, Mean, Method, Standing
 from mlagents_mcp.models.request import Evaluate, Rank
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.warm_start import source_run
@@ -27,6 +26,13 @@ class Games(TypedDict, total=False):
     draws: int
     win_rate: float
     win_interval: list[float] | None
+
+
+class StatMean(TypedDict, total=False):
+    """One of the game's own statistics."""
+
+    mean: float
+    interval: list[float] | None
 
 
 class Detached(Reply, total=False):
@@ -51,6 +57,10 @@ class Evaluated(OfRun, Games, Detached, total=False):
     lessons: dict[str, int]
     environment_parameters: dict[str, Any]
     custom_stats: dict[str, float]
+    judged_on: str
+    score: float
+    score_interval: list[float] | None
+    counted: str
     seed: int
     deterministic: bool
 
@@ -64,20 +74,16 @@ def remarks(answer: calls.Answer) -> Detached:
     return reply
 
 
-def _rate_interval(bounds: tuple[float, float] | None) -> list[float] | None:
-    return replies.interval(bounds and (max(0.0, bounds[0]), min(1.0, bounds[1])))
-
-
 def games(found: Evaluation) -> Games:
     if not (found.games and found.score):
         return {}
-    (wins, losses, draws), rate = found.games, Estimate(*found.score)
+    wins, losses, draws = found.games
     return {
         "wins": wins,
         "losses": losses,
         "draws": draws,
-        "win_rate": round(rate.mean, 4),
-        "win_interval": _rate_interval(rate.interval),
+        "win_rate": round(found.score[0], 4),
+        "win_interval": replies.interval(found.score_interval),
     }
 
 
@@ -104,8 +110,21 @@ def evaluated(found: Evaluation) -> Evaluated:
     if found.environment_parameters:
         reply["environment_parameters"] = found.environment_parameters
     if found.custom_stats:
-        reply["custom_stats"] = {key: float(f"{value:.6g}") for key, value in found.custom_stats.items()}
+        reply["custom_stats"] = {key: _short(value) for key, value in found.custom_stats.items()}
+    if found.judged_on:
+        reply["judged_on"] = found.judged_on
+    if found.judged_on and found.score and not found.games:
+        reply["score"] = round(found.score[0], 4)
+        reply["score_interval"] = replies.interval(found.score_interval)
     return reply
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def stat_mean(stat: Mean) -> StatMean:
+    return {"mean": _short(stat.mean), "interval": list(map(_short, stat.interval)) if stat.interval else None}
 
 
 @tool("adds", idempotent=False)
@@ -122,8 +141,10 @@ def evaluate_model(project: Project, args: Evaluate, progress: Progress) -> Eval
         reply |= {**replies.of_run(run, model.main.behavior)}
     if found := answer.result and answer.result.evaluation:
         reply |= {"behavior_name": found.behavior_name, **evaluated(found)}
-    for one in opponents:
-        reply["opponent"] = one.name
+    if counted := answer.result and answer.result.counted:
+        reply["counted"] = counted
+    for opponent in opponents:
+        reply["opponent"] = opponent.name
     return {**reply, **remarks(answer)}
 
 
@@ -132,9 +153,10 @@ class Ranked(TypedDict, total=False):
 
     model: ModelName
     step: int
-    score: float
+    score: float | None
     interval: list[float] | None
     episodes: int
+    custom_stats: dict[str, StatMean]
 
 
 class Ranking(Detached, total=False):
@@ -143,10 +165,25 @@ class Ranking(Detached, total=False):
     behavior_name: str | None
     method: Method
     metric: str
+    judged_on: str
+    counted: str | None
+    env_path: str
     clear_winner: bool
     ranking: list[Ranked]
     lessons: dict[str, int]
     environment_parameters: dict[str, Any]
+
+
+def _ranked(entrant: Entrant, standing: Standing) -> Ranked:
+    row: Ranked = {"model": entrant.name}
+    if entrant.main.step is not None:
+        row["step"] = entrant.main.step
+    row["score"] = standing.score and round(standing.score, 4)
+    row["interval"] = replies.interval(standing.interval)
+    row["episodes"] = standing.episodes
+    if standing.custom_stats:
+        row["custom_stats"] = {key: stat_mean(stat) for key, stat in standing.custom_stats.items()}
+    return row
 
 
 @tool("adds", whole=("ranking",))
@@ -160,22 +197,15 @@ def rank_models(project: Project, args: Rank, progress: Progress) -> Ranking:
     plan, result = answer.plan, answer.result
     if result is None or not (result.method and result.metric):
         return {**remarks(answer)}
-    rows = []
-    for one in result.ranking:
-        entrant, shown = (
-            plan.entrants[one.entrant],
-            _rate_interval if result.method == "tournament" else replies.interval,
-        )
-        row: Ranked = (
-            {"model": entrant.name} if entrant.main.step is None else {"model": entrant.name, "step": entrant.main.step}
-        )
-        rows.append(row | {"score": round(one.score, 4), "interval": shown(one.interval), "episodes": one.episodes})
     reply: Ranking = {
         "behavior_name": result.behavior_name,
         "method": result.method,
         "metric": result.metric,
+        "judged_on": result.metric,
+        "counted": result.counted,
+        "env_path": plan.conditions.game.env_path or "",
         "clear_winner": result.clear_winner,
-        "ranking": rows,
+        "ranking": [_ranked(plan.entrants[standing.entrant], standing) for standing in result.ranking],
     }
     if plan.conditions.lessons:
         reply["lessons"] = plan.conditions.lessons

@@ -74,8 +74,9 @@ def list_runs(project: Project, args: ListRuns, _: Progress) -> Runs:
 
 def _merit(run: Run) -> float:
     with suppress(Failure, OSError):
-        score = Score(run.curves(run.behavior(None))).final
-        return score if score is not None and math.isfinite(score) else -math.inf
+        score = Score(run.curves(run.behavior(None)))
+        final = score.final
+        return score.goal.sign * final if final is not None and math.isfinite(final) else -math.inf
     return -math.inf
 
 

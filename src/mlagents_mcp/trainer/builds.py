@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from mlagents_mcp.host.executables import SYSTEM
-from mlagents_mcp.host.files import cache_file, save_cache, sha256
+from mlagents_mcp.host.files import cache_file, modified, save_cache, sha256
 from mlagents_mcp.trainer.results import read_json
 
 SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
@@ -45,17 +45,27 @@ def _is_bundle(path: Path) -> bool:
     return path.suffix == ".app" and os.path.isdir(path)
 
 
-def build_hash(root: Path, env_path: str | None) -> str | None:
-    """Returns a hash of a build's program, scripts, scenes and assets. Files that the game writes are left out."""
-    program = launched_program(root, env_path) if env_path else None
-    if program is None:
-        return None
+def _files_of(program: Path) -> list[Path]:
+    """A build's program, scripts, scenes and assets. Files that the game writes are left out."""
     data = program.parents[1] / "Resources" / "Data" if SYSTEM == "macOS" else program.with_name(f"{program.stem}_Data")
     found = [*data.glob("*"), *data.glob("Managed/*"), *program.parent.glob("GameAssembly.*")]
     found += data.parents[1].glob("Frameworks/GameAssembly.*") if SYSTEM == "macOS" else []
     found = [path for path in found if path.suffix != ".txt"]
     found += [path for name in ("StreamingAssets", "Plugins", "Resources") for path in (data / name).rglob("*")]
-    paths = [program, *sorted(path for path in found if path.is_file() and path.suffix not in (".log", ".csv"))]
+    return [program, *sorted(path for path in found if path.is_file() and path.suffix not in (".log", ".csv"))]
+
+
+def built_at(root: Path, env_path: str | None) -> float:
+    """Unity leaves a build's program as it is when it builds again, so this goes by the newest file."""
+    program = launched_program(root, env_path) if env_path else None
+    return max(map(modified, _files_of(program))) if program else 0.0
+
+
+def build_hash(root: Path, env_path: str | None) -> str | None:
+    program = launched_program(root, env_path) if env_path else None
+    if program is None:
+        return None
+    paths = _files_of(program)
     try:
         # Reading a build takes seconds, so the answer is kept for as long as none of its files is touched.
         cache = cache_file(

@@ -1,5 +1,6 @@
 """Parses ONNX files with the onnx package's own schema."""
 
+import hashlib
 import importlib.util
 from contextlib import suppress
 from functools import cache
@@ -41,13 +42,27 @@ def read_whole_model(path: Path) -> bytes:
         model = parse_model(data)
     except DecodeError:  # whoever reads its signature says so
         return data
-    constants = [attribute.t for node in model.graph.node for attribute in node.attribute if attribute.HasField("t")]
-    external = [tensor for tensor in (*model.graph.initializer, *constants) if tensor.data_location == tensor.EXTERNAL]
+    external = [tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL]
     for tensor in external:
         tensor.raw_data = _external_weights(path, {entry.key: entry.value for entry in tensor.external_data})
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
     return model.SerializeToString() if external else data
+
+
+def whole_model_sha256(path: Path) -> str:
+    return hashlib.sha256(read_whole_model(path)).hexdigest()
+
+
+def _tensors(model: "ModelProto") -> list[Any]:
+    constants = [attribute.t for node in model.graph.node for attribute in node.attribute if attribute.HasField("t")]
+    return [*model.graph.initializer, *constants]
+
+
+def weights_in(path: Path) -> list[Any]:
+    from onnx.numpy_helper import to_array
+
+    return [to_array(tensor) for tensor in _tensors(parse_model(read_whole_model(path)))]
 
 
 def _external_weights(model: Path, entries: dict[str, str]) -> bytes:

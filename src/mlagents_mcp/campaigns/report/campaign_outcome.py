@@ -48,7 +48,7 @@ def outcome_of(facts: Facts) -> Outcome:
         found = outcome_of_runs([one for one in facts.entries if one.run_id in job_ids], [], len(job_ids))
         found = replace(found, sentences=["The campaign has completed.", *found.sentences])
     sentences = list(filter(None, dict.fromkeys(found.sentences)))
-    compared = comparison_table(facts.campaign.project, shipped.comparison) if shipped and shipped.comparison else None
+    compared = comparison_table(shipped.comparison) if shipped and shipped.comparison else None
     return replace(found, sentences=sentences, comparison=compared, sweep=_about_the_sweep(facts))
 
 
@@ -118,7 +118,7 @@ def _not_deployed(facts: Facts, shipped: ShipOutcome) -> Outcome:
     ship, winner = facts.request.ship, facts.record.winner
     if not winner:
         return Outcome("warning", "There was no model to ship", [shipped.reason], _LOOK)
-    if ship and ship.rank_only and (ship.at_least is None or winner.score >= ship.at_least):
+    if ship and ship.rank_only and winner.reaches(ship.at_least):
         next_step = f"Deploy {model_label(winner.run_id, winner.step)}, and try it in Unity."
         return Outcome("good", "The best model has been picked", [shipped.reason], next_step)
     next_step = "Train for longer or with other settings. deploy_model can still deploy one of these models."

@@ -1,56 +1,65 @@
 """The tables of stored evaluations. Nothing is played for a report."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
-from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.campaigns.records import Winner
 from mlagents_mcp.campaigns.report.content import Omissions, Row, RunEntry, Scores, counted
-from mlagents_mcp.evaluation.history import rival_of
-from mlagents_mcp.evaluation.records import Comparison
-from mlagents_mcp.metrics.estimates import Estimate
-from mlagents_mcp.project.settings import Project
+from mlagents_mcp.evaluation.records import Comparison, Mean
+from mlagents_mcp.metrics.goal import means_success
 from mlagents_mcp.runs.store.records import Evaluation
 
 _MOST_TABLES, _MOST_ROWS = 6, 15
 _ELSEWHERE = "export_model lists a run's evaluations."
-_WIN_RATE = "Win rate"
 
 
 def model_label(run_id: str, step: int | None) -> str:
     return run_id if step is None else f"{run_id} at step {step:,}"
 
 
-def _metric(one: Evaluation) -> str:
-    return _WIN_RATE if one.games else "Mean reward" if one.mean_group_reward is None else "Mean group reward"
+def _metric(played: Evaluation) -> str:
+    if played.games:
+        return "Win rate"
+    # Releases before 1.2.0 did not store what was judged on.
+    judged_on = played.judged_on or ("reward" if played.mean_group_reward is None else "group reward")
+    return f"Mean {judged_on}" + " (less is better)" * played.lower_is_better
 
 
-def _row(label: str, one: Evaluation) -> Row:
-    if one.games and one.score:
-        rate = Estimate(*one.score)
-        interval = rate.interval and (max(0.0, rate.interval[0]), min(1.0, rate.interval[1]))
-        return Row(label, rate.mean, interval, "{:,} won, {:,} lost, {:,} drawn".format(*one.games))
-    if one.mean_group_reward is not None:
-        return Row(label, one.mean_group_reward, one.group_interval, counted(one.episodes, "episode"))
-    return Row(label, one.mean_reward, one.interval, counted(one.episodes, "episode"))
+def _row(label: str, played: Evaluation) -> Row:
+    sample = (
+        "{:,} won, {:,} lost, {:,} drawn".format(*played.games) if played.games else counted(played.episodes, "episode")
+    )
+    if played.score:
+        return Row(label, played.score[0], played.score_interval, sample)
+    if played.mean_group_reward is not None:
+        return Row(label, played.mean_group_reward, played.group_interval, sample)
+    return Row(label, played.mean_reward, played.interval, sample)
 
 
-def comparison_table(project: Project, comparison: Comparison) -> Scores:
+def _with_interval(stat: Mean) -> str:
+    return f"{stat.mean:.3g}" + (" ({:.3g} to {:.3g})".format(*stat.interval) if stat.interval else "")
+
+
+def comparison_table(comparison: Comparison) -> Scores:
     """How a campaign's best model did against the one that was in the game."""
-    new, old_label = comparison.candidate, "The model that the game had"
-    rows, caveats = [_row("The new model", new)], []
-    if comparison.scores:
-        old = None
-        with suppress(Failure, OSError):  # only its interval would be missing
-            old = rival_of(project, comparison)
-        rows.append(_row(old_label, old) if old else Row(old_label, comparison.scores[1]))
+    new = comparison.candidate
+    old_label = "The model that the game had"
+    rows = [_row("The new model", new)] if new.score else []
+    if comparison.current and comparison.current.score:
+        rows.append(_row(old_label, comparison.current))
+    elif comparison.scores:
+        rows.append(Row(old_label, comparison.scores[1]))
+    caveats = [comparison.counted] if comparison.counted else []
     if comparison.difference:
         caveats.append("The 95% interval of the difference is {:+.3g} to {:+.3g}.".format(*comparison.difference))
     if new.games:
         caveats.append("It played against the model that the game had. A draw counts half.")
     else:
         caveats.append("These episodes were played after the ranking, so the ranking's score may differ.")
+    both = (comparison.custom_stats, comparison.current_custom_stats)
+    for key in sorted({*both[0], *both[1]}, key=lambda key: (not means_success(key), key))[:_MOST_ROWS]:
+        ours, theirs = (_with_interval(stats[key]) if key in stats else "never sent" for stats in both)
+        caveats.append(f"{key} is {ours} for the new model, and {theirs} for the one that the game had.")
     return Scores("", _metric(new), rows, caveats=caveats, are_rates=bool(new.games))
 
 
@@ -61,7 +70,7 @@ def evaluation_tables(
     tables: dict[object, dict[object, tuple[str, Evaluation]]] = {}
     for entry in (one for one in entries if one.behaviors):
         for one in entry.behaviors[0].run.store.evaluations():
-            if not (apart and one == apart.candidate):
+            if not (apart and one == apart.candidate) and (one.score or not one.conditions):
                 # Release 1.0.0 did not store the conditions, so each of its results stands alone.
                 conditions = one.conditions or one.evaluated_at
                 game = (one.env_path, one.build_hash, repr(one.environment_parameters))
@@ -80,7 +89,7 @@ def _table(played: list[tuple[str, Evaluation]], winner: Winner | None, omit: Om
         has_won = winner is not None and (winner.run_id, winner.step) == (run_id, one.step)
         rows.append(replace(row, tags=["won the ranking"] * has_won, comparable=not one.against_itself))
     if not first.against_itself:
-        rows.sort(key=lambda row: -row.score)
+        rows.sort(key=lambda row: row.score, reverse=not first.lower_is_better)
     facts = [f"Played in {first.env_path or 'the Editor'}"]
     facts += [f"build {first.build_hash[:12]}"] if first.build_hash else []
     facts += [f"{name} in lesson {number + 1}" for name, number in first.lessons.items()]

@@ -79,7 +79,7 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
     state, console, logs = run.state, run.console, game_logs(run)
     failed = state.status == "failed" and state.end_reason != "goal_missed"  # its trainer did nothing wrong
     stop_when = run.attempt.settings.stop_when if run.attempt else None
-    awaited = [stop_when and stop_when.metric, run.goal and run.goal.metric]
+    awaited = [stop_when.metric if stop_when else None, run.goal.metric if run.goal else None]
     game_in_doubt = failed or console.restarts or (state.live and not console.connected)
     return RunFacts(
         console=console,

@@ -12,6 +12,7 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, Health
 from mlagents_mcp.host.files import folder_id, same_folder
 from mlagents_mcp.host.processes import Marker, ProcessId
+from mlagents_mcp.metrics.estimates import Estimate
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.project.records import Record, Stored, load
 from mlagents_mcp.project.settings import OWN_FOLDER
@@ -238,9 +239,15 @@ class Evaluation(Record):
     custom_stats: dict[str, float] = {}
     judged_on: str | None = None
     lower_is_better: bool = False
+    is_rate: bool = False
     score: tuple[float, float, float] | None = None  # the mean, its standard error and its degrees of freedom
     opponent_sha256: str | None = None
     games: tuple[int, int, int] | None = None  # wins, losses and draws
+
+    @property
+    def score_interval(self) -> tuple[float, float] | None:
+        bounds = Estimate(*self.score).interval if self.score else None
+        return (max(0.0, bounds[0]), min(1.0, bounds[1])) if bounds and (self.games or self.is_rate) else bounds
 
 
 def uid_from(text: str) -> str:

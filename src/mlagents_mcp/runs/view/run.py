@@ -6,6 +6,7 @@ from typing import Any
 
 from mlagents_mcp.base.codes import StoppedBy
 from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.host.files import modified
 from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.metrics.series import EMPTY, REWARD, Curves, Series
 from mlagents_mcp.metrics.summaries import steps_per_second
@@ -130,6 +131,11 @@ class Run:
     def game(self) -> GameSettings:
         """What the run was last played in, and how."""
         return self.effective_attempt.settings.game if self.effective_attempt else game_in(self.config)
+
+    @property
+    def launched_at(self) -> float:
+        """When its last training began. For a run that was trained by hand, only the end is known."""
+        return self.effective_attempt.created_at if self.effective_attempt else modified(self.files.saved_config)
 
     @property
     def config_path(self) -> str:
