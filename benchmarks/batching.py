@@ -6,7 +6,7 @@ from statistics import fmean, median
 from measuring import Row, scratch_project
 
 from mlagents_mcp.campaigns.speed import speed_of
-from mlagents_mcp.metrics.comparison import mean_interval
+from mlagents_mcp.metrics.estimates import estimate_of
 from mlagents_mcp.metrics.series import REWARD
 from mlagents_mcp.runs.view.run import Run
 from support.workspace import Workspace
@@ -27,7 +27,7 @@ def measure() -> Iterator[Row]:
         project.build("--agents", 4)
         pairs = [(_train(project, "exact", seed), _train(project, "batched", seed)) for seed in _SEEDS]
     exact, batched = (fmean(pair[side][0] for pair in pairs) for side in (0, 1))
-    _, (low, high) = mean_interval([ours[0] - usual[0] for usual, ours in pairs])
+    low, high = estimate_of(ours[0] - usual[0] for usual, ours in pairs).interval
     speed = median(ours[1] / usual[1] for usual, ours in pairs)
     measured = (
         f"A mean reward of {batched:.3f} against {exact:.3f} (95% interval of the difference {low:+.3f} to "

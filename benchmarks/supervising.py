@@ -7,7 +7,7 @@ from statistics import fmean
 from measuring import Row, scratch_project
 
 from mlagents_mcp.host import processes
-from mlagents_mcp.metrics.comparison import mean_interval
+from mlagents_mcp.metrics.estimates import estimate_of
 from mlagents_mcp.metrics.reader import read_curves
 from support.workspace import Workspace, until
 
@@ -40,7 +40,7 @@ def _pairs() -> Row:
         for seed in range(_PAIRS):
             rates = {way: way(project, seed) for way in (_by_hand, _supervised)[:: 1 if seed % 2 else -1]}
             changes.append(rates[_supervised] / rates[_by_hand] - 1)
-        _, (low, high) = mean_interval(changes)
+        low, high = estimate_of(changes).interval
         measured = f"{fmean(changes):+.1%} (95% interval {low:+.1%} to {high:+.1%}, {_PAIRS} pairs)"
         return Row("Steps a second under the supervisor", measured, "No loss that pairs can detect", high >= 0)
 

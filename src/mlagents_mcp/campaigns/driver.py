@@ -1,6 +1,5 @@
 """The detached process that carries a campaign out. All that it knows is on disk, so another can take over."""
 
-import os
 import time
 import traceback
 from contextlib import suppress
@@ -45,7 +44,7 @@ class Driver:
         self._request, self._record = plan.request, campaign.read()
         self._signalled, self._only_measures = False, bool(plan.auto and plan.auto.measuring_minutes)
         # Its runs do not inherit this, so there is one notice, and not one for each trial.
-        self._urls = os.environ.pop(notices.SETTING, "").strip()
+        self._urls = notices.take_addresses()
         spawn.catch_signals(self._on_signal)
         self._strategy = strategy_for(campaign, plan, self._request, self._record)
         ship = self._request.ship

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.flags import Json
 from mlagents_mcp.cli.run_tool import run_tool
 
@@ -31,10 +32,11 @@ def auto(
     dry_run: Annotated[bool, Parameter(negative="", help="Check and show the plan, and start nothing.")] = False,
     json: Json = False,
 ) -> int:
-    game = {
-        "env_path": build,
-        **_given(config_path=config_path, behavior_name=behavior_name, goal=goal and from_yaml(goal)),
-    }
+    try:
+        wanted = name_or_object("goal", goal or "")
+    except Failure as failure:
+        return refuse(failure, json)
+    game = {"env_path": build, **_given(config_path=config_path, behavior_name=behavior_name, goal=wanted)}
     more = _given(ship=_given(destination=destination, rank_only=rank_only), dry_run=dry_run)
     return run_tool(
         "start_campaign", {"name": name or new_name(), "auto": game, "max_minutes": 60 * hours, **more}, json

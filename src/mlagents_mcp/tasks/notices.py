@@ -14,6 +14,20 @@ from mlagents_mcp.host import spawn
 from mlagents_mcp.project.journal import Journal
 
 SETTING = "MLAGENTS_NOTIFY"
+
+_taken: list[str] = []
+
+
+def addresses() -> list[str]:
+    return [*_taken, *os.environ.get(SETTING, "").split()]
+
+
+def take_addresses() -> str:
+    """Keeps them from the processes that this one starts. A report must still know them, to hide them."""
+    _taken.extend(os.environ.pop(SETTING, "").split())
+    return " ".join(_taken)
+
+
 _SECONDS = 30.0
 
 

@@ -1,6 +1,6 @@
 """A plugin that mlagents-learn loads through PYTHONPATH. It reports what the trainer loads, saves and plays.
 
-It also applies the speed-ups, adapts starting weights, and gives releases before 1.0 a time-out that they cannot set.
+It also applies the speed-ups, adapts starting weights, and changes how the trainer connects to the game.
 
 A fault in reporting must never cost a run, so every hook keeps its errors to itself.
 """
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
-from . import adapting, speedups
+from . import adapting, loopback, speedups, workers
 from .reporter import Reporter
 from .speedups import threads
 
@@ -30,14 +30,14 @@ def tolerate_open_checkpoints() -> None:
 
     original = ModelCheckpointManager.remove_checkpoint
 
-    def remove(checkpoint: dict[str, Any]) -> None:
+    def remove(*args: Any, **kwargs: Any) -> None:
         for _ in range(100):
             try:
-                original(checkpoint)
+                original(*args, **kwargs)
                 return
             except PermissionError:
                 time.sleep(0.02)
-        print(f"  mlagents-mcp kept the checkpoint of step {checkpoint['steps']}, because a program has it open.")
+        print("  mlagents-mcp kept an old checkpoint, because a program has it open.")
 
     ModelCheckpointManager.remove_checkpoint = staticmethod(remove)
 
@@ -63,30 +63,19 @@ def hook(owner: type, name: str, after: Callable[..., None], before: Callable[..
     setattr(owner, name, hooked)
 
 
-def set_timeout(seconds: int) -> None:
-    """Makes the trainer wait that long for its game, and not for one minute."""
-    from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager
-
-    original = SubprocessEnvManager.__init__
-
-    def create_manager(manager: Any, factory: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-        # This is sent to each worker and runs there, because a worker on Windows or macOS inherits no patch.
-        def connect(*args: Any) -> Any:
-            from mlagents_envs.environment import UnityEnvironment
-
-            UnityEnvironment.__init__ = functools.partialmethod(UnityEnvironment.__init__, timeout_wait=seconds)
-            return factory(*args)
-
-        original(manager, connect, *args, **kwargs)
-
-    SubprocessEnvManager.__init__ = create_manager
-
-
 def speed_up(mode: str, most_threads: int, run_options: Any, reporter: Reporter) -> None:
     from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 
-    applied, skipped = speedups.apply(mode)
-    reporter.speedups = {"applied": applied, "skipped": skipped}
+    def apply(factory: workers.Factory) -> workers.Factory:
+        """Only now is the trainer's code as it will run, with whatever the user's own plugins have changed."""
+        try:
+            applied, skipped = speedups.apply(mode)
+            reporter.speedups.update(applied=applied, skipped=skipped)
+            reporter.update(None)
+        except Exception as fault:
+            print(f"  mlagents-mcp could not apply its speed-ups: {fault!r}")
+            return factory
+        return workers.after(functools.partial(speedups.apply_in_worker, applied), factory)
 
     def set_threads(saver: Any, *_: Any) -> None:
         if mode != "off":  # the largest of the run's networks decides
@@ -94,18 +83,31 @@ def speed_up(mode: str, most_threads: int, run_options: Any, reporter: Reporter)
             threads.use(max(threads.wanted(saver.policy, size, most_threads), reporter.speedups.get("threads", 1)))
         reporter.speedups.update(threads.in_use())
 
+    workers.wrap_factory(apply)
     hook(TorchModelSaver, "register", set_threads)
+
+
+def prepare_workers() -> None:
+    loopback.apply()  # for a trainer that was changed to play in its own process
+    timeout = os.environ.get(TIMEOUT_VARIABLE)
+
+    def prepare() -> None:
+        loopback.apply()
+        if timeout:
+            workers.set_timeout(int(timeout))
+        workers.resend_first_parameters()
+
+    workers.wrap_factory(functools.partial(workers.after, prepare))
 
 
 def register(run_options: Any) -> list[Any]:
     """The entry point. The trainer expects stats writers from it, and gets none."""
     try:
+        prepare_workers()
         from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 
         folder = Path(run_options.checkpoint_settings.write_path, ".mlagents-mcp")
         reporter = Reporter(folder, int(os.environ[ATTEMPT_VARIABLE]))
-        if os.environ.get(TIMEOUT_VARIABLE):
-            set_timeout(int(os.environ[TIMEOUT_VARIABLE]))
         asked = reporter.report.with_name("adapt.json")
         adapting.install(json.loads(asked.read_bytes())["weights"] if asked.exists() else {}, reporter.update)
         speed_up(os.environ[SPEEDUPS_VARIABLE], int(os.environ[THREADS_VARIABLE]), run_options, reporter)

@@ -6,6 +6,7 @@ Only then are the game's observations and actions known, in the Editor as in a b
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import os
 import time
@@ -26,16 +27,23 @@ def install(asked: dict[str, Any], report: Callable[..., None]) -> None:
 
     original = TorchModelSaver._load_model
 
-    def load(saver: Any, path: str, policy: Any = None, **options: Any) -> None:
-        modules, spec = policy.get_modules() if policy else saver.modules, (policy or saver.policy).behavior_spec
-        if os.path.basename(path) not in asked:
-            original(saver, path, policy, **options)
+    @functools.wraps(original)
+    def load(saver: Any, *args: Any, **kwargs: Any) -> Any:
+        # The user may have changed this function's arguments, so they are passed on as they came.
+        path = args[0] if args else kwargs.get("load_path")
+        policy = next((given for given in (*args, *kwargs.values()) if hasattr(given, "get_modules")), None)
+        if os.path.basename(str(path)) not in asked:
+            result = original(saver, *args, **kwargs)
             with contextlib.suppress(Exception):  # a trainer that was patched to load other files
-                new_inputs.follow(torch.load(path, map_location="cpu"), modules)
-            return
+                new_inputs.follow(
+                    torch.load(path, map_location="cpu"), policy.get_modules() if policy else saver.modules
+                )
+            return result
+        modules = policy.get_modules() if policy else saver.modules
+        spec = (policy or saver.policy).behavior_spec
         try:
             saved = torch.load(path, map_location="cpu")
-            adapted = adapt(saved, modules, spec, asked[os.path.basename(path)])
+            adapted = adapt(saved, modules, spec, asked[os.path.basename(str(path))])
         except Exception as fault:
             reason = (
                 str(fault) if isinstance(fault, Misfit) else f"The weights have layers that we do not know: {fault!r}"
@@ -47,8 +55,11 @@ def install(asked: dict[str, Any], report: Callable[..., None]) -> None:
         file = io.BytesIO()
         torch.save(saved, file)
         file.seek(0)
-        original(saver, file, policy, **options)
+        result = (
+            original(saver, file, *args[1:], **kwargs) if args else original(saver, **{**kwargs, "load_path": file})
+        )
         new_inputs.follow(saved, modules)
         report(saver, adapted=adapted)
+        return result
 
     TorchModelSaver._load_model = load

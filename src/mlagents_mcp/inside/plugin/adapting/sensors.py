@@ -96,8 +96,9 @@ def _vector_width(shapes: dict[str, tuple[int, ...]]) -> int:
 def _pairs(old: list[Sensor], new: list[Sensor], kind: int) -> dict[int, int]:
     """Gives the old index for each new one. Unity sorts sensors by name, so an added one may come first."""
     before, now = ({index: one for index, one in enumerate(side) if one.kind == kind} for side in (old, new))
+    # Without its number, an agent's own VectorSensor_size3 is still told from a component called VectorSensor.
     old_names, names = (
-        {re.sub(r"_size\d+$", "", _STACKED.sub("", one.name)): index for index, one in side.items() if one.name}
+        {re.sub(r"(?<=_size)\d+$", "", _STACKED.sub("", one.name)): index for index, one in side.items() if one.name}
         for side in (before, now)
     )
     if (len(old_names), len(names)) == (len(before), len(now)) and names.keys() & old_names.keys():

@@ -36,22 +36,13 @@ def module_of(name: str) -> ModuleType:
     return importlib.import_module(f".{name}", __name__)
 
 
-def _in_worker(names: list[str], factory: Callable[..., Any], *args: Any) -> Any:
-    for name in names:
+def _is_for_workers(name: str) -> bool:
+    return bool(getattr(module_of(name), "IN_WORKER", False))
+
+
+def apply_in_worker(applied: list[str]) -> None:
+    for name in filter(_is_for_workers, applied):
         module_of(name).apply()
-    return factory(*args)
-
-
-def _send_to_workers(names: list[str]) -> None:
-    """A worker on Windows or macOS inherits no patch, but it does run the function that makes its environment."""
-    from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager
-
-    original = SubprocessEnvManager.__init__
-
-    def create_manager(manager: Any, factory: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-        original(manager, functools.partial(_in_worker, names, factory), *args, **kwargs)
-
-    SubprocessEnvManager.__init__ = create_manager
 
 
 def apply(mode: str) -> tuple[list[str], dict[str, str]]:
@@ -67,10 +58,7 @@ def apply(mode: str) -> tuple[list[str], dict[str, str]]:
         except Exception as fault:
             skipped[name] = f"This trainer's code could not be read: {fault!r}"
     applied = [name for name in MODES[mode] if name not in skipped]
-    in_worker = [name for name in applied if getattr(module_of(name), "IN_WORKER", False)]
-    if in_worker:
-        _send_to_workers(in_worker)
     for name in applied:
-        if name not in in_worker:
+        if not _is_for_workers(name):
             module_of(name).apply()
     return applied, skipped
