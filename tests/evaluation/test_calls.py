@@ -64,12 +64,12 @@ def test_weights_and_their_model_agree_wherever_they_lie(real, switches, setting
     shutil.move(real.results / "run/Seeker/checkpoint.pt", real.root / "some.pt")
     shutil.move(real.results / "run/Seeker.onnx", real.root / "some.onnx")
     shutil.rmtree(real.results)
-    asked = {"env_path": build, "episodes": 20, "environment_parameters": {"size": 2.5}}
+    asked = {"env_path": build, "episodes": 20, "environment_parameters": {"size": 2.5, "gravity": 3}}
     weights, model = (real.server.ok("evaluate_model", model=name, **asked) for name in ("some.pt", "some.onnx"))
     assert (weights["model"], weights["mean_reward"]) == ("some.pt", model["mean_reward"])
-    assert (model["custom_stats"]["Size"], model["custom_stats"]["Forbidden"]) == (2.5, 0) and model["custom_stats"][
-        "Exchanges"
-    ] > 10
+    stats = model["custom_stats"]
+    assert (stats["Size"], stats["Gravity"], stats["Forbidden"]) == (2.5, 3, 0)
+    assert stats["Exchanges"] == pytest.approx(model["mean_episode_length"] / 16, rel=0.5)  # a sum for each episode
 
 
 def test_an_evaluation_outlives_its_client_and_is_joined_but_never_reused_for_another(trained, early):
@@ -171,7 +171,7 @@ def test_sides_are_swapped_so_that_a_head_start_decides_nothing(trained, early, 
         env_path=trained.build("--teams", 2, "--apart", name="Apart"),
         episodes=600,
     )
-    assert late["win_rate"] == pytest.approx(0.5, abs=0.1) and "do not end together" in late["note"]
+    assert late["win_rate"] == pytest.approx(0.5, abs=0.1) and "do not end together" in late["counted"]
     assert trained.server("evaluate_model", run_id="first", opponent="first")["code"] == "behavior_mismatch"
     trained.server.ok("deploy_model", run_id="first")
     fair = trained.build("--teams", 2, name="Fair")

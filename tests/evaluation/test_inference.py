@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mlagents_mcp.evaluation.episodes import Decision, Ending
-from mlagents_mcp.evaluation.inference import Policy, Steps
+from mlagents_mcp.evaluation.inference import Policy
+from mlagents_mcp.game.steps import BehaviorSpec, Decision, Ending, Steps
 from mlagents_mcp.unity.signature import read_signature
 from support.samples import SAMPLES, needs_samples
 
@@ -16,9 +16,8 @@ def steps_for(signature, agents=(0, 1, 2, 3), forbid=False):
     ]
     only_last = [np.tile(np.arange(size) < size - 1, (len(agents), 1)) for size in signature.discrete_branches]
     deciding = [Decision(agent, 0, 0, 0) for agent in agents]
-    return Steps(
-        seen, only_last if forbid else None, signature.continuous_actions, signature.discrete_branches, deciding, []
-    )
+    spec = BehaviorSpec((), signature.continuous_actions, signature.discrete_branches)
+    return Steps(spec, deciding, [], seen, [], only_last if forbid else None)
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.rglob("*.onnx")), ids=lambda path: path.name)
@@ -36,12 +35,15 @@ def test_other_peoples_models_play_and_obey_seeds_and_masks(path):
     assert act(1, forbid=True)[1] == [[size - 1 for size in signature.discrete_branches]] * 4
 
 
-def test_each_agent_has_its_own_memory_until_its_episode_ends():
+def test_each_agent_has_its_own_memory_and_starts_an_episode_as_in_unity():
     (path,) = SAMPLES.rglob("Hallway.onnx")
     signature = read_signature(path)
     policy = Policy(path, signature, 1, True)
-    policy.act(steps_for(signature, (5, 6)))
-    policy.forget([Ending(6, 0, 0, False)])
-    policy.act(steps_for(signature, (7, 6, 5)))
+    policy.act(steps_for(signature, (4, 5, 6)))
+    after_one_step = policy._memories[4]
+    endings = [Ending(agent, 0, 0, False) for agent in (4, 6)]
+    last_seen = steps_for(signature, (4, 6)).observations
+    policy.act(steps_for(signature, (7, 6, 5))._replace(ending=endings, final_observations=last_seen))
     memories = policy._memories
     assert np.allclose(memories[6], memories[7]) and not np.allclose(memories[5], memories[6])
+    assert np.allclose(memories[4], after_one_step, atol=1e-6)  # it has not asked again yet

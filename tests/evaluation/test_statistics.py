@@ -1,29 +1,45 @@
-"""Simulations with known truths. Run with -s to see the rates that docs/evaluation.md gives."""
+"""Simulations with known truths. Run with -s and MLAGENTS_TEST_TRIALS=400 for the rates in docs/evaluation.md."""
 
-import itertools
 import os
-import random
+from itertools import count, repeat
 
 import pytest
 
-from mlagents_mcp.evaluation.episodes import Episode
+from mlagents_mcp.evaluation.comparison import compare
+from mlagents_mcp.evaluation.judging import Judge
+from mlagents_mcp.evaluation.matches import Match, Schedule
 from mlagents_mcp.evaluation.ranking import rank
-from mlagents_mcp.evaluation.scores import mean_score, win_rate
+from mlagents_mcp.game.steps import Stat
+from mlagents_mcp.metrics.goal import Goal
+from support.simulated_play import simulate
 
-TRIALS = int(os.environ.get("MLAGENTS_TEST_TRIALS", "1000"))
-TICKS = itertools.count()
-# Each kind of game: how a reward is drawn, its true mean, and how many teammates share it.
-GAMES = {
-    "normal": (lambda rng: rng.gauss(0, 1), 0, 1),
-    "win or lose": (lambda rng: float(rng.random() < 0.8), 0.8, 1),
-    "skewed": (lambda rng: rng.expovariate(1), 1, 1),
-    "teams of four": (lambda rng: rng.gauss(0, 1), 0, 4),
-}
+TRIALS = int(os.environ.get("MLAGENTS_TEST_TRIALS", "0"))
+ALONE = Judge("A", None, in_matches=False)
+IN_MATCHES = Judge("A", None, in_matches=True)
 
 
-def episodes(count, draw, team=1, key="reward"):
-    draws = [(next(TICKS), draw()) for _ in range(count // team)]
-    return [Episode(members=1, ended=tick + 1, **{key: value}) for tick, value in draws for _ in range(team)]
+@pytest.fixture
+def make_play(monkeypatch):
+    return simulate(monkeypatch)
+
+
+def luck_per_episode(rng, launch, skills):
+    return [(skills[0] + rng.gauss(0, 1) for _ in count())], {}
+
+
+def luck_per_round(rng, launch, skills):
+    shared = skills[0] + rng.gauss(0, 1)
+    return [(shared + rng.gauss(0, 0.3) for _ in count())], {}
+
+
+def luck_per_launch(rng, launch, skills):
+    shared = skills[0] + launch.setdefault("luck", rng.gauss(0, 1))
+    return [(shared + rng.gauss(0, 0.3) for _ in count())], {}
+
+
+def duel(rng, launch, skills):
+    result = 1.0 if rng.gauss(skills[0] - skills[1], 1) > 0 else -1.0
+    return [repeat(result), repeat(-result)], {}
 
 
 def share(name, outcomes):
@@ -32,67 +48,107 @@ def share(name, outcomes):
     return rate
 
 
-@pytest.mark.parametrize("game", GAMES)
-def test_intervals_cover_the_truth_and_an_equal_model_is_seldom_better(game):
-    (draw, truth, team), rng = GAMES[game], random.Random(1)
-    scores = [mean_score(episodes(100, lambda: draw(rng), team), False) for _ in range(2 * TRIALS)]
-    assert 0.925 <= share(f"{game}, covered", [one.interval[0] <= truth <= one.interval[1] for one in scores]) <= 0.97
-    assert share(f"{game}, deployed", [a.beats(b) for a, b in zip(scores[::2], scores[1::2], strict=True)]) <= 0.05
+@pytest.mark.parametrize("agents", [1, 4, 16, 32, 100] if TRIALS else [1, 32])
+@pytest.mark.parametrize("game", [luck_per_episode, luck_per_round, luck_per_launch, duel])
+def test_an_equal_model_is_seldom_better_and_a_better_one_is_recognised(make_play, game, agents):
+    judge = IN_MATCHES if game is duel else ALONE
+
+    def rate(lead, trials):
+        plays = (make_play(game, [lead, 0], seed, agents=agents, teams=1 + judge.in_matches) for seed in range(trials))
+        return share(f"{game.__name__}, {agents}, {lead}", [compare(judge, 200, 0, play).is_better for play in plays])
+
+    assert rate(0, TRIALS or 100) <= 0.05
+    assert rate(0.5, TRIALS // 4 or 15) >= 0.9
 
 
-@pytest.mark.parametrize(("wins", "losses"), [(0.5, 0.5), (0.2, 0.2), (0.72, 0.28), (0.95, 0.03)])
-def test_win_intervals_cover_the_truth(wins, losses):
-    rng, truth = random.Random(1), (1 + wins - losses) / 2
-    rates = [
-        win_rate(episodes(100, lambda: rng.choices([1, 0, 0.5], [wins, losses, 1 - wins - losses])[0], key="result"))
-        for _ in range(TRIALS)
-    ]
-    assert 0.93 <= share(f"{wins}, covered", [one.interval[0] <= truth <= one.interval[1] for one in rates]) <= 0.998
-    assert wins != losses or share(f"{wins}, deployed", [one.is_above(0.5) for one in rates]) <= 0.05
+@pytest.mark.parametrize("game", [luck_per_episode, luck_per_round, luck_per_launch])
+def test_one_models_interval_covers_the_truth(make_play, game):
+    def covers(seed):
+        (episodes,) = make_play(game, [0], seed, agents=32)([Match(0, None, 100)], Schedule(0))
+        low, high = ALONE.measure(episodes).estimate(episodes).interval
+        return low <= 0 <= high
+
+    assert 0.92 <= share(f"{game.__name__}, covered", list(map(covers, range(TRIALS or 200)))) <= 0.985
 
 
-def test_a_few_lucky_episodes_show_nothing():
-    assert not mean_score(episodes(3, lambda: 1.0), False).beats(mean_score(episodes(3, lambda: 0.0), False))
+def test_the_editors_one_launch_does_not_flatter_either(make_play):
+    plays = (make_play(luck_per_round, [0, 0], seed, agents=32, env_path=None) for seed in range(TRIALS or 60))
+    assert share("Editor", [compare(ALONE, 200, 0, play).is_better for play in plays]) <= 0.05
 
 
-def ranked(skills, tournament, rng, log=None):
-    log = [] if log is None else log
+def test_a_worse_model_does_not_win_by_spoiling_the_scene_for_the_next(make_play):
+    def plundered(rng, launch, skills):
+        reward = skills[0] - 5 * launch.get("was_plundered", 0) * (skills[0] == 1)
+        launch["was_plundered"] = launch.get("was_plundered") or skills[0] == 0
+        return [(reward + rng.gauss(0, 0.1) for _ in count())], {}
 
-    def play(matches):
-        log.append(matches)
-        return [
-            episodes(
-                one.episodes,
-                lambda one=one: float(rng.gauss(skills[one.entrant] - skills[one.opponent], 1) > 0),
-                key="result",
-            )
-            if tournament
-            else episodes(one.episodes, lambda one=one: rng.gauss(skills[one.entrant], 1))
-            for one in matches
-        ]
-
-    return rank(range(len(skills)), tournament, 80, 0, play)
+    assert compare(ALONE, 200, 0, make_play(plundered, [0, 1], 1)).is_worse
 
 
-@pytest.mark.parametrize("tournament", [False, True])
-@pytest.mark.parametrize("models", [2, 5])
-def test_the_winner_among_equals_is_not_flattered(tournament, models):
-    rng, truth = random.Random(1), 0.5 * tournament
-    rankings = [ranked([0] * models, tournament, rng) for _ in range(TRIALS // 4)]
-    winners = [one.places[0].score for one in rankings]
-    assert sum(one.mean for one in winners) / len(winners) == pytest.approx(truth, abs=0.02)
-    assert share("winner covered", [one.interval[0] <= truth <= one.interval[1] for one in winners]) >= 0.92
-    assert share("called clear", [not one.in_doubt for one in rankings]) <= 0.05
+def test_a_few_lucky_episodes_show_nothing(make_play):
+    assert not compare(ALONE, 9, 0, make_play(luck_per_episode, [100, 0], 1)).is_better
+    assert compare(ALONE, 10, 0, make_play(luck_per_episode, [100, 0], 1)).is_better
 
 
-@pytest.mark.parametrize("tournament", [False, True])
-def test_episodes_go_to_the_models_that_may_be_the_best(tournament):
+def farmable(key, *, only_wins=False):
+    """Skill is the chance to finish, which pays less than not finishing."""
+
+    def round_of(rng, launch, skills):
+        has_won = rng.random() < skills[0]
+        stats = {} if only_wins and not has_won else {key: Stat("AVERAGE", [float(has_won)])}
+        return [repeat(1.0 if has_won else 3.0)], stats
+
+    return round_of
+
+
+@pytest.mark.parametrize("only_wins", [False, True])
+def test_a_statistic_of_success_keeps_a_farmer_out_and_as_the_goal_lets_a_winner_in(make_play, only_wins):
+    game = farmable("Race/Win", only_wins=only_wins)
+    farmer = compare(ALONE, 200, 0, make_play(game, [0, 0.99], 1))
+    assert farmer.gain.is_above() and not farmer.is_better and farmer.refusal.code == "goal_diverges"
+    winner = compare(ALONE, 200, 0, make_play(game, [0.99, 0], 1))
+    assert winner.is_worse and [finding.code for finding in winner.findings] == ["goal_diverges"]
+    assert compare(Judge("A", Goal(metric="Race/Win"), False), 200, 0, make_play(game, [0.99, 0], 1)).is_better
+    fewer = Judge("A", Goal(metric="Race/Win", direction="min"), False)
+    assert compare(fewer, 200, 0, make_play(game, [0.99, 0], 1)).is_worse
+    ranking = rank(ALONE, [0, 1], 100, 0, make_play(game, [0, 0.99], 1))
+    assert ranking.falls_short_on == {0: "Race/Win"}
+
+
+def test_any_other_large_change_in_a_statistic_is_a_finding(make_play):
+    verdict = compare(ALONE, 200, 0, make_play(farmable("Laps"), [0, 0.99], 1))
+    assert verdict.is_better and [finding.code for finding in verdict.findings] == ["play_changed"]
+    assert compare(ALONE, 200, 0, make_play(farmable("Laps"), [0.7, 0.9], 1)).findings == []
+
+
+def ranked(make_play, skills, in_matches, seed, log=None):
+    play = make_play(duel if in_matches else luck_per_episode, skills, seed, teams=1 + in_matches)
+
+    def logged(matches, schedule):
+        if log is not None:
+            log.append((matches, schedule))
+        return play(matches, schedule)
+
+    return rank(IN_MATCHES if in_matches else ALONE, range(len(skills)), 80, 0, logged)
+
+
+@pytest.mark.parametrize("in_matches", [False, True])
+@pytest.mark.parametrize("models", [2, 5] if TRIALS else [3])
+def test_the_winner_among_equals_is_not_flattered(make_play, in_matches, models):
+    truth = 0.5 * in_matches
+    rankings = [ranked(make_play, [0] * models, in_matches, seed) for seed in range(TRIALS or 100)]
+    winners = [ranking.places[0].score for ranking in rankings]
+    assert sum(score.mean for score in winners) / len(winners) == pytest.approx(truth, abs=0.02)
+    assert share("winner covered", [score.interval[0] <= truth <= score.interval[1] for score in winners]) >= 0.92
+    assert share("called clear", [not ranking.in_doubt for ranking in rankings]) <= 0.05
+
+
+@pytest.mark.parametrize("in_matches", [False, True])
+def test_episodes_go_to_the_models_that_may_be_the_best(make_play, in_matches):
     rounds = []
-    found = ranked([-3, 1.0, -3, 1.02], tournament, random.Random(1), rounds)
-    assert {one.entrant for one in found.places[:2]} == {1, 3} and found.in_doubt == [found.places[1].entrant]
-    assert {who for matches in rounds[1:-1] for one in matches for who in (one.entrant, one.opponent)} - {None} == {
-        1,
-        3,
-    }
-    assert [{one.seed for one in matches} for matches in rounds] == [{0}, {1}, {2}, {3}]
-    assert ranked([0, 2, -2], tournament, random.Random(1)).in_doubt == []
+    found = ranked(make_play, [-3, 1.0, -3, 1.02], in_matches, 1, rounds)
+    assert {place.entrant for place in found.places[:2]} == {1, 3} and found.in_doubt == [found.places[1].entrant]
+    later = [match for matches, _ in rounds[1:-1] for match in matches]
+    assert {who for match in later for who in (match.entrant, match.opponent)} - {None} == {1, 3}
+    assert len({schedule.seed for _, schedule in rounds}) == 4
+    assert ranked(make_play, [0, 2, -2], in_matches, 1).in_doubt == []

@@ -3,7 +3,8 @@ import math
 import pytest
 from scipy import stats
 
-from mlagents_mcp.metrics.comparison import mean_interval, probability_better, rank
+from mlagents_mcp.metrics.comparison import probability_better, rank
+from mlagents_mcp.metrics.estimates import estimate_of
 from mlagents_mcp.metrics.series import REWARD, Series
 
 
@@ -17,9 +18,8 @@ def said(ranking, words):
 
 
 def test_the_interval_is_students():
-    mean, interval = mean_interval([1, 2, 3])
-    assert (mean, *interval) == pytest.approx((2, 2 - 2.4841, 2 + 2.4841), abs=1e-4)
-    assert mean_interval([5]) == (5, None)
+    assert estimate_of([1, 2, 3]).interval == pytest.approx((2 - 2.4841, 2 + 2.4841), abs=1e-4)
+    assert estimate_of([5]).interval is None
 
 
 def test_the_probability_agrees_with_welchs_test():

@@ -7,17 +7,18 @@ import yaml
 
 from mlagents_mcp.host import processes
 from support.campaigns import finish, reasons
-from support.releases import OLD_COMMIT, Installation, export_package
-from support.workspace import FOR_EVER, until
+from support.releases import COMMITS, Installation, export_package
+from support.unity import write_agent_prefab, write_model
+from support.workspace import FOR_EVER, codes, until
 
 pytestmark = pytest.mark.slow
 
 RATE = "hyperparameters.learning_rate"
 
 
-@pytest.fixture(scope="session")
-def old_package(tmp_path_factory):
-    return export_package(OLD_COMMIT, tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="session", params=COMMITS)
+def old_package(request, tmp_path_factory):
+    return export_package(COMMITS[request.param], tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture
@@ -165,6 +166,26 @@ def test_an_old_driver_completes_its_campaign_with_new_supervisors(
     project.release(following)
     assert_complete(project, 1)
     until(lambda: not project.processes())
+
+
+@pytest.mark.parametrize("old_package", ["1.1.0"], indirect=True)
+def test_what_a_shipping_campaign_stored_opens_whole(old, trained):
+    write_agent_prefab(
+        trained.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_model(trained.root / "Assets/Brain.onnx")
+    )
+    early = trained.ask("export_model", run_id="first", last_n=-1)["checkpoints"][0]["steps"]
+    old.call(trained, "deploy_model", run_id="first", checkpoint=early)
+    job = trained.job("more", init_from="first", overrides={"behaviors.Seeker.max_steps": 500})
+    old.call(trained, "start_campaign", name="night", jobs=[job], ship={"episodes": 50})
+    then = old.call(trained, "get_campaign", name="night", wait_timeout=500)["outcome"]
+    evaluations = old.call(trained, "export_model", run_id="more")["evaluations"]
+
+    now = trained.ask("get_campaign", name="night")["outcome"]
+    assert now["deployed"] and then.pop("comparison").items() <= now.pop("comparison").items() and now == then
+    assert trained.ask("export_model", run_id="more")["evaluations"] == evaluations != []
+    page = Path(trained.ask("write_report", campaign="night")["path"]).read_text(encoding="utf-8")
+    assert "The model that the game had" in page
+    assert "not_better" in codes(trained.ask("deploy_model", run_id="first", checkpoint=early, dry_run=True))
 
 
 @pytest.mark.slurm

@@ -13,7 +13,7 @@ import pytest
 import mlagents_mcp
 from mlagents_mcp.host.executables import in_environment
 
-OLD_COMMIT = "d6a3dd4"
+COMMITS = {"1.0.0": "d6a3dd4", "1.1.0": "d57d1c0"}
 _CHECKOUT = Path(__file__).parents[2]
 
 

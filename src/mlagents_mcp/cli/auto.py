@@ -7,8 +7,8 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.cli.flags import Json
-from mlagents_mcp.cli.run_tool import run_tool
+from mlagents_mcp.cli.flags import Json, name_or_object
+from mlagents_mcp.cli.run_tool import refuse, run_tool
 
 
 def new_name() -> str:

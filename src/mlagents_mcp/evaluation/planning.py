@@ -89,6 +89,12 @@ def _other_builds(trainings: Sequence[Training], played: str | None) -> list[Fin
     ]
 
 
+def _slow_motion(time_scale: float) -> list[Finding]:
+    message = "It was played at normal speed, since Unity raises a time_scale below 1 to 1."
+    fix = "For slow motion, set Time.timeScale in a script."
+    return [Finding("config_suspect", "info", message, f"time_scale is {time_scale:g}.", fix)] if time_scale < 1 else []
+
+
 def make_plan(
     project: Project,
     kind: Literal["evaluate", "rank", "deploy"],
@@ -138,7 +144,7 @@ def make_plan(
         self_play=any(trained) if trained else None,
         timeout=timeout,
         connect_seconds=max(10, int(min(patience if game.env_path else PLAY_SECONDS, timeout))),
-        findings=_other_builds(trainings, digest),
+        findings=[*_other_builds(trainings, digest), *_slow_motion(game.time_scale)],
         of_live_run=any(run.state.live for run in runs),
         watched=watch,
     )

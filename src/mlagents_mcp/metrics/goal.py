@@ -20,8 +20,8 @@ class Goal(Arguments):
 
     model_config = ConfigDict(frozen=True)
 
-    metric: str = Field(min_length=1)
-    direction: Literal["max", "min"] = "max"
+    metric: str = Field(min_length=1, description="Its key.")
+    direction: Literal["max", "min"] = Field(default="max", description="Which is better.")
 
     @property
     def sign(self) -> int:

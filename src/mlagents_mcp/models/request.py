@@ -44,7 +44,7 @@ class Playing(Arguments):
     seed: Seed = 0
     goal: GoalArgument = None
     deterministic: Deterministic = None
-    time_scale: float | None = Field(default=None, ge=1, description="Default: the run's own.")
+    time_scale: float | None = Field(default=None, gt=0, description="Default: the run's own.")
     timeout: Timeout = 600
 
 

@@ -5,7 +5,7 @@ import pytest
 from mlagents_mcp.metrics.reader import read_curves
 from mlagents_mcp.metrics.series import LESSON_PREFIX, REWARD
 from mlagents_mcp.runs.options import StopWhen
-from mlagents_mcp.runs.supervisor.stop_conditions import goal_met
+from mlagents_mcp.runs.supervisor.stop_conditions import condition_met
 from support.runs import write_run
 from support.workspace import ENDLESS, FOR_EVER, codes
 
@@ -41,7 +41,7 @@ def test_a_limit_ends_the_run_with_its_model_saved(project, limit, reason):
 )
 def test_a_target_needs_a_whole_window_in_the_last_lesson(tmp_path, rewards, lessons, met):
     write_run(tmp_path, rewards, extra={f"{LESSON_PREFIX}size": lessons})
-    assert bool(goal_met(StopWhen(at_least=0.9), read_curves(tmp_path / "Seeker"), 0, {"size": 2})) == met
+    assert bool(condition_met(StopWhen(at_least=0.9), read_curves(tmp_path / "Seeker"), 0, {"size": 2})) == met
 
 
 def test_an_instant_win_is_stopped_with_no_client_present(real):

@@ -7,10 +7,8 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from types import ModuleType
-from typing import Any, Callable
 
 from .fingerprints import untested
 
