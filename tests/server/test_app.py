@@ -30,9 +30,11 @@ def test_what_a_model_reads_is_complete_and_short(project):
     assert [tool.name for tool in tools] == list(TOOLS) and len(server.client.instructions.encode()) < 2000
     listed = [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in tools]
     assert len(json.dumps({"tools": listed}, separators=(",", ":"))) < 70_000
+    assert max(len(json.dumps(tool.input_schema, separators=(",", ":"))) for tool in tools) < 5000  # Codex's limit
     assert all(all(described(tool.input_schema)) and "anyOf" not in tool.input_schema for tool in tools)
     hints = {tool.name: tool.annotations for tool in tools}
     assert hints["get_run_status"].read_only_hint and hints["prune_runs"].destructive_hint
+    assert hints["start_campaign"].destructive_hint
     assert not hints["force_training"].idempotent_hint
 
 

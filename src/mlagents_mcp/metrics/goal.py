@@ -34,7 +34,7 @@ class Goal(Arguments):
 GoalArgument = Annotated[
     Annotated[str, Field(min_length=1)] | Goal | None,
     Field(
-        description="What better means: a statistic of the game, or another metric key. Default: the run's, or reward."
+        description="What better means, such as a game statistic. direction: max or min. Default: the run's, or reward."
     ),
 ]
 

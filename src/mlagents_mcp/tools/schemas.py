@@ -92,13 +92,28 @@ def _without_empty_default(schema: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if key != "default" or not (value is False or value == [])}
 
 
+def _in_brief(schema: dict[str, Any]) -> dict[str, Any]:
+    """Names the keys of an object in its description, in place of describing each."""
+    return _type_of(schema) | {"description": f"{schema['description']} {_shape(schema)}"}
+
+
+def _with_brief_goal(schema: dict[str, Any]) -> dict[str, Any]:
+    if "goal" not in schema.get("properties", ()):
+        return schema
+    return schema | {"properties": schema["properties"] | {"goal": _in_brief(schema["properties"]["goal"])}}
+
+
 def listed_input(tool: Tool) -> dict[str, Any]:
-    schema = _rewritten(_rewritten(input_schema(tool), _without_null), _without_empty_default)
-    if tool.name == "start_campaign":
-        either = [{"type": "string"}, {"type": "object"}]
-        job = schema["properties"]["jobs"]["items"]["properties"]
-        said = f"As for force_training; it may name a job. {_shape(job['init_from'])}"
-        job["init_from"] = {"anyOf": either, "description": said}
+    schema = input_schema(tool)
+    for rule in (_without_null, _without_empty_default, _with_brief_goal):
+        schema = _rewritten(schema, rule)
+    if tool.name == "start_campaign":  # above 5,000 bytes, Codex drops all of a schema's descriptions
+        properties = schema["properties"]
+        job = properties["jobs"]["items"]["properties"]
+        job["init_from"]["description"] = "As for force_training; it may name a job."
+        sweep = properties["sweep"]["properties"]
+        for owner, key in ((job, "init_from"), (job, "require"), (sweep, "space"), (properties, "slurm")):
+            owner[key] = _in_brief(owner[key])
     return schema
 
 
