@@ -1,6 +1,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +41,15 @@ def test_a_run_ends_as_usual_while_its_notice_hangs_and_no_secret_is_stored(proj
     inbox.answering.set()
     until(lambda: project.status("walk")["history"][-1]["event"] == "notified")
     assert not [path for path in files_under(project.root) if b"s3cret" in path.read_bytes()]
+
+
+def test_a_campaigns_report_hides_the_address_in_a_note(project, inbox):
+    inbox.answering.set()
+    job = project.job("a", note=f"Tell {inbox.env['MLAGENTS_NOTIFY']} at the end")
+    project.serve(**inbox.env).ok("start_campaign", name="night", jobs=[job])
+    until(lambda: inbox.got)
+    page = Path(finish(project, "night")["report"]).read_text("utf-8")
+    assert "Tell [hidden] at the end" in page and "s3cret" not in page
 
 
 def test_a_run_that_breaks_is_told_of_once(project, inbox):

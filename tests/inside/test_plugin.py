@@ -4,10 +4,13 @@ import hashlib
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from mlagents_mcp.host.executables import in_environment
+from mlagents_mcp.inside.plugin import loopback
 from mlagents_mcp.project.journal import Journal
 from mlagents_mcp.trainer.weights import read_weights
 from support.workspace import FOR_EVER, codes, snapshot, until
@@ -26,6 +29,18 @@ if "mlagents-learn" in " ".join(getattr(sys, "orig_argv", ())):
         raise ValueError("Unsupported ONNX opset version")
 
     torch.__version__, torch.version.cuda, torch.onnx.export = "2.5.1", "12.1", export
+"""
+# It adds 1 to each reward, and passes by position what the trainer passes by name.
+USERS_PLUGIN = """
+from mlagents.trainers.agent_processor import AgentProcessor
+from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
+
+
+def writers(options):
+    process = AgentProcessor._process_step
+    AgentProcessor._process_step = lambda self, step, *more: process(self, step._replace(reward=step.reward + 1), *more)
+    TorchModelSaver.initialize_or_load = lambda self, policy=None: self._load_model(self.initialize_path, policy, True)
+    return []
 """
 
 
@@ -102,3 +117,37 @@ def test_a_repair_keeps_a_cuda_torch_whose_version_does_not_name_cuda(real):
     real.launch("run", real.serve(PYTHONPATH=str(real.root)), config_path=real.config(max_steps=300))
     (finding,) = (one for one in real.finish("run")["findings"] if one["severity"] == "error")
     assert finding["code"] == "export_broken" and "torch==2.5.1+cu118" in finding["fix"]
+
+
+def listening(project):
+    connections = (found for process in project.processes() for found in process.net_connections())
+    return {found.laddr.ip.removeprefix("::ffff:") for found in connections if found.status == psutil.CONN_LISTEN}
+
+
+def test_the_trainer_listens_on_loopback_and_a_callback_gets_its_parameter(real):
+    config = real.config(top={"environment_parameters": {"gravity": 3.0}})
+    real.launch_endless("run", config_path=config, env_path=real.build("--stats"))
+    assert {"127.0.0.1"} <= listening(real) <= {"127.0.0.1", "::1"}
+    assert real.ask("get_metrics", run_id="run", metric_keys=["Gravity"])["metrics"]["Gravity"][-1]["value"] == 3
+
+
+@pytest.mark.parametrize(("setting", "addresses"), [("", ["[::1]:7", "127.0.0.1:7"]), ("all", ["[::]:7"])])
+def test_a_setting_opens_the_port_to_other_machines(monkeypatch, setting, addresses):
+    asked = []
+    grpc = SimpleNamespace(server=lambda: SimpleNamespace(add_insecure_port=asked.append))
+    monkeypatch.setitem(sys.modules, "grpc", grpc)
+    monkeypatch.setenv("MLAGENTS_LISTEN", setting)
+    loopback.apply()
+    grpc.server().add_insecure_port("[::]:7")
+    assert asked == addresses
+
+
+def test_what_a_users_own_plugin_changes_stays_in_effect(trained):
+    site = trained.root / "site"
+    (site / "own-1.0.dist-info").mkdir(parents=True)
+    (site / "own-1.0.dist-info/METADATA").write_text("Name: own\nVersion: 1.0\n")
+    (site / "own-1.0.dist-info/entry_points.txt").write_text("[mlagents.stats_writer]\nown = own:writers\n")
+    (site / "own.py").write_text(USERS_PLUGIN)
+    server = trained.serve(PYTHONPATH=str(site))
+    ended = trained.train("run", server=server, config_path=trained.config(max_steps=1000), init_from="first")
+    assert ended["final_reward"] > 4 and "experiences" in trained.status("run")["speedups"]["skipped"]

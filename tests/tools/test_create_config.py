@@ -38,6 +38,19 @@ def test_the_build_says_whether_it_has_groups_and_teams(real):
     assert real.server.ok("check_setup", config_path="team.yaml")["ok"]
 
 
+def test_the_probe_obeys_masks_and_so_meets_a_board_games_second_team(real):
+    made = real.server.ok("create_config", save_as="nim.yaml", env_path=real.build("--game", "nim"))
+    assert made["config"]["behaviors"]["Nim"]["self_play"]
+
+
+@pytest.mark.parametrize(("behavior_type", "has_self_play"), [(0, True), (1, False)])
+def test_a_scripted_opponent_does_not_turn_on_self_play(project, behavior_type, has_self_play):
+    write_agent_prefab(project.root / "Assets/Blue.prefab", "Duel")
+    write_agent_prefab(project.root / "Assets/Red.prefab", "Duel", TeamId=1, m_BehaviorType=behavior_type)
+    made = project.ask("create_config", save_as="duel.yaml")
+    assert ("self_play" in made["config"]["behaviors"]["Duel"]) == has_self_play
+
+
 @pytest.mark.parametrize(("game", "steps"), [("Seeker", 60_000), ("Race", 20_000)])
 def test_it_learns_each_bundled_game(real, game, steps):
     demo_project.create(real.root, Path(real.python))

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -11,7 +12,15 @@ from mlagents_mcp.runs.launch.preflight import Preflight
 from mlagents_mcp.trainer import install
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.unity.package import Package
-from support.unity import write_agent_prefab, write_demonstration, write_manifest
+from support.unity import (
+    AGENT_CAMERA,
+    AGENT_OBJECT,
+    CAMERA_SENSOR,
+    component,
+    write_agent_prefab,
+    write_demonstration,
+    write_manifest,
+)
 from support.workspace import codes
 
 
@@ -110,6 +119,26 @@ def test_a_recorded_image_is_expected_as_the_package_lays_it_out(project, packag
     assert (
         "demo_invalid" not in codes(project.ask("check_setup", config_path=config, env_path=project.build()))
     ) == fits
+
+
+@pytest.mark.parametrize(
+    ("package", "compression", "is_scrambled"),
+    [("3.0.0", 0, True), ("4.0.0", 0, True), ("4.0.1", 0, False), ("2.0.1", 0, False), ("3.0.0", 1, False)],
+)
+def test_a_package_that_scrambles_uncompressed_images_is_warned_of(project, package, compression, is_scrambled):
+    write_manifest(project.root, package)
+    fields = {"m_SensorName": "Eye", "m_Width": 20, "m_Height": 20, "m_Grayscale": 0, "m_Compression": compression}
+    camera = component(AGENT_CAMERA, AGENT_OBJECT, CAMERA_SENSOR, **fields)
+    write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", extra=camera)
+    findings = project.ask("check_setup", config_path=project.config())["findings"]
+    assert any("Eye" in finding["evidence"] and "PNG" in finding["fix"] for finding in findings) == is_scrambled
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_a_display_that_the_client_did_not_pass_on_is_found():
+    ask = "from mlagents_mcp.host import machine; machine.inherit_display(); print(machine.os.environ['DISPLAY'])"
+    client = ["sh", "-c", 'env -u DISPLAY -u WAYLAND_DISPLAY "$@"; exit', "sh", sys.executable, "-c", ask]
+    assert subprocess.check_output(client, env=os.environ | {"DISPLAY": ":77"}, text=True) == ":77\n"
 
 
 def test_a_package_that_cannot_run_the_trainers_models_is_warned_of():
