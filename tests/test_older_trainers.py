@@ -18,7 +18,7 @@ only_0_30 = pytest.mark.parametrize("older_prefix", ["0.30.0"], indirect=True)
 def test_a_game_with_a_camera_is_trained_stopped_resumed_evaluated_and_deployed(older, older_prefix):
     write_agent_prefab(older.root / "Assets/Seeker.prefab", "Seeker", camera=(20, 20))
     write_manifest(older.root, "2.0.1")
-    build = older.build("--camera", "--channels-last")
+    build = older.build("--camera", "--channels-last", "--package-version", "2.0.1")
     config = older.config(checkpoint_interval=500, top={"env_settings": {"timeout_wait": 300}})
     setup = older.server.ok("check_setup", config_path=config, env_path=build, no_graphics=False, probe=True)
     assert setup["ok"] and "version_mismatch" not in codes(setup, "info", "warning"), setup

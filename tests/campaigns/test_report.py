@@ -96,6 +96,7 @@ def trials(own, tried):
 def evaluation(mean, **more):
     usual = {"behavior_name": "Seeker", "step": 40_000, "weights_sha256": None, "evaluated_at": 1, "seed": 1}
     usual |= {"env_path": "Game", "deterministic": False, "episodes": 60, "std_reward": 1, "mean_episode_length": 9}
+    usual["score"] = (mean, 0.125 / 2.001, 59)
     return Evaluation(mean_reward=mean, interval=(mean - 0.125, mean + 0.125), conditions="same", **usual | more)
 
 

@@ -74,7 +74,7 @@ EXACT = {
     "a stack grown, from the shapes": case(STACKED, STACK_GROWN, [(0, [0, 1, 3, 4])], known="shapes"),
     "newly stacked": case(game(), game({"StackingSensor_size3_VectorSensor_size4": [12]}), [(0, [8, 9, 10, 11])]),
     "sensors added in front": case(
-        game(), game({"Buffer": [5, 3], "Camera": CAMERA, "Rays": [4], "VectorSensor": [4]}), [(3, None)]
+        game(), game({"Buffer": [5, 3], "Camera": CAMERA, "Rays": [4], "VectorSensor_size4": [4]}), [(3, None)]
     ),
     "a sensor added, from the shapes": case(
         game(), game({"Rays": [9], "VectorSensor": [4]}), [(1, None)], known="shapes"

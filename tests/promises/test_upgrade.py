@@ -37,10 +37,16 @@ def start_chain(old, project):
 def start_sweep(old, project):
     """Returns with the first trial complete, the second held at step 1,500 and the third not yet chosen."""
     space = {RATE: {"choices": [0.0003, 0.003, 0.001]}}
-    sweep = {"job": project.job(""), "space": space, "sampler": "grid", "stop_early": False}
+    job = project.job("", overrides={f"behaviors.Seeker.{RATE}": 1e-5})
+    sweep = {"job": job, "space": space, "sampler": "grid", "stop_early": False}
     project.hold("lr-t001", 1500)
     old.call(project, "start_campaign", name="lr", sweep=sweep, max_parallel=1)
     project.reach("lr-t001", 1500)
+
+
+def baseline(project):
+    """Release 1.0.0 trained none."""
+    return [run_id for run_id in project.settings.run_ids() if run_id == "lr-baseline"]
 
 
 def attempts(project, campaign):
@@ -58,7 +64,8 @@ def assert_chain_is_complete(project, attempts_of_b):
 def assert_sweep_is_complete(project, attempts_of_second):
     ended = finish(project, "lr")
     assert (ended["status"], set(reasons(ended).values())) == ("completed", {"max_steps"}), ended
-    assert attempts(project, ended) == {"lr-t000": 1, "lr-t001": attempts_of_second, "lr-t002": 1}
+    trials = {"lr-t000": 1, "lr-t001": attempts_of_second, "lr-t002": 1}
+    assert attempts(project, ended) == dict.fromkeys(baseline(project), 1) | trials
     assert (ended["best"]["run_id"], ended["best"]["params"]) == ("lr-t001", {RATE: 0.003})
     best = yaml.safe_load(Path(ended["best"]["config_path"]).read_text())
     assert best["behaviors"]["Seeker"]["hyperparameters"]["learning_rate"] == 0.003
@@ -109,9 +116,14 @@ def test_a_live_chain_is_watched_stopped_and_continued(old, project):
 def test_a_live_sweep_is_watched_stopped_and_continued(old, project):
     start_sweep(old, project)
     seen = project.server.ok("get_campaign", name="lr")
-    assert (seen["status"], seen["best"]["run_id"], seen["planned_runs"]) == ("running", "lr-t000", 3)
+    assert (seen["status"], seen["best"]["run_id"], seen["planned_runs"]) == (
+        "running",
+        "lr-t000",
+        3 + len(baseline(project)),
+    )
     stopped = project.server.ok("stop_campaign", name="lr")
-    assert (stopped["status"], reasons(stopped)) == ("stopped", {"lr-t000": "max_steps", "lr-t001": "requested"})
+    completed = dict.fromkeys([*baseline(project), "lr-t000"], "max_steps")
+    assert (stopped["status"], reasons(stopped)) == ("stopped", completed | {"lr-t001": "requested"})
     assert project.ask("export_model", run_id="lr-t001")["final_step"] == 1500
     project.release("lr-t001")
     project.server.ok("start_campaign", name="lr")
@@ -183,7 +195,7 @@ def test_what_a_shipping_campaign_stored_opens_whole(old, trained):
     now = trained.ask("get_campaign", name="night")["outcome"]
     assert now["deployed"] and then.pop("comparison").items() <= now.pop("comparison").items() and now == then
     assert trained.ask("export_model", run_id="more")["evaluations"] == evaluations != []
-    page = Path(trained.ask("write_report", campaign="night")["path"]).read_text(encoding="utf-8")
+    page = Path(trained.ask("write_report", name="night")["path"]).read_text(encoding="utf-8")
     assert "The model that the game had" in page
     assert "not_better" in codes(trained.ask("deploy_model", run_id="first", checkpoint=early, dry_run=True))
 

@@ -12,7 +12,8 @@ _PATH_START = r"(?<![\w./\\-])"
 _ANY_HOME = re.compile(_PATH_START + r"(?:[A-Za-z]:[\\/]+Users[\\/]+[^\\/\n\"']+|/(?:home|Users)/[^/\s]+)(?=[\\/])")
 # A report may be written where the setting is unknown, so whatever looks like a notice's address is hidden too.
 _NOTICE_ADDRESS = re.compile(
-    r"\b(?:(?!https?:|file:)[a-z][a-z0-9]+://|https?://(?=\S*(?:hook|ntfy|telegram)))\S*[^\s.,;)\"']", re.IGNORECASE
+    r"\b(?:(?!https?:|file:|s?ftp:|ssh:)[a-z][a-z0-9]+://|https?://(?=\S*(?:hook|ntfy|telegram)))\S*[^\s.,;)\"']",
+    re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"(?<=://)[^\s/@]+@")
 # Control characters, those that reverse the text after them, and bytes of a name that are not UTF-8.
