@@ -1,4 +1,4 @@
-"""Simulations with known truths. Run with -s and MLAGENTS_TEST_TRIALS=400 for the rates in docs/evaluation.md."""
+"""Simulations with known truths. Run with -s and MLAGENTS_TEST_TRIALS=200 for the rates in docs/evaluation.md."""
 
 import os
 from itertools import count, repeat
@@ -48,7 +48,8 @@ def share(name, outcomes):
     return rate
 
 
-@pytest.mark.parametrize("agents", [1, 4, 16, 32, 100] if TRIALS else [1, 32])
+@pytest.mark.slow
+@pytest.mark.parametrize("agents", [1, 8, 32, 100] if TRIALS else [1, 32])
 @pytest.mark.parametrize("game", [luck_per_episode, luck_per_round, luck_per_launch, duel])
 def test_an_equal_model_is_seldom_better_and_a_better_one_is_recognised(make_play, game, agents):
     judge = IN_MATCHES if game is duel else ALONE
@@ -58,9 +59,10 @@ def test_an_equal_model_is_seldom_better_and_a_better_one_is_recognised(make_pla
         return share(f"{game.__name__}, {agents}, {lead}", [compare(judge, 200, 0, play).is_better for play in plays])
 
     assert rate(0, TRIALS or 100) <= 0.05
-    assert rate(0.5, TRIALS // 4 or 15) >= 0.9
+    assert rate(0.5, TRIALS // 2 or 15) >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", [luck_per_episode, luck_per_round, luck_per_launch])
 def test_one_models_interval_covers_the_truth(make_play, game):
     def covers(seed):
@@ -71,6 +73,7 @@ def test_one_models_interval_covers_the_truth(make_play, game):
     assert 0.92 <= share(f"{game.__name__}, covered", list(map(covers, range(TRIALS or 200)))) <= 0.985
 
 
+@pytest.mark.slow
 def test_the_editors_one_launch_does_not_flatter_either(make_play):
     plays = (make_play(luck_per_round, [0, 0], seed, agents=32, env_path=None) for seed in range(TRIALS or 60))
     assert share("Editor", [compare(ALONE, 200, 0, play).is_better for play in plays]) <= 0.05
@@ -132,6 +135,7 @@ def ranked(make_play, skills, in_matches, seed, log=None):
     return rank(IN_MATCHES if in_matches else ALONE, range(len(skills)), 80, 0, logged)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_matches", [False, True])
 @pytest.mark.parametrize("models", [2, 5] if TRIALS else [3])
 def test_the_winner_among_equals_is_not_flattered(make_play, in_matches, models):

@@ -5,7 +5,7 @@ import pytest
 
 from mlagents_mcp.trainer import demo_project
 from support.samples import SAMPLES, needs_samples
-from support.unity import write_agent_prefab
+from support.unity import behavior_parameters, game_object, write_agent_prefab
 from support.workspace import codes, refused
 
 
@@ -45,8 +45,8 @@ def test_the_probe_obeys_masks_and_so_meets_a_board_games_second_team(real):
 
 @pytest.mark.parametrize(("behavior_type", "has_self_play"), [(0, True), (1, False)])
 def test_a_scripted_opponent_does_not_turn_on_self_play(project, behavior_type, has_self_play):
-    write_agent_prefab(project.root / "Assets/Blue.prefab", "Duel")
-    write_agent_prefab(project.root / "Assets/Red.prefab", "Duel", TeamId=1, m_BehaviorType=behavior_type)
+    red = game_object(200, "Red") + behavior_parameters(201, 200, "Duel", TeamId=1, m_BehaviorType=behavior_type)
+    write_agent_prefab(project.root / "Assets/Arena.prefab", "Duel", extra=red)
     made = project.ask("create_config", save_as="duel.yaml")
     assert ("self_play" in made["config"]["behaviors"]["Duel"]) == has_self_play
 

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
-from support.workspace import refused
+from mlagents_mcp.campaigns.records import Campaign
+from support.workspace import refused, until
 
 
 def test_a_slow_game_is_named_as_the_bottleneck_and_a_second_call_joins_and_no_run_is_left(real):
@@ -20,3 +23,14 @@ def test_a_slow_game_is_named_as_the_bottleneck_and_a_second_call_joins_and_no_r
 @pytest.mark.slow
 def test_a_missing_build_is_refused(project):
     assert refused(project, "measure_speed", config_path=project.config(), env_path="None.x86_64") == "build_missing"
+
+
+@pytest.mark.slow
+def test_a_trial_waits_for_the_first_steps_of_a_slow_game(project):
+    project.hold("night-speed1", 0)
+    game = {"env_path": project.build(), "config_path": project.config()}
+    project.server.ok("start_campaign", name="night", auto=game, max_minutes=3)
+    until(lambda: project.status("night-speed1").get("phase") == "training")
+    until(lambda: time.time() > project.attempt("night-speed1").connected_at + 7)  # a usual trial has 4 s
+    project.release("night-speed1")
+    assert until(lambda: Campaign(project.settings, "night").read().speed_trials[0].speed).steps_per_second > 0

@@ -106,5 +106,7 @@ def config_text(behaviors: Sequence[Behavior], trainer_type: TrainerType | None,
         lines.append(f"  {name}:  # Must match the Behavior Name in Unity.")
         lines += (f"    {line}" for line in _lines(behavior, trainer_type, steps))
     lines.append("default_settings:  # For a behavior that appears only later in the game, and is not named above.")
+    # The trainer also gives these to every named behavior, and POCA's settings are valid for PPO too.
+    lines.append(f"  trainer_type: {'sac' if trainer_type == 'sac' else 'poca'}")
     lines += [f"  max_steps: {steps // 10}", f"  checkpoint_interval: {steps // 10}"]
     return "\n".join([*lines, ""])

@@ -73,17 +73,16 @@ def _listing() -> types.ListToolsResult:
 
 
 def _described(tool: Tool) -> types.Tool:
+    hints = types.ToolAnnotations(read_only_hint=tool.effect == "reads", open_world_hint=False)
+    if not hints.read_only_hint:  # the protocol gives these a meaning only here
+        hints.destructive_hint = tool.effect == "destroys"
+        hints.idempotent_hint = tool.idempotent
     return types.Tool(
         name=tool.name,
         description=tool.description,
         input_schema=schemas.listed_input(tool),
         output_schema=schemas.listed_output(tool),
-        annotations=types.ToolAnnotations(
-            read_only_hint=tool.effect == "reads",
-            destructive_hint=tool.effect == "destroys",
-            idempotent_hint=tool.idempotent,
-            open_world_hint=False,
-        ),
+        annotations=hints,
     )
 
 

@@ -118,10 +118,9 @@ def listed_input(tool: Tool) -> dict[str, Any]:
 
 
 def _shape(schema: dict[str, Any]) -> str:
-    """Returns the keys inside a value, in a form such as `[{step,value}]`, or nothing if it has none."""
+    """Returns the keys just inside a value, in a form such as `[{step,value}]`, or nothing if it has none."""
     if "properties" in schema:
-        keys = (f"{name}:{inner}" if (inner := _shape(one)) else name for name, one in schema["properties"].items())
-        return f"{{{','.join(keys)}}}"
+        return f"{{{','.join(schema['properties'])}}}"
     for key, form in (("items", "[{}]"), ("additionalProperties", "{{*:{}}}")):
         if isinstance(schema.get(key), dict) and (inner := _shape(schema[key])):
             return form.format(inner)

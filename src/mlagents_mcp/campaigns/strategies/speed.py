@@ -1,5 +1,6 @@
 """Short runs, one after another, that find the fastest device and number of players."""
 
+import time
 from collections.abc import Callable
 
 from mlagents_mcp.campaigns.records import AutoPlan, Campaign, CampaignEnd, CampaignRecord, JobResult, SpeedTrial
@@ -18,6 +19,7 @@ _ENDLESS = {"max_steps": 10**9, "checkpoint_interval": 10**9, "summary_freq": 25
 _PLAYERS_ON_A_CLUSTER = 8  # its nodes cannot be seen from here
 _TRIAL_SHARE = 0.2  # of the time for measuring
 _TRIAL_SECONDS = (4.0, 90.0)
+_MEASURED = StopRequest(reason="time_limit", detail="Its speed has been measured.")
 _THEN = "When that is mended, start a campaign with a new name."
 
 
@@ -29,7 +31,7 @@ class SpeedStrategy(Strategy):
         self._seconds = min(max(_TRIAL_SHARE * 60 * minutes, _TRIAL_SECONDS[0]), _TRIAL_SECONDS[1])
         changes = {
             "overrides": overrides_for(_ENDLESS, document.read(campaign.base_config).data),
-            "max_minutes": self._seconds / 60,
+            "max_minutes": max(minutes, 1.0),
             "stop_when": StopWhen(broken=True),
             "note": f"It measures the speed for campaign {campaign.name}.",
         }
@@ -65,7 +67,13 @@ class SpeedStrategy(Strategy):
         return True
 
     def to_stop(self, live: dict[str, Run], pending: list[Job]) -> dict[str, StopRequest]:
-        return {}
+        return {run_id: _MEASURED for run_id, run in live.items() if self._is_measured(run)}
+
+    def _is_measured(self, run: Run) -> bool:
+        """Steps count only once a trajectory is complete, which in a slow game takes longer than a usual trial."""
+        connected_at = run.attempt.connected_at if run.attempt else None
+        has_had_time = connected_at is not None and time.time() - connected_at >= self._seconds
+        return has_had_time and any(map(run.step, run.behaviors))
 
     def note_end(self, run: Run, result: JobResult) -> None:
         super().note_end(run, result)
