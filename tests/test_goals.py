@@ -67,7 +67,7 @@ def test_a_run_keeps_its_goal_for_its_best_checkpoint_through_a_resume(project):
     project.train("run", config_path=project.config(max_steps=6000, keep_checkpoints=20), goal=LEAST_REWARD)
     project.server.ok("resume_training", run_id="run", extra_steps=1000)
     project.finish("run")
-    assert project.ask("export_model", run_id="run")["best"]["steps"] <= 2000
+    assert project.ask("export_model", run_id="run")["best_step"] <= 2000
     assert project.ask("diagnose_run", run_id="run")["learning"] != "learned"
 
 

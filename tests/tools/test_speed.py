@@ -31,6 +31,7 @@ def test_a_trial_waits_for_the_first_steps_of_a_slow_game(project):
     game = {"env_path": project.build(), "config_path": project.config()}
     project.server.ok("start_campaign", name="night", auto=game, max_minutes=3)
     until(lambda: project.status("night-speed1").get("phase") == "training")
-    until(lambda: time.time() > project.attempt("night-speed1").connected_at + 7)  # a usual trial has 4 s
+    connected_at = until(lambda: project.attempt("night-speed1").connected_at)
+    until(lambda: time.time() > connected_at + 7)  # a usual trial has 4 s
     project.release("night-speed1")
     assert until(lambda: Campaign(project.settings, "night").read().speed_trials[0].speed).steps_per_second > 0

@@ -83,12 +83,12 @@ def test_says_what_a_foreign_file_is(tmp_path, name, content, named):
     assert named in refusal(tmp_path / name)
 
 
-def test_external_weights_are_not_needed(path):
+def test_a_model_whose_external_weights_are_missing_is_refused(path):
     model = onnx.load_model_from_string(onnx_bytes({"obs_0": (4,)}, CONSTANTS))
     model.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
     model.graph.initializer[0].external_data.add(key="location", value="absent.bin")
     path.write_bytes(model.SerializeToString())
-    assert read_signature(path).observations == ((4,),)
+    assert "absent.bin" in refusal(path)
 
 
 def test_differences_name_both_sides_and_ignore_memory():

@@ -6,7 +6,7 @@ from statistics import median
 from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.checks.verdict import Verdict, judge_learning
-from mlagents_mcp.metrics.goal import Goal, means_success
+from mlagents_mcp.metrics.goal import Goal, as_reported, means_success
 from mlagents_mcp.metrics.score import Score, has_signal, lesson_began, without_mixed_summary
 from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD
 from mlagents_mcp.metrics.summaries import window_mean
@@ -44,7 +44,7 @@ def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
         fix = _USUAL_CAUSES if rewards and has_signal(rewards) else _NO_REWARD
         yield Finding("not_learning", severity, f"{name} is not learning.", verdict.sentence, fix)
     elif verdict.learning == "learned" and verdict.trend and verdict.trend.has_levelled_off:
-        evidence = f"{verdict.key} has settled near {score.goal.sign * verdict.trend.end.value:.4g}."
+        evidence = f"{verdict.key} has settled near {as_reported(verdict.trend.end.value, score.goal.sign):.4g}."
         fix = "If that is good enough, it needs no more steps. If not, try more hidden_units or a curriculum."
         yield Finding("plateau", "info", f"{name} has levelled off.", evidence, fix)
     if verdict.trend and verdict.learning in ("not_learning", "too_early"):
@@ -64,7 +64,7 @@ def _diverging_goals(behavior: str, score: Score) -> Iterator[Finding]:
         if not (reward and progress and decline) or reward.collapse or reward.gain <= SIGNIFICANT:
             continue
         if progress.collapse or (decline.gain > SIGNIFICANT >= progress.gain):
-            before = goal.sign * progress.peak.value
+            before = as_reported(progress.peak.value, goal.sign)
             now = window_mean(scalars[goal.metric])
             yield Finding(
                 "goal_diverges",

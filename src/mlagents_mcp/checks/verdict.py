@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.checks.facts import BehaviorFacts
+from mlagents_mcp.metrics.goal import as_reported
 from mlagents_mcp.metrics.score import Score, has_signal, lessons, part_of, without_mixed_summary
 from mlagents_mcp.metrics.series import ELO
 from mlagents_mcp.metrics.trend import LIKELY, SIGNIFICANT, Trend, trend_of
@@ -99,7 +100,7 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
 
 
 def _change(trend: Trend, sign: int) -> str:
-    return f"went from {sign * trend.start.value:.4g} to {sign * trend.end.value:.4g}"
+    return f"went from {as_reported(trend.start.value, sign):.4g} to {as_reported(trend.end.value, sign):.4g}"
 
 
 def _learned(key: str, trend: Trend, since: str, sign: int) -> Verdict:
@@ -115,6 +116,6 @@ def _learned(key: str, trend: Trend, since: str, sign: int) -> Verdict:
 
 
 def _collapsed(key: str, trend: Trend, sign: int) -> Verdict:
-    peak = f"{key} reached {sign * trend.peak.value:.4g} near step {trend.peak.step:,}"
-    fall = f"has {'fallen' if sign > 0 else 'risen'} to {sign * trend.end.value:.4g}"
+    peak = f"{key} reached {as_reported(trend.peak.value, sign):.4g} near step {trend.peak.step:,}"
+    fall = f"has {'fallen' if sign > 0 else 'risen'} to {as_reported(trend.end.value, sign):.4g}"
     return Verdict("collapsed", key, f"It has lost most of what it had learned: {peak}, and {fall}.", trend)

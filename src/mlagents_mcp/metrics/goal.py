@@ -54,3 +54,8 @@ def means_success(key: str) -> bool:
     """Whether a statistic's name plainly says that the agent has succeeded, as `Race/Win` and `successRate` do."""
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key)]
     return not _SUCCESS.isdisjoint(words) and not any(map(_NOT_OUR_SUCCESS.fullmatch, words))
+
+
+def as_reported(merit: float, sign: int) -> float:
+    """Turns a value of which more is better back into the metric's own."""
+    return sign * merit + 0.0  # never -0
