@@ -1,4 +1,4 @@
-"""Simulations with known truths. Run with -s and MLAGENTS_TEST_TRIALS=200 for the rates in docs/evaluation.md."""
+"""Simulations with known truths. Run with -s and MLAGENTS_TEST_TRIALS=500 for the rates in docs/evaluation.md."""
 
 import os
 from itertools import count, repeat
@@ -59,7 +59,7 @@ def test_an_equal_model_is_seldom_better_and_a_better_one_is_recognised(make_pla
         return share(f"{game.__name__}, {agents}, {lead}", [compare(judge, 200, 0, play).is_better for play in plays])
 
     assert rate(0, TRIALS or 100) <= 0.05
-    assert rate(0.5, TRIALS // 2 or 15) >= 0.9
+    assert rate(0.5, TRIALS // 5 or 15) >= 0.9
 
 
 @pytest.mark.slow
@@ -122,6 +122,15 @@ def test_any_other_large_change_in_a_statistic_is_a_finding(make_play):
     verdict = compare(ALONE, 200, 0, make_play(farmable("Laps"), [0, 0.99], 1))
     assert verdict.is_better and [finding.code for finding in verdict.findings] == ["play_changed"]
     assert compare(ALONE, 200, 0, make_play(farmable("Laps"), [0.7, 0.9], 1)).findings == []
+
+
+def test_a_model_that_fails_more_is_not_accused_of_farming(make_play):
+    def round_of(rng, launch, skills):
+        has_won = rng.random() < skills[0]
+        return [repeat(float(has_won))], {"Race/Win": Stat("AVERAGE", [float(has_won)])}
+
+    verdict = compare(ALONE, 200, 0, make_play(round_of, [0.05, 0.95], 1))
+    assert verdict.is_worse and {finding.severity for finding in verdict.findings} == {"info"}
 
 
 def ranked(make_play, skills, in_matches, seed, log=None):

@@ -111,7 +111,7 @@ def compare(judge: Judge, episodes: int, seed: int, play: Play) -> Verdict:
     else:
         verdict.findings += _overlooked_success(verdict, guarded)
     explained = [verdict.measure.name, *(guarded if verdict.refusal or verdict.findings else [])]
-    verdict.findings += _changes(verdict.alone, explained)
+    verdict.findings += _changes(verdict.alone, explained, is_better=verdict.is_better)
     return verdict
 
 
@@ -178,7 +178,8 @@ def _overlooked_success(verdict: Verdict, guarded: Sequence[str]) -> Iterator[Fi
             )
 
 
-def _changes(alone: Played, explained: Sequence[str]) -> Iterator[Finding]:
+def _changes(alone: Played, explained: Sequence[str], *, is_better: bool) -> Iterator[Finding]:
+    """A change is worth a warning only in a model that goes into the game."""
     everything = list(chain(*alone))
     fix = "Watch it with evaluate_model. If the change is unwanted, pass that statistic as goal."
     for key in (key for key in measures.stat_keys(everything) if key not in explained):
@@ -186,14 +187,14 @@ def _changes(alone: Played, explained: Sequence[str]) -> Iterator[Finding]:
         sizes = [abs(found.mean) for side in alone if (found := measure.estimate(side))]
         gain = measure.gain(*alone)
         if gain and _is_beyond_doubt(gain) and abs(gain.mean) > _LARGE_CHANGE * max(sizes):
-            has_failed = means_success(key) and gain.mean < 0
+            has_failed = is_better and means_success(key) and gain.mean < 0
             message = f"The new model plays differently: {key} is much {'higher' if gain.mean > 0 else 'lower'}."
             evidence = f"{key} is {_both(measure, alone)}."
             yield Finding("play_changed", "warning" if has_failed else "info", message, evidence, fix)
     gain = measures.TIMED_OUT.gain(*alone) if alone else None
     if gain and _is_beyond_doubt(gain) and abs(gain.mean) >= _LARGE_CHANGE_IN_ENDINGS:
         endings = [episode.last_reward for episode in alone[1] if not episode.interrupted]
-        avoids_a_paid_end = gain.mean > 0 and fmean(endings) > 0
+        avoids_a_paid_end = is_better and gain.mean > 0 and fmean(endings) > 0
         yield Finding(
             "play_changed",
             "warning" if avoids_a_paid_end else "info",
@@ -201,5 +202,5 @@ def _changes(alone: Played, explained: Sequence[str]) -> Iterator[Finding]:
             f"The share of episodes that end at Max Step is {_both(measures.TIMED_OUT, alone)}.",
             "Watch it with evaluate_model. It may be collecting a reward that repeats, instead of finishing."
             if avoids_a_paid_end
-            else "Nothing, if that is what you want.",
+            else "Watch it with evaluate_model, if you did not expect that.",
         )
