@@ -21,12 +21,18 @@ RATE = "hyperparameters.learning_rate"
 LEAST_REWARD = {"metric": REWARD, "direction": "min"}  # the fake trainer's reward only rises
 
 
-@pytest.mark.parametrize("key", ["Race/Win", "successRate", "Maze/Solved", "win_rate", "Agent/GamesWon"])
+@pytest.mark.parametrize(
+    "key",
+    ["Race/Win", "successRate", "Maze/Solved", "win_rate", "Agent/GamesWon", "MoveToGoal/Success", "Bot/Succeeded"],
+)
 def test_a_name_that_means_success(key):
     assert means_success(key)
 
 
-@pytest.mark.parametrize("key", ["Wind", "EnemyWins", "TimeToWin", "Window/Size", "Unsolved", "steps_until_success"])
+@pytest.mark.parametrize(
+    "key",
+    ["Wind", "EnemyWins", "TimeToWin", "Window/Size", "Unsolved", "steps_until_success", "Enemy/Wins", "Win/Time"],
+)
 def test_a_name_that_does_not(key):
     assert not means_success(key)
 
@@ -54,6 +60,14 @@ def test_a_target_is_reached_from_above_where_less_is_better(tmp_path, target, i
     curves = read_curves(tmp_path / "Seeker")
     curves = replace(curves, goal=Goal(metric=EPISODE_LENGTH, direction="min"))
     assert bool(condition_met(StopWhen(at_least=target), curves, 0, {})) == is_met
+
+
+def test_a_goal_that_is_only_ever_sent_as_one_reaches_no_target_and_is_warned_of(project):
+    run = write_run(project.results / "run", RISING, extra={"Finished": [1] * 40})
+    curves = replace(read_curves(run / "Seeker"), goal=Goal(metric="Finished"))
+    assert not condition_met(StopWhen(at_least=0.95), curves, 0, {})
+    reply = project.ask("diagnose_run", run_id="run", goal="Finished")
+    assert (reply["learning"], reply["judged_on"], codes(reply)) == ("learned", REWARD, {"config_suspect"})
 
 
 @pytest.mark.parametrize(("scale", "key"), [(0.001, REWARD), (1, TEAM_REWARD), (1000, GROUP_REWARD)])

@@ -142,6 +142,14 @@ def test_a_match_on_points_is_judged_on_the_whole_match():
     assert results([idle], [busy], ELO) == [1]
 
 
+def test_points_do_not_decide_if_the_match_ends_by_paying_the_side_with_fewer():
+    farmers = [side(0, earlier=4, largest_step=1) for _ in range(12)]
+    finishers = [side(1, earlier=1, largest_step=1) for _ in range(12)]
+    with pytest.raises(Failure) as refused:
+        results(farmers, finishers)
+    assert refused.value.code == "no_winner" and results(farmers, finishers, ELO) == [0] * 12
+
+
 def test_a_game_with_nothing_but_costs_has_no_winner_unless_the_goal_says_so():
     still = side(-0.001, earlier=-0.1, largest_step=0)
     moving = side(-0.002, earlier=-0.3, largest_step=0)

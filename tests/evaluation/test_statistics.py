@@ -124,6 +124,33 @@ def test_any_other_large_change_in_a_statistic_is_a_finding(make_play):
     assert compare(ALONE, 200, 0, make_play(farmable("Laps"), [0.7, 0.9], 1)).findings == []
 
 
+def silent_at_max_step(key, value):
+    """Skill is the chance to come to an end, and only an end sends the statistic. Dawdling pays more."""
+
+    def round_of(rng, launch, skills):
+        has_ended = rng.random() < skills[0]
+        return [repeat(1.0 if has_ended else 3.0)], {key: Stat("AVERAGE", [value(rng, skills[0])])} if has_ended else {}
+
+    return round_of
+
+
+@pytest.mark.parametrize("skill", [0, 0.15])
+def test_an_episode_that_says_nothing_of_its_success_had_none(make_play, skill):
+    game = silent_at_max_step("Cliff/Win", lambda rng, skill: float(skill < 0.5 or rng.random() < 0.7))
+    assert compare(ALONE, 100, 0, make_play(game, [skill, 1], 1)).refusal.code == "goal_diverges"
+    on_wins = Judge("A", Goal(metric="Cliff/Win"), False)
+    assert compare(on_wins, 100, 0, make_play(game, [skill, 1], 1)).is_worse
+    assert compare(on_wins, 100, 0, make_play(game, [1, skill], 1)).is_better
+    assert rank(ALONE, [0, 1], 100, 0, make_play(game, [skill, 1], 1)).falls_short_on == {0: "Cliff/Win"}
+
+
+@pytest.mark.parametrize(("key", "goal"), [("LapTime", Goal(metric="LapTime", direction="min")), ("WinRate", None)])
+def test_a_mean_over_fewer_episodes_does_not_win(make_play, key, goal):
+    game = silent_at_max_step(key, lambda rng, skill: 0.5 * skill if goal else 0.9)
+    verdict = compare(Judge("A", goal, False), 200, 0, make_play(game, [0.3, 1], 1))
+    assert verdict.gain.is_above() and verdict.refusal.code == "goal_diverges"
+
+
 def test_a_model_that_fails_more_is_not_accused_of_farming(make_play):
     def round_of(rng, launch, skills):
         has_won = rng.random() < skills[0]

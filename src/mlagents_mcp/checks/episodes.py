@@ -115,7 +115,18 @@ def check_awaited_metric(facts: RunFacts) -> Iterator[Finding]:
                 f"The run is to be judged on {key!r}, which it has not reported.",
                 f"It reports: {', '.join(sorted(known))[:400]}.",
                 f"{did_you_mean(key, known)}Name one of those in goal or stop_when, in a resume or in this call. Or "
-                "have the game send it to StatsRecorder in every episode.",
+                "have the game send it to StatsRecorder in every episode: if it is sent only on success, the agent has "
+                "had none.",
+            )
+    for curves in (behavior.curves for behavior in facts.behaviors):
+        if curves.goal and curves.goal_is_always_one:
+            yield Finding(
+                "config_suspect",
+                "warning",
+                f"The goal {curves.goal.metric!r} has only ever been 1, so its curve cannot tell models apart.",
+                "The trainer averages the values that are sent, and an episode that sends none is left out.",
+                "Have the game send 0 for a failure, also at Max Step. Until then, reward picks the best checkpoint, "
+                "and no target on the goal counts as reached. rank_models does count the episodes without it.",
             )
 
 

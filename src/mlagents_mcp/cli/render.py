@@ -102,8 +102,8 @@ def sparkline(points: Sequence[Reply]) -> str:
 def _stat(stat: float | Reply) -> str:
     if not isinstance(stat, Mapping):
         return f"{stat:.6g}"
-    current = f" against {stat['current_mean']:.3g}" if "current_mean" in stat else ""
-    return (f"{stat['mean']:.3g}" if "mean" in stat else "never sent") + current
+    means = [stat.get("mean"), *([stat["current_mean"]] if "current_mean" in stat else [])]
+    return " against ".join("never sent" if mean is None else f"{mean:.3g}" for mean in means)
 
 
 def _text(key: str, value: Any) -> str:

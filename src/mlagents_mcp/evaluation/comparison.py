@@ -10,18 +10,18 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.evaluation import measures
 from mlagents_mcp.evaluation.episodes import Episode
-from mlagents_mcp.evaluation.judging import Judge, winning_margin, wins_on_points
+from mlagents_mcp.evaluation.judging import CHOOSE_THE_WINNER, Judge, winning_margin, wins_in_last_step, wins_on_points
 from mlagents_mcp.evaluation.matches import LAUNCHES, Match, Play, Schedule
 from mlagents_mcp.evaluation.measures import Measure
-from mlagents_mcp.metrics.estimates import Estimate, difference, estimate
+from mlagents_mcp.metrics.estimates import BEYOND_DOUBT, Estimate, difference, estimate
 from mlagents_mcp.metrics.goal import Goal, means_success
-from mlagents_mcp.metrics.series import ELO, REWARD, TEAM_REWARD
+from mlagents_mcp.metrics.series import REWARD, TEAM_REWARD
 
-_BEYOND_DOUBT = 0.999
 # Episodes that are worth less than a third as many independent ones are played again, spread over more rounds.
 _MOSTLY_SHARED = 3
 _LARGE_CHANGE = 0.5  # of the larger value
 _LARGE_CHANGE_IN_ENDINGS = 0.25
+_LARGE_LOSS_OF_COVERAGE = 0.1
 
 Played = Sequence[Sequence[Episode]]  # the matches of the new model against the old one, or the episodes of each
 
@@ -53,7 +53,7 @@ def lead_in_matches(measure: Measure, matches: Sequence[Episode]) -> Estimate | 
 
 
 def _is_beyond_doubt(gain: Estimate | None) -> bool:
-    return gain is not None and not 1 - _BEYOND_DOUBT < gain.chance_above() < _BEYOND_DOUBT
+    return gain is not None and not 1 - BEYOND_DOUBT < gain.chance_above() < BEYOND_DOUBT
 
 
 def _gain(measure: Measure, played: Played) -> Estimate | None:
@@ -129,8 +129,8 @@ def _both(measure: Measure, alone: Played) -> str:
 
 def _objections(judge: Judge, verdict: Verdict, guarded: Sequence[str]) -> Iterator[Finding]:
     everything = list(chain(*verdict.played))
-    for key in guarded:
-        success = measures.statistic(key, list(chain(*verdict.alone)))
+    successes = [measures.statistic(key, list(chain(*verdict.alone))) for key in guarded]
+    for key, success in zip(guarded, successes, strict=True):
         if (gain := success.gain(*verdict.alone)) and gain.is_below():
             yield Finding(
                 "goal_diverges",
@@ -139,6 +139,16 @@ def _objections(judge: Judge, verdict: Verdict, guarded: Sequence[str]) -> Itera
                 f"{key} is {_both(success, verdict.alone)}.",
                 f"Look for a reward that can be collected without succeeding, and train with goal={key!r}. "
                 f"If reward is what matters, pass goal={REWARD!r}.",
+            )
+    for sent in map(measures.coverage, successes if judge.in_matches else [verdict.measure, *successes]):
+        # A lap time, say, may be short only because most laps were never finished.
+        if (gain := sent.gain(*verdict.alone)) and gain.is_below() and gain.mean < -_LARGE_LOSS_OF_COVERAGE:
+            yield Finding(
+                "goal_diverges",
+                "warning",
+                f"The game sends {sent.name} in fewer of its episodes, so its mean may hide failures.",
+                f"The share of episodes with a value is {_both(sent, verdict.alone)}.",
+                f"Have the game send {sent.name} in every episode, also at Max Step. Or pass another goal.",
             )
     if judge.goal:
         return
@@ -150,7 +160,15 @@ def _objections(judge: Judge, verdict: Verdict, guarded: Sequence[str]) -> Itera
                 "warning",
                 "The last step of a match favours it, but the whole match favours the model in the game.",
                 f"It earned more reward in {lead.mean + 0.5:.0%} of the matches.",
-                f"Pass goal={ELO!r} if the last step names the winner, or goal={TEAM_REWARD!r} if points do.",
+                CHOOSE_THE_WINNER,
+            )
+        elif (lead := lead_in_matches(wins_in_last_step(everything), everything)) and lead.is_below():
+            yield Finding(
+                "no_winner",
+                "warning",
+                "The whole match favours it, but the step that ends a match favours the model in the game.",
+                f"By that step, its win rate is {lead.mean + 0.5:.0%}.",
+                CHOOSE_THE_WINNER,
             )
     elif any(len(episode.members) > episode.most_at_once for episode in everything):
         # If members end apart, a group's episode lasts until they happen to end together.

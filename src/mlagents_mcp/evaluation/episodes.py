@@ -31,6 +31,10 @@ class StatTotal(NamedTuple):
     aggregation: str
     total: float
     values: float
+    is_binary: bool = True  # every value was 0 or 1
+
+
+NEVER_SENT = StatTotal("", 0.0, 0.0)
 
 
 @dataclass(eq=False)
@@ -194,16 +198,18 @@ class Tally:
         """A statistic does not say who sent it. Values that come with as many endings are taken to be about those."""
         for key, stat in stats.items():
             values = [value for value in stat.values if math.isfinite(value)]
+            is_binary = set(values) <= {0, 1}
             slots = dict.fromkeys(ending_in) if len(values) <= len(ending_in) else self.slots
             episodes = [slot.episode for slot in slots if slot.episode] if values else []
             for number, episode in enumerate(episodes):
                 own = values[number : number + 1] if len(values) == len(episodes) else values
                 share = len(values) / len(episodes)
+                earlier = episode.stats.get(key, NEVER_SENT)
+                total = earlier.total + share * sum(own) / len(own)
+                count = earlier.values + share
                 if stat.aggregation == "MOST_RECENT":
-                    episode.stats[key] = StatTotal(stat.aggregation, own[-1], 1)
-                else:
-                    _, total, count = episode.stats.get(key, ("", 0.0, 0.0))
-                    episode.stats[key] = StatTotal(stat.aggregation, total + share * sum(own) / len(own), count + share)
+                    total, count = own[-1], 1
+                episode.stats[key] = StatTotal(stat.aggregation, total, count, is_binary and earlier.is_binary)
 
 
 def _holder(decision: Decision) -> Hashable:

@@ -8,10 +8,12 @@ from mlagents_mcp.evaluation import measures
 from mlagents_mcp.evaluation.episodes import Episode
 from mlagents_mcp.evaluation.measures import Measure
 from mlagents_mcp.game.steps import behavior_of
+from mlagents_mcp.metrics.estimates import BEYOND_DOUBT, estimate_of
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.series import ELO, EPISODE_LENGTH, GROUP_REWARD, REWARD, TEAM_REWARD
 
 WIN_RATE = "win rate"
+CHOOSE_THE_WINNER = f"Pass goal={ELO!r} if the last step names the winner, or goal={TEAM_REWARD!r} if points do."
 
 _TOTALS: dict[str, Callable[[Episode], float]] = {
     REWARD: lambda episode: episode.reward,
@@ -52,6 +54,20 @@ def winning_margin(episodes: Sequence[Episode]) -> float | None:
     spread = max(side.highest_step_reward for side in sides) - min(side.lowest_step_reward for side in sides)
     margin = max(_EQUAL, _RESULT_MARGIN * spread)
     return margin if _end_together(episodes) and any(abs(_last_lead(game)) > margin for game in episodes) else None
+
+
+def wins_in_last_step(episodes: Sequence[Episode]) -> Measure:
+    """Counts a last step that pays one side about as much as any step does, although it may not mean a win."""
+    largest = max(side.highest_step_reward for side in _with_rivals(episodes))
+    return _win_rate("", _last_lead, max(_EQUAL, largest / 2))
+
+
+def _last_step_contradicts(points: Measure, episodes: Sequence[Episode]) -> bool:
+    """Whether a match usually ends by paying the side that has fewer points."""
+    last_step = wins_in_last_step(episodes)
+    results = [(last_step.value(episode)[0], points.value(episode)[0]) for episode in episodes]
+    upsets = [float(last != whole) for last, whole in results if 0.5 not in (last, whole)]
+    return len(upsets) >= measures.FEWEST_EPISODES and estimate_of(upsets).chance_above(0.5) > BEYOND_DOUBT
 
 
 def _win_rate(counted: str, lead: Callable[[Episode], float], margin: float = _EQUAL) -> Measure:
@@ -124,6 +140,9 @@ class Judge:
             # With nothing but costs, the side that does least would win.
             is_paid = any(max(side.highest_step_reward, side.last_reward) > 0 for side in _with_rivals(episodes))
             found = found if is_paid else None
+            if found and _last_step_contradicts(found, episodes):
+                message = "Matches end with a reward for the side that has earned less, so the winner is unclear."
+                raise Failure("no_winner", message, CHOOSE_THE_WINNER)
         if found and any(found.value(episode)[0] != 0.5 for episode in episodes):
             return found
         raise Failure(

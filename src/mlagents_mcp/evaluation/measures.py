@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
-from mlagents_mcp.evaluation.episodes import Episode, Member
+from mlagents_mcp.evaluation.episodes import NEVER_SENT, Episode, Member
 from mlagents_mcp.metrics.estimates import Estimate, Sample, estimate, paired_difference
 from mlagents_mcp.metrics.goal import means_success
 
 FEWEST_EPISODES = 10  # fewer never show that a model is better
+_MOSTLY = 0.8
+_ABOUT_ONCE = 1.5  # values in an episode
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Measure:
         samples = [self.sample(side) for side in sides]
         if not all(samples):
             return None
-        episodes = min(map(len, sides))
+        episodes = min(sum(self.value(episode)[1] > 0 for episode in side) for side in sides)
         return unless_too_few(self._widened(paired_difference(*samples), episodes).times(self.sign), episodes)
 
 
@@ -113,15 +116,28 @@ def statistic(key: str, episodes: Sequence[Episode], *, is_goal: bool = False) -
     """`episodes` are those of all the models that are to be compared on it."""
     totals = [episode.stats[key] for episode in episodes if key in episode.stats]
     is_success = means_success(key)
+    is_binary = all(stat.is_binary for stat in totals)
+    usual_values = fmean(stat.values for stat in totals) if totals else 1.0
     # Many games send a 1 when something happens, and nothing otherwise. The average of that is always 1.
-    counts_events = (is_goal or is_success) and all(math.isclose(stat.total, stat.values) for stat in totals)
+    is_always_one = is_binary and all(math.isclose(stat.total, stat.values) for stat in totals)
+    counts_events = is_always_one and (is_goal or is_success or len(totals) < _MOSTLY * len(episodes))
+    # A script is not told of Max Step, so an episode that says nothing of its success had none.
+    is_outcome = is_success and is_binary
     is_summed = counts_events or any(stat.aggregation == "SUM" for stat in totals)
+    is_summed = is_summed or (is_outcome and usual_values <= _ABOUT_ONCE)
     limit = 1.0 if counts_events and is_success else math.inf
 
     def value(episode: Episode) -> tuple[float, float]:
-        _, total, values = episode.stats.get(key, ("", 0.0, 0.0))
-        return (min(total, limit), 1) if is_summed else (total, values)
+        stat = episode.stats.get(key, NEVER_SENT)
+        if is_summed:
+            return min(stat.total, limit), 1
+        return stat.total, stat.values or is_outcome * usual_values
 
     is_rate = is_success and all(0 <= total <= count + 1e-9 for total, count in map(value, episodes))
     how = "its sum in an episode" if is_summed else "its mean"
     return Measure(key, f"The score is the game's statistic {key}, as {how}.", value, is_rate=is_rate)
+
+
+def coverage(measure: Measure) -> Measure:
+    """The share of episodes that have a value of a measure."""
+    return Measure(measure.name, "", lambda episode: (measure.value(episode)[1] > 0, 1), is_rate=True)

@@ -42,6 +42,10 @@ class Ranking(NamedTuple):
     alone: Mapping[int, Sequence[Episode]]  # those that the game's statistics are from
     falls_short_on: Mapping[int, str]  # a statistic of success on which another model is clearly better
 
+    def episodes_alone(self, entrant: int) -> Sequence[Episode]:
+        """Those of its score if it has played alone for that, so that a goal has one value."""
+        return self.scored.get((entrant, None)) or self.alone.get(entrant, ())
+
 
 class _ByScore:
     """Each model plays alone."""

@@ -131,6 +131,8 @@ class Comparison(Stored):
             return self.refusal.fix
         if self.worse:
             return "Train for longer, or go on from the run of the game's model with init_from."
+        if not (self.scores or self.candidate.games):
+            return f"Have the game send {self.candidate.judged_on} in every episode, or pass another goal."
         return "To settle it, call deploy_model with that run and checkpoint, only_if_better and more episodes."
 
 

@@ -143,7 +143,7 @@ class _Tasks:
                 score=place.score.mean if place.score else None,
                 interval=measure.interval(place.score) if place.score else None,
                 episodes=place.episodes,
-                custom_stats=means_of_stats(found.alone.get(twin, ()), everything, measure.name),
+                custom_stats=means_of_stats(found.episodes_alone(twin), everything, measure.name),
                 falls_short_on=found.falls_short_on.get(twin),
             )
             for place in found.places

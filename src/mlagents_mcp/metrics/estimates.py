@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 CONFIDENT = 0.975  # one side of a 95% interval
+BEYOND_DOUBT = 0.999
 
 # A sum of values and their count, for each cluster. Only values of different clusters have to be independent.
 Sample = Mapping[Hashable, tuple[float, float]]

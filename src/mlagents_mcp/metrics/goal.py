@@ -1,16 +1,18 @@
 """What the developer wants more or less of. Whatever says "best" or "better" asks this."""
 
 import re
+from itertools import chain, dropwhile
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from mlagents_mcp.base.arguments import Arguments
 
-_SUCCESS = {"win", "wins", "won", "winrate", "victory", "victories", "success", "successes", "successful", "solved"}
-# With one of these, the statistic is somebody else's success, or the effort that one took.
+_SUCCESS = re.compile(r"wins?|won|winrate|victor(y|ies)|success(es|ful|rate)?|succeeded|solved")
+_OTHER_SIDE = re.compile(r"enem(y|ies)|(opponent|rival|human)s?")
+# Beside one of these, the word is about somebody else's success, or about the effort that one took.
 _NOT_OUR_SUCCESS = re.compile(
-    r"(enem(y|ies)|opponent|rival|boss|bot|human|other|loss|lost|fail\w*|not?|non|without|time|step|second|turn|move"
+    r"(boss|bot|other|loss|lost|fail\w*|not?|non|without|time|step|second|turn|move"
     r"|attempt|tries|length|duration|distance|until|since|threshold|target|needed|required)s?"
 )
 
@@ -52,8 +54,12 @@ def goal_for_metric(metric: str | None, usual: Goal | None = None) -> Goal | Non
 
 def means_success(key: str) -> bool:
     """Whether a statistic's name plainly says that the agent has succeeded, as `Race/Win` and `successRate` do."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key)]
-    return not _SUCCESS.isdisjoint(words) and not any(map(_NOT_OUR_SUCCESS.fullmatch, words))
+    parts = [[word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part)] for part in key.split("/")]
+    # What comes before, as in `MoveToGoal/Success`, names the game or the agent.
+    from_success = dropwhile(lambda words: not any(map(_SUCCESS.fullmatch, words)), parts)
+    words = list(chain(*from_success))
+    is_theirs = any(map(_OTHER_SIDE.fullmatch, chain(*parts)))
+    return bool(words) and not is_theirs and not any(map(_NOT_OUR_SUCCESS.fullmatch, words))
 
 
 def as_reported(merit: float, sign: int) -> float:

@@ -25,10 +25,10 @@ class Score:
 
     @cached_property
     def goal(self) -> Goal:
-        """The run's own goal counts once it has been reported. Until then it is ELO under self-play, or reward."""
+        """The run's own goal counts once its curve says something. Until then it is ELO under self-play, or reward."""
         if self.asked:
             return self.asked
-        if self.curves.goal and self.curves.goal.metric in self.curves.scalars:
+        if self.curves.goal and self.curves.goal.metric in self.curves.scalars and not self.curves.goal_is_always_one:
             return self.curves.goal
         elo, reward = self.curves.scalars.get(ELO), self.curves.scalars.get(self.reward_key)
         # A resume without self_play goes on with no ELO.
@@ -55,6 +55,8 @@ class Score:
 
     @property
     def series(self) -> Series | None:
+        if self.goal == self.curves.goal and self.curves.goal_is_always_one:
+            return None
         return self.curves.scalars.get(self.key)
 
     @cached_property

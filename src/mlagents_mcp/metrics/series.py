@@ -92,6 +92,12 @@ class Curves:
     """What the run is to be judged on, as its record tells."""
 
     @property
+    def goal_is_always_one(self) -> bool:
+        """Many games send a 1 for a success and nothing for a failure. The trainer's average of that says nothing."""
+        series = self.goal and not self.goal.metric.startswith("Environment/") and self.scalars.get(self.goal.metric)
+        return all(value == 1 for value in series.values) if series else False
+
+    @property
     def last_step(self) -> int:
         return self.summaries.steps[-1] if self.summaries else 0
 

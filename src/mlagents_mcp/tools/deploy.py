@@ -27,7 +27,7 @@ _ONLY_FOR_PLAYING = {"episodes", "env_path", "environment_parameters", "goal", "
 class ComparedStat(StatMean, total=False):
     """One of the game's own statistics, for the new model and for the one in the game."""
 
-    current_mean: float
+    current_mean: float | None  # None if the game never sent it for that model
     current_interval: list[float] | None
 
 
@@ -68,7 +68,9 @@ def compared(found: Comparison) -> Compared:
     if found.candidate.judged_on:
         reply["judged_on"] = found.candidate.judged_on
         reply["counted"] = found.counted
-    stats: dict[str, ComparedStat] = {key: {**stat_mean(stat)} for key, stat in found.custom_stats.items()}
+    stats: dict[str, ComparedStat] = {
+        key: {**stat_mean(stat), "current_mean": None} for key, stat in found.custom_stats.items()
+    }
     for key, stat in found.current_custom_stats.items():
         current = stat_mean(stat)
         stats[key] = {**stats.get(key, {}), "current_mean": current["mean"], "current_interval": current["interval"]}
