@@ -73,10 +73,14 @@ def _listing() -> types.ListToolsResult:
 
 
 def _described(tool: Tool) -> types.Tool:
-    hints = types.ToolAnnotations(read_only_hint=tool.effect == "reads", open_world_hint=False)
-    if not hints.read_only_hint:  # the protocol gives these a meaning only here
+    # A hint that is left out has the protocol's default, which keeps the list short.
+    hints = types.ToolAnnotations(open_world_hint=False)
+    if tool.effect == "reads":
+        hints.read_only_hint = True
+    else:
         hints.destructive_hint = tool.effect == "destroys"
-        hints.idempotent_hint = tool.idempotent
+        if tool.idempotent:
+            hints.idempotent_hint = True
     return types.Tool(
         name=tool.name,
         description=tool.description,

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import Tool
 
 
@@ -117,10 +118,18 @@ def listed_input(tool: Tool) -> dict[str, Any]:
     return schema
 
 
+def _inherited(schema: dict[str, Any]) -> set[str]:
+    """An entry of a list may be a whole reply. The keys that every reply has need not be named again."""
+    usual = set(Reply.__annotations__)
+    return usual if usual <= schema["properties"].keys() else set()
+
+
 def _shape(schema: dict[str, Any]) -> str:
-    """Returns the keys just inside a value, in a form such as `[{step,value}]`, or nothing if it has none."""
+    """Returns the keys inside a value, in a form such as `[{step,value}]`, or nothing if it has none."""
     if "properties" in schema:
-        return f"{{{','.join(schema['properties'])}}}"
+        own = {name: inner for name, inner in schema["properties"].items() if name not in _inherited(schema)}
+        keys = (f"{name}:{shape}" if (shape := _shape(inner)) else name for name, inner in own.items())
+        return f"{{{','.join(keys)}}}"
     for key, form in (("items", "[{}]"), ("additionalProperties", "{{*:{}}}")):
         if isinstance(schema.get(key), dict) and (inner := _shape(schema[key])):
             return form.format(inner)
