@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import Tool
+
+# The keys of `Reply`, whose module is too heavy to import when the server starts.
+_IN_EVERY_REPLY = {"error", "code", "fix", "note", "findings", "shortened"}
 
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
@@ -120,8 +122,7 @@ def listed_input(tool: Tool) -> dict[str, Any]:
 
 def _inherited(schema: dict[str, Any]) -> set[str]:
     """An entry of a list may be a whole reply. The keys that every reply has need not be named again."""
-    usual = set(Reply.__annotations__)
-    return usual if usual <= schema["properties"].keys() else set()
+    return _IN_EVERY_REPLY if schema["properties"].keys() >= _IN_EVERY_REPLY else set()
 
 
 def _shape(schema: dict[str, Any]) -> str:
