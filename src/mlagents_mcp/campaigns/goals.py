@@ -15,7 +15,7 @@ def _misses(run: Run, goal: Require) -> Iterator[str]:
     if goal.at_least is not None:
         curves = run.curves(run.behavior(None))
         score = Score(curves, goal_for_metric(goal.metric, run.goal))
-        if score.goal == curves.goal and curves.goal_is_always_one:
+        if score.is_always_one:
             yield f"{score.key} was only ever sent as 1, so its curve does not show how often it was missed."
         elif score.final is None:
             yield f"It reported no {score.key}. {did_you_mean(score.key, curves.scalars)}".strip()

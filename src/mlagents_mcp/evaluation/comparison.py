@@ -106,10 +106,11 @@ def compare(judge: Judge, episodes: int, seed: int, play: Play) -> Verdict:
     elif measures.stat_keys(verdict.played[0]):  # in a match, they would be of both models
         verdict.alone = play(alone, Schedule(seed))
     guarded = success_keys(judge, verdict.played, verdict.alone)
+    successes = [measures.statistic(key, list(chain(*verdict.alone))) for key in guarded]
     if verdict.is_better:
-        verdict.refusal = next(_objections(judge, verdict, guarded), None)
+        verdict.refusal = next(_objections(judge, verdict, successes), None)
     else:
-        verdict.findings += _overlooked_success(verdict, guarded)
+        verdict.findings += _overlooked_success(verdict, successes)
     explained = [verdict.measure.name, *(guarded if verdict.refusal or verdict.findings else [])]
     verdict.findings += _changes(verdict.alone, explained, is_better=verdict.is_better)
     return verdict
@@ -127,10 +128,10 @@ def _both(measure: Measure, alone: Played) -> str:
     return f"{new} for the new model, and {old} for the one in the game"
 
 
-def _objections(judge: Judge, verdict: Verdict, guarded: Sequence[str]) -> Iterator[Finding]:
+def _objections(judge: Judge, verdict: Verdict, successes: Sequence[Measure]) -> Iterator[Finding]:
     everything = list(chain(*verdict.played))
-    successes = [measures.statistic(key, list(chain(*verdict.alone))) for key in guarded]
-    for key, success in zip(guarded, successes, strict=True):
+    for success in successes:
+        key = success.name
         if (gain := success.gain(*verdict.alone)) and gain.is_below():
             yield Finding(
                 "goal_diverges",
@@ -183,9 +184,9 @@ def _objections(judge: Judge, verdict: Verdict, guarded: Sequence[str]) -> Itera
             )
 
 
-def _overlooked_success(verdict: Verdict, guarded: Sequence[str]) -> Iterator[Finding]:
-    for key in guarded:
-        success = measures.statistic(key, list(chain(*verdict.alone)))
+def _overlooked_success(verdict: Verdict, successes: Sequence[Measure]) -> Iterator[Finding]:
+    for success in successes:
+        key = success.name
         if (gain := success.gain(*verdict.alone)) and gain.is_above():
             yield Finding(
                 "goal_diverges",

@@ -53,11 +53,14 @@ class Score:
         # POCA writes a group reward of zero for games that never give one.
         return GROUP_REWARD if has_signal(group) and _span(group) >= _span(own) else REWARD
 
+    @cached_property
+    def is_always_one(self) -> bool:
+        """Whether the run's own goal was asked for, although its curve says nothing."""
+        return self.goal == self.curves.goal and self.curves.goal_is_always_one
+
     @property
     def series(self) -> Series | None:
-        if self.goal == self.curves.goal and self.curves.goal_is_always_one:
-            return None
-        return self.curves.scalars.get(self.key)
+        return None if self.is_always_one else self.curves.scalars.get(self.key)
 
     @cached_property
     def _lesson_curves(self) -> list[Series]:

@@ -128,7 +128,8 @@ def _inherited(schema: dict[str, Any]) -> set[str]:
 def _shape(schema: dict[str, Any]) -> str:
     """Returns the keys inside a value, in a form such as `[{step,value}]`, or nothing if it has none."""
     if "properties" in schema:
-        own = {name: inner for name, inner in schema["properties"].items() if name not in _inherited(schema)}
+        inherited = _inherited(schema)
+        own = {name: inner for name, inner in schema["properties"].items() if name not in inherited}
         keys = (f"{name}:{shape}" if (shape := _shape(inner)) else name for name, inner in own.items())
         return f"{{{','.join(keys)}}}"
     for key, form in (("items", "[{}]"), ("additionalProperties", "{{*:{}}}")):
