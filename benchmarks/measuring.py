@@ -1,5 +1,6 @@
 """What the benchmarks share: a scratch project, a clock around MCP calls, and a row of the table."""
 
+from functools import cached_property
 import os
 import tempfile
 import time
@@ -20,11 +21,19 @@ class Row(NamedTuple):
     met: bool
 
 
+class _OverStdio(Workspace):
+    """A project whose server is a process of its own, as a user's is."""
+
+    @cached_property
+    def server(self) -> Server:
+        return self.serve()
+
+
 @contextmanager
 def scratch_project(*, real_trainer: bool = False) -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
         prefix = install.install(print) if real_trainer else None
-        with Workspace(Path(folder, "project"), prefix, Path(folder, "cache")) as project:
+        with _OverStdio(Path(folder, "project"), prefix, Path(folder, "cache")) as project:
             project.env.pop("PYTHONDONTWRITEBYTECODE", None)
             os.sync()
             yield project

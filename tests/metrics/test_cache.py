@@ -4,8 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mlagents_mcp.host.files import cache_dir
-from mlagents_mcp.metrics import disk_cache, reader
+from mlagents_mcp.metrics import reader
 from mlagents_mcp.metrics.history import History
 from mlagents_mcp.metrics.reader import read_curves
 from mlagents_mcp.metrics.series import REWARD
@@ -16,14 +15,9 @@ DEADLINE_SECONDS = 30
 
 
 def large_run(folder, summaries=80, value=1.0, odd_step=None):
-    """Large enough for the disk cache."""
     steps = range(1, summaries + 1)
     points = [(step, {REWARD: -value if step == odd_step else value}) for step in steps]
     return write_events(folder, points, episodes={step: [1, 2] for step in steps}, buckets=570, settings="é")
-
-
-def entries():
-    return sorted((cache_dir() / "curves").glob("*"))
 
 
 @pytest.fixture
@@ -45,37 +39,19 @@ def parsed(monkeypatch):
     return seen
 
 
-def test_a_poll_parses_only_what_is_new_and_leaves_the_cache_and_the_run_alone(tmp_path, parsed):
+def test_a_poll_parses_only_what_is_new_and_leaves_the_run_alone(tmp_path, parsed):
     path = large_run(tmp_path)
     read_curves(tmp_path)
-    saved = entries()[0].read_bytes()
     parsed.clear()
     append_events(path, [(81, {REWARD: 2})])
     assert read_curves(tmp_path).last_step == read_curves(tmp_path).last_step == 81
     assert len(parsed) == 1
-    assert entries()[0].read_bytes() == saved
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_new_process_goes_on_from_the_disk_cache(tmp_path, forget, parsed):
-    with large_run(tmp_path).open("ab") as file:
-        file.write(bytes(20))
-    path = write_events(tmp_path, [(70, {REWARD: 2})])
-    first = read_curves(tmp_path)
-    assert first.problems
-    forget()
-    parsed.clear()
-    assert read_curves(tmp_path) == first
-    forget()
-    append_events(path, [(71, {REWARD: 2})])
-    assert [launch.last_step for launch in read_curves(tmp_path).launches] == [80, 71]
-    assert len(parsed) == 1
-
-
-@pytest.mark.parametrize("new_process", [False, True])
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("summaries", [70, 80, 90])
-def test_a_rewritten_file_is_read_afresh_even_with_its_old_time(tmp_path, forget, summaries, in_place, new_process):
+def test_a_rewritten_file_is_read_afresh_even_with_its_old_time(tmp_path, summaries, in_place):
     path = large_run(tmp_path / "run")
     read_curves(path.parent)
     old, other = path.stat(), large_run(tmp_path / "other", summaries, value=2)
@@ -84,8 +60,6 @@ def test_a_rewritten_file_is_read_afresh_even_with_its_old_time(tmp_path, forget
     else:
         other.replace(path)
     os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
-    if new_process:
-        forget()
     assert read_curves(path.parent).scalars[REWARD].values == [2] * summaries
 
 
@@ -102,31 +76,6 @@ def test_a_truncated_file_is_noticed(tmp_path):
     read_curves(tmp_path)
     os.truncate(path, record_offsets(path)[6] + 5)
     assert read_curves(tmp_path).summaries.steps == [1, 2]
-
-
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: bytes(4), lambda data: data[:-9], lambda data: data[:-9] + b"x" * 9]
-)
-def test_a_damaged_cache_is_harmless(tmp_path, forget, damage):
-    large_run(tmp_path)
-    first = read_curves(tmp_path)
-    (entry,) = entries()
-    entry.write_bytes(damage(entry.read_bytes()))
-    forget()
-    assert read_curves(tmp_path) == first
-
-
-def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, monkeypatch):
-    monkeypatch.setenv("MLAGENTS_CACHE_DIR", str(large_run(tmp_path) / "under a file"))
-    assert read_curves(tmp_path).last_step == 80
-
-
-@pytest.mark.parametrize(("limit", "value"), [("MAX_ENTRIES", 2), ("MAX_BYTES", 20_000)])
-def test_the_disk_cache_is_bounded(tmp_path, monkeypatch, limit, value):
-    monkeypatch.setattr(disk_cache, limit, value)
-    for name in "abcd":
-        read_curves(large_run(tmp_path / name).parent)
-    assert len(entries()) == 2
 
 
 def test_memory_keeps_only_the_runs_read_last(tmp_path, monkeypatch, forget, parsed):

@@ -1,14 +1,16 @@
-"""A real MCP client on the server's standard input and output. It holds every reply to the envelope and its schema."""
+"""A real MCP client, which holds every reply to the envelope and its schema."""
 
 import json
 import sys
 from contextlib import ExitStack
+from functools import cache
 
 import jsonschema
 import psutil
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from mlagents_mcp.server.app import create_server
 from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.tools.schemas import output_schema
 
@@ -23,8 +25,13 @@ def closed(schema):
     return shut | {"additionalProperties": False} if "properties" in schema else shut
 
 
+@cache
+def _validator(tool):
+    return jsonschema.Draft202012Validator(closed(output_schema(TOOLS[tool])))
+
+
 def check_reply(tool, reply):
-    jsonschema.Draft202012Validator(closed(output_schema(TOOLS[tool]))).validate(reply)
+    _validator(tool).validate(reply)
     if "error" in reply:
         assert all(isinstance(reply[key], str) and reply[key] for key in ("error", "code", "fix")), reply
 
@@ -33,16 +40,11 @@ def _not_json(constant):
     raise AssertionError(f"{constant} is not JSON")
 
 
-class Server:
-    def __init__(self, env, cwd, **options):
-        before = set(psutil.Process().children())
+class Connection:
+    def __init__(self, server, **options):
         self._stack = ExitStack()
         self.portal = self._stack.enter_context(start_blocking_portal())
-        parameters = StdioServerParameters(command=sys.executable, args=["-m", "mlagents_mcp"], env=env, cwd=cwd)
-        self.client = self._stack.enter_context(self.portal.wrap_async_context_manager(Client(parameters, **options)))
-        (self.process,) = (
-            child for child in set(psutil.Process().children()) - before if "mlagents_mcp" in child.cmdline()
-        )
+        self.client = self._stack.enter_context(self.portal.wrap_async_context_manager(Client(server, **options)))
 
     def begin(self, tool, progress=None, /, **arguments):
         """A future of the raw result."""
@@ -64,12 +66,31 @@ class Server:
         assert "error" not in reply, json.dumps(reply, indent=1)
         return reply
 
+    def close(self):
+        self._stack.close()
+
+
+class ServerInProcess(Connection):
+    """It costs nothing to start, and so serves all tests but those of the transport, kills and races."""
+
+    def __init__(self, project):
+        super().__init__(create_server(project))
+
+
+class Server(Connection):
+    """A server in a process of its own, on standard input and output."""
+
+    def __init__(self, env, cwd, **options):
+        before = set(psutil.Process().children())
+        parameters = StdioServerParameters(command=sys.executable, args=["-m", "mlagents_mcp"], env=env, cwd=cwd)
+        super().__init__(parameters, **options)
+        (self.process,) = (
+            child for child in set(psutil.Process().children()) - before if "mlagents_mcp" in child.cmdline()
+        )
+
     def kill(self):
         self.process.kill()
         self.close()
-
-    def close(self):
-        self._stack.close()
 
 
 def reply_of(tool, result):

@@ -8,7 +8,9 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import yaml
@@ -24,7 +26,7 @@ from mlagents_mcp.tools.catalog import TOOLS
 from mlagents_mcp.trainer.config.values import merge
 from mlagents_mcp.trainer.demo_project import CONFIG
 from support.builds import make_build
-from support.client import Server, check_reply, reply_of
+from support.client import Server, ServerInProcess, check_reply, reply_of
 from support.unity import write_model
 
 FAKE_TRAINER = Path(__file__).with_name("fake_trainer.py")
@@ -33,10 +35,12 @@ FOR_EVER = {"behaviors.Seeker.max_steps": ENDLESS}
 
 
 def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+    """It asks less and less often, since what it waits for needs the cores."""
+    began = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, f"Still not so after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"Still not so after {seconds} s"
+        time.sleep(min(0.05 + waited / 10, 0.4))
     return found
 
 
@@ -82,6 +86,7 @@ class Workspace:
             self.env["MLAGENTS_LEARN"] = f'"{sys.executable}" "{FAKE_TRAINER}"'
         self._servers, self._children = [], []
         self._main = None
+        self._patches = ExitStack()
 
     def __enter__(self):
         return self
@@ -93,8 +98,8 @@ class Workspace:
             if child.poll() is None:
                 processes.kill(processes.process_tree(psutil.Process(child.pid)))
             child.communicate()
-        for role in ("driver", "supervisor", None, None):
-            processes.kill(self.processes(role))
+        self.power_cut()
+        self._patches.close()
 
     def copy_from(self, other):
         shutil.copytree(other, self.root, dirs_exist_ok=True, symlinks=True)
@@ -124,7 +129,10 @@ class Workspace:
 
     @property
     def server(self):
-        self._main = self._main or self.serve()
+        if self._main is None:
+            self._patches.enter_context(mock.patch.dict(os.environ, self.env))
+            self._main = ServerInProcess(self.settings)
+            self._servers.append(self._main)
         return self._main
 
     @property
@@ -200,8 +208,14 @@ class Workspace:
             process for process in self.processes("trainer") if "--mlagents-port" in processes.command_line(process)
         ]
 
+    def kill_driver(self):
+        """With its watchdog, which would replace it."""
+        while found := self.processes("watchdog") + self.processes("driver"):
+            processes.kill(found)
+
     def power_cut(self):
-        for role in ("driver", "supervisor", None, None):
+        self.kill_driver()
+        for role in ("supervisor", None, None):
             processes.kill(self.processes(role))
 
     def spawn(self, *command, **options):

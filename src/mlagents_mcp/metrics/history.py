@@ -40,9 +40,6 @@ class History:
     def tables(self) -> list[Table]:
         return [self.summaries, *self.scalars.values(), *self.episodes.values()]
 
-    def bytes_read(self) -> int:
-        return sum(file.offset for file in self.files)
-
     def bytes_held(self) -> int:
         tables = self.tables()
         points = sum(len(column) * column.itemsize for table in tables for column in table)

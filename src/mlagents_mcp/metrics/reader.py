@@ -6,7 +6,6 @@ from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 
-from mlagents_mcp.metrics import disk_cache
 from mlagents_mcp.metrics.event_file import EventFile, is_event_file, launch_order
 from mlagents_mcp.metrics.history import History
 from mlagents_mcp.metrics.launch_order import in_training_order
@@ -16,10 +15,6 @@ from mlagents_mcp.metrics.stamp import Stamp, read_stamp
 # About 2.4 million points. The folder read last is kept whatever its size.
 MAX_MEMORY_BYTES = 48 * 2**20
 
-# Anything smaller is parsed again about as quickly as it loads from the disk cache.
-_WORTH_SAVING_BYTES = 2**19
-# Saving only after growth by a share of the whole keeps the average cost of a poll constant.
-_WORTH_SAVING_SHARE = 1 / 16
 
 
 def read_curves(behavior_folder: Path) -> Curves:
@@ -47,11 +42,9 @@ class _Folder:
         self.lock = threading.Lock()
         self.history: History | None = None
         self.size = 0
-        self._unsaved_bytes = 0
 
     def poll(self, names: list[str]) -> Curves:
         """Reads the files in the order that it last used, and again if their steps then show another order."""
-        self.history = self.history or disk_cache.load(self.path)
         known = [file.name for file in self.history.files if file.name in names] if self.history else []
         curves = self._read_in_order(tried := list(dict.fromkeys([*known, *names])))
         order = in_training_order(names, curves.launches) if names[1:] else names
@@ -62,19 +55,14 @@ class _Folder:
         history, self.history = self.history or History(), None
         stamps = self._stamps_if_only_added_to(history, names)
         if stamps is None:
-            history, stamps, self._unsaved_bytes = History(), {}, 0
-        known = history.bytes_read()
+            history = History()
+            stamps = {}
         for file in history.files[-1:]:
             if file.stamp != stamps[file.name]:
                 self._read(history, file, stamps[file.name])
         for name in names[len(history.files) :]:
             history.files.append(EventFile(name))
             self._read(history, history.files[-1], None)
-        total = history.bytes_read()
-        self._unsaved_bytes += total - known
-        if self._unsaved_bytes >= max(_WORTH_SAVING_BYTES, total * _WORTH_SAVING_SHARE):
-            disk_cache.save(self.path, history)
-            self._unsaved_bytes = 0
         self.history = history
         return history.curves()
 
