@@ -1,11 +1,11 @@
 """What the benchmarks share: a scratch project, a clock around MCP calls, and a row of the table."""
 
-from functools import cached_property
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 

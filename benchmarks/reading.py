@@ -40,10 +40,7 @@ def measure() -> Iterator[Row]:
             make_run(project.results / run_id, summaries)
         os.sync()
         long = project.results / "long"
-        rounds = [
-            (_first_read(project), rust_loader_seconds(long), accumulator_seconds(long))
-            for _ in range(_REPEATS)
-        ]
+        rounds = [(_first_read(project), rust_loader_seconds(long), accumulator_seconds(long)) for _ in range(_REPEATS)]
         first, rust, python = map(median, zip(*rounds, strict=True))
         measured = f"{python / first:.0f} times faster than `EventAccumulator` ({ms(first)}, {ms(python)})"
         yield Row("First read of 44 MB, checksums on", measured, "30 times", python >= 30 * first)

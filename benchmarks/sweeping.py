@@ -16,7 +16,7 @@ from optuna.trial import TrialState
 from sweep_curves import SEEDS, STEPS, TASKS, UNTUNED, Task, record_missing
 
 from mlagents_mcp.campaigns.request import Job, Sweep
-from mlagents_mcp.campaigns.strategies.search import RUNGS, Search, TrialResult, is_hopeless, rungs_of
+from mlagents_mcp.campaigns.stages.search import RUNGS, Search, TrialResult, is_hopeless, rungs_of
 from mlagents_mcp.campaigns.sweep_planning import trial_count
 from mlagents_mcp.metrics.score import Score
 

@@ -11,6 +11,7 @@ from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.trainer import install
 from mlagents_mcp.trainer.releases import RELEASES
 from support.cluster import Cluster
+from support.inbox import open_inbox
 from support.workspace import Workspace
 
 _EXAMPLES = int(os.environ.get("MLAGENTS_TEST_EXAMPLES", "150"))
@@ -20,6 +21,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the tests that are marked exhaustive")
+
+
 def pytest_sessionstart():
     # Wine starts its desktop for the first process that needs one, and from a supervisor it would inherit a marker.
     if sys.platform == "win32":
@@ -27,18 +32,24 @@ def pytest_sessionstart():
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     # The two longest tests go first, one to each worker, so that neither worker idles at the end.
     items.sort(key=lambda item: item.path.name != "test_kills.py")
     for item in items:
         if {"trainer_prefix", "older_prefix"} & set(item.fixturenames):
             item.add_marker("real_trainer")
-        if any(map(item.get_closest_marker, ("real_trainer", "slurm"))):
+        if item.get_closest_marker("real_trainer") and not item.get_closest_marker("core"):
+            item.add_marker("exhaustive")
+        if any(map(item.get_closest_marker, ("real_trainer", "slurm", "exhaustive"))):
             item.add_marker("slow")
         if item.get_closest_marker("slurm") and not os.environ.get("MLAGENTS_TEST_SLURM"):
             item.add_marker(pytest.mark.skip(reason="needs a Slurm cluster (.ci/slurm)"))
         if item.get_closest_marker("windows") and sys.platform != "win32":
             item.add_marker(pytest.mark.skip(reason="needs Windows or Wine (.ci/windows)"))
+    # Whoever names markers, or a test, gets what they name.
+    if not (config.getoption("exhaustive") or config.getoption("markexpr") or any("::" in arg for arg in config.args)):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("exhaustive")])
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 @pytest.fixture(autouse=True)
@@ -119,3 +130,9 @@ def cluster():
     cluster = Cluster()
     yield cluster
     cluster.empty()
+
+
+@pytest.fixture
+def inbox():
+    with open_inbox() as service:
+        yield service

@@ -6,6 +6,7 @@ from support.unity import write_agent_prefab, write_model
 from support.workspace import codes, snapshot
 
 
+@pytest.mark.core
 def test_from_training_to_the_game_and_back(trained):
     server, run = trained.server, trained.results / "first"
     trained.train("novice", overrides={"behaviors.Seeker.max_steps": 300})
@@ -53,6 +54,7 @@ def test_from_training_to_the_game_and_back(trained):
     )
 
 
+@pytest.mark.core
 def test_a_policy_learns_and_the_run_reads_true(trained):
     status = trained.server.ok("get_run_status", run_id="first", last_n_rewards=-1)
     assert (status["status"], status["end_reason"], status["health"], status["return_code"]) == (

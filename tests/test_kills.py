@@ -17,7 +17,7 @@ import pytest
 from mlagents_mcp.host import processes
 from mlagents_mcp.trainer.weights import read_weights
 from support.unity import write_agent_prefab, write_model
-from support.workspace import ENDLESS, snapshot, until
+from support.workspace import ENDLESS, free_port, snapshot, until
 
 OF_A_RUN = ("server", "supervisor", "trainer", "worker", "player")
 
@@ -31,7 +31,7 @@ class Scene:
         write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_model(self.brain))
         project.config(max_steps=ENDLESS, checkpoint_interval=500, summary_freq=200, keep_checkpoints=4)
         # Always the same port, so that one left stuck would refuse the next launch.
-        self.job = project.job("run", base_port=30000 + os.getpid() % 2000)
+        self.job = project.job("run", base_port=free_port())
         self.names = (f"new-{number}" for number in range(10**6))
         self.retrain()
 
@@ -203,7 +203,7 @@ def kill_at_random(project, usual):
     scene.retrain()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_nothing_is_lost_to_kills_with_the_fake_trainer(project):
     kill_at_random(project, 24)
 

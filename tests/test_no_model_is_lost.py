@@ -240,7 +240,7 @@ class Results(RuleBasedStateMachine):
             assert not wrong
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_no_weights_vanish_and_no_status_is_false(tmp_path, monkeypatch):
     # No process of a run exists here and no power is really cut, so these would only cost time.
     monkeypatch.setattr(processes, "all_processes", list)

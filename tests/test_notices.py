@@ -1,6 +1,3 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -10,26 +7,6 @@ from support.campaigns import finish
 from support.workspace import FOR_EVER, until
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def inbox():
-    """A service on loopback, which answers only while `answering` is set."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            service.got.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            service.answering.wait()
-            self.send_response(200)
-            self.end_headers()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as service:
-        service.got, service.answering = [], threading.Event()
-        service.env = {"MLAGENTS_NOTIFY": f"json://127.0.0.1:{service.server_port}/s3cret", "no_proxy": "127.0.0.1"}
-        threading.Thread(target=service.serve_forever, daemon=True).start()
-        yield service
-        service.answering.set()
-        service.shutdown()
 
 
 def test_a_run_ends_as_usual_while_its_notice_hangs_and_no_secret_is_stored(project, inbox):

@@ -14,8 +14,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, select: "" }
-          - { os: macos-latest, select: "" }
+          - { os: ubuntu-latest, select: --exhaustive }
+          - { os: macos-latest, select: --exhaustive }
           - { os: windows-latest, select: '-m "windows or not real_trainer" --ignore tests/test_kills.py' }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60

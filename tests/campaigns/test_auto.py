@@ -5,13 +5,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlagents_mcp.campaigns import auto, ship_planning
 from mlagents_mcp.campaigns.budget import TUNING_SHARE, Budget
-from mlagents_mcp.campaigns.records import Campaign, JobResult, Speed, SpeedTrial
+from mlagents_mcp.campaigns.campaign import Campaign
+from mlagents_mcp.campaigns.records import (
+    AutoPlan,
+    CampaignEnd,
+    CampaignRecord,
+    JobResult,
+    QueueStage,
+    ShipStage,
+    Speed,
+    SpeedTrial,
+    SweepStage,
+)
+from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.campaigns.speed import fastest
 from mlagents_mcp.host import processes
-from support.campaigns import edit_record, finish, reasons
+from support.campaigns import editing, finish, reasons
+from support.policies import walker
 from support.unity import write_agent_prefab, write_model
-from support.workspace import refused, snapshot, until
+from support.workspace import codes, refused, snapshot, until
 
 
 def speed(rate, overhead=10, episode=100):
@@ -22,16 +36,16 @@ def speed(rate, overhead=10, episode=100):
 def test_every_stage_fits_into_the_time(seconds, rate, overhead, episode):
     measured = speed(rate, overhead, episode)
     budget = Budget(seconds, measured, measured, 1, 200)
-    if steps := budget.trial_steps(15, 0):
+    if steps := budget.trial_steps(15, 0, 0):
         assert 15 * (steps / rate + overhead) <= TUNING_SHARE * seconds
-    assert budget.tuning_ends < budget.training_ends <= 0.97 * seconds + 1e-6
+    assert budget.tuning_ends < budget.training_ends <= 0.95 * seconds + 1e-6
     steps = budget.training_steps(budget.tuning_ends)
     assert steps == 1000 or budget.tuning_ends + overhead + steps / rate <= budget.training_ends
 
 
 def test_a_night_is_enough_to_tune_and_ten_minutes_are_not_and_long_episodes_are_played_fewer_times():
     night, short = (Budget(seconds, speed(500), speed(500), 1, 200) for seconds in (8 * 3600, 600))
-    assert night.trial_steps(15, 0) and not night.trial_steps(15, 10**6) and not short.trial_steps(15, 0)
+    assert night.trial_steps(15, 0, 0) and not night.trial_steps(15, 10**6, 0) and not short.trial_steps(15, 0, 0)
     slow = Budget(3600, speed(500), speed(500, episode=1000), 1, 200)
     assert night.episodes_that_fit(night.training_ends) == 200 > slow.episodes_that_fit(slow.training_ends) > 30
 
@@ -57,45 +71,118 @@ def test_what_cannot_work_is_refused(project, more, code):
     assert refused(project, "start_campaign", **asked | more) == code
 
 
-@pytest.mark.slow
-def test_the_speed_is_measured_in_a_short_run_and_informs_the_next_dry_run(project):
-    asked = {"auto": {"env_path": project.build(), "config_path": project.config()}, "max_minutes": 3}
-    project.server.ok("start_campaign", name="night", **asked)
-    campaign = Campaign(project.settings, "night")
-    measured = until(lambda: next((one.speed for one in campaign.read().speed_trials if one.speed), None))
-    project.server.ok("stop_campaign", name="night")
-    attempt = project.attempt("night-speed1")
-    whole = attempt.outcome.saved["Seeker"] / measured.steps_per_second + measured.overhead_seconds
-    assert whole == pytest.approx(attempt.outcome.ended_at - attempt.created_at)
-    assert "At the speed of night-" in " ".join(
-        project.ask("start_campaign", name="next", **asked, dry_run=True)["plan"]
-    )
+def night_of(minutes=480, **settings):
+    request = StartCampaign(name="night", max_minutes=minutes, auto={"env_path": "Game"}, ship={})
+    return auto.Night(request, {"behaviors": {"Seeker": settings}}, [])
+
+
+def measured(night, trial_speed):
+    stage = auto.first_stage(AutoPlan(job={"env_path": "Game"}), "base.yaml", night.request.max_minutes)
+    stage.trials = [SpeedTrial(run_id="s", num_envs=1, torch_device=None, speed=trial_speed)]
+    return CampaignRecord(stages=[stage], minutes_used=stage.minutes)
+
+
+def max_steps(stage):
+    return stage.jobs[0].overrides["behaviors"]["Seeker"]["max_steps"]
+
+
+def play_out(night, rate, true_rate):
+    """Carries a night out on paper, with a main run that trains at `true_rate`."""
+    record = measured(night, speed(rate))
+    steps = 0
+    while stage := auto.next_stage(night, record):
+        record.stages.append(stage)
+        if isinstance(stage, SweepStage):
+            record.minutes_used += TUNING_SHARE * night.request.max_minutes
+        elif isinstance(stage, QueueStage):
+            needed = (10 + (max_steps(stage) - steps) / true_rate) / 60
+            had = min(needed, stage.until - record.minutes_used)
+            steps += round((60 * had - 10) * true_rate)
+            reason = "max_steps" if had == needed else "time_limit"
+            record.results["night-main"] = JobResult(end_reason=reason, steps=steps, speed=speed(true_rate))
+            record.minutes_used += had
+    return record
+
+
+@given(st.floats(10, 1000), st.floats(50, 5000), st.floats(0.1, 10))
+def test_a_night_uses_its_time_and_ships_in_it_however_wrong_the_measured_speed_was(minutes, rate, error):
+    record = play_out(night_of(minutes), rate, rate * error)
+    assert isinstance(record.stages[-1], ShipStage) and len(record.stages) <= 6
+    assert 0.5 * minutes <= record.minutes_used <= 0.95 * minutes + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("night", "true_rate", "stages"),
+    [
+        (night_of(), 500, "measure sweep queue ship"),
+        (night_of(), 2500, "measure sweep queue queue ship"),
+        (night_of(10), 500, "measure queue ship"),
+        (night_of(self_play={"window": 5}), 100, "measure queue ship"),
+        (night_of(hyperparameters={"buffer_size": 10**6}), 500, "measure queue ship"),
+    ],
+)
+def test_the_stages_of_a_night(night, true_rate, stages):
+    assert [stage.kind for stage in play_out(night, 500, true_rate).stages] == stages.split()
+
+
+def test_deciding_changes_nothing_and_a_build_that_does_not_train_ends_the_night():
+    record = measured(night_of(), speed(500))
+    before = record.model_dump()
+    assert auto.next_stage(night_of(), record) == auto.next_stage(night_of(), record) and record.model_dump() == before
+    assert auto.next_stage(night_of(), measured(night_of(), None)) is None
+
+
+def test_a_sweep_that_confirmed_nothing_is_not_said_to_have_used_fresh_seeds():
+    assert "fresh" not in play_out(night_of(), 500, 500).stages[2].decisions[0]
+
+
+def game_with_model(project, *switches, observations=4):
+    brain = project.root / "Assets/Brain.onnx"
+    guid = write_model(brain)
+    brain.write_bytes(walker(0))
+    write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", model_guid=guid, vector_size=observations)
+    return brain, project.build(*switches)
 
 
 @pytest.mark.slow
+def test_the_command_stays_until_training_has_begun_and_the_nights_name_is_no_dead_end(project):
+    project.hold("night-speed1", 0)
+    words = ("auto", project.build(), "--config", project.config(), "--hours", 0.05, "--name", "night")
+    assert project.command(*words, "--wait-timeout", 3).returncode == 3
+    project.release("night-speed1")
+    joined = project.command(*words)
+    assert joined.returncode == 0 and "you can leave" in joined.stdout
+    project.reach("night-main", 1000)
+    seen = project.ask("get_campaign", name="night")
+    assert (seen["stage"], seen["trend_of"]) == ("training", "Environment/Cumulative Reward of night-main")
+    assert seen["trend"][0]["step"] < seen["trend"][-1]["step"]
+    assert project.status("night")["stage"] == "training"
+    assert project.ask("wait_for_completion", run_id="night", timeout=0)["timed_out"]
+    assert "is a campaign" in project.ask("diagnose_run", run_id="night")["error"]
+    assert "findings" not in project.ask("list_runs")
+
+    project.kill_driver()
+    assert codes(project.ask("list_runs")) == {"campaign_unfinished"} <= codes(project.ask("check_setup"))
+    project.server.ok("start_campaign", name="night")
+    assert project.ask("stop_training", run_id="night")["status"] == "stopped"
+    assert project.ask("export_model", run_id="night-main")["final_model"]
+    watched = project.command("watch", "night")
+    assert watched.returncode == 1 and "Campaign night: stopped" in watched.stdout
+    asked = {"env_path": project.build(), "config_path": "seeker.yaml", "max_minutes": 3, "dry_run": True}
+    assert "At the speed of night-" in " ".join(project.ask("improve_model", **asked)["plan"])
+
+
+@pytest.mark.exhaustive
 def test_it_tunes_when_there_is_time_and_stops_training_when_that_is_up(project):
     config = project.config(hyperparameters={"learning_rate": 1e-6, "buffer_size": 1024})
-    game = {"env_path": project.build(), "config_path": config}
-    project.hold("night-speed1", 1000)
     project.hold("night-main", 1000)
-    project.server.ok("start_campaign", name="night", auto=game, max_minutes=600)
-    project.server.ok("stop_campaign", name="night")
     # Given speeds make the plan the same on every machine.
-    campaign, rates = Campaign(project.settings, "night"), {1: speed(15), 2: speed(10)}
-    trials = [
-        SpeedTrial(run_id=f"s{count}", num_envs=count, torch_device=None, speed=one) for count, one in rates.items()
-    ]
-    edit_record(
-        campaign, speed_trials=trials, results={one.run_id: JobResult(end_reason="time_limit") for one in trials}
-    )
-    project.server.ok("start_campaign", name="night")
-    until(lambda: len(campaign.read().trials) > 2, 300)
-    project.power_cut()
-    project.server.ok("start_campaign", name="night")
+    campaign = start_measured(project, speed(15), 600, config_path=config)
     until(lambda: project.ask("get_run_status", run_id="night-main").get("current_step") == 1000, 600)
     assert 0 < project.ask("get_campaign", name="night")["eta_seconds"] < 600 * 60
-    processes.kill(project.processes("driver"))
-    edit_record(campaign, minutes_used=590)
+    project.kill_driver()
+    with editing(campaign) as record:
+        record.minutes_used = 590
     project.server.ok("start_campaign", name="night")
     ended = finish(project, "night")
     assert (ended["status"], reasons(ended)["night-main"]) == ("completed", "time_limit")
@@ -105,43 +192,84 @@ def test_it_tunes_when_there_is_time_and_stops_training_when_that_is_up(project)
     assert ended["baseline"]["verdict"] in ended["plan"] and "used up its time" in " ".join(ended["plan"])
 
 
-def test_a_short_night_beats_the_model_in_the_game(trained):
-    real, brain = trained, trained.root / "Assets/Brain.onnx"
-    write_agent_prefab(real.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_model(brain))
-    early = real.ask("export_model", run_id="first", last_n=-1)["checkpoints"][0]["steps"]
-    real.ask("deploy_model", run_id="first", checkpoint=early)
-    asked = {"name": "night", "auto": {"env_path": real.build()}, "max_minutes": 600, "ship": {"episodes": 60}}
+@pytest.mark.slow
+def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_time_is_left(project):
+    project.hold("night-main", 1000)
+    start_measured(project, speed(0.5, overhead=1000), 600, config_path=project.config())
+    for attempt in range(1, 6):
+        until(lambda: project.attempt_number("night-main") == attempt)  # noqa: B023
+        project.reach("night-main", 1000 * attempt)
+        until(lambda: project.status("night-main")["total_checkpoints"] == min(attempt, 5))  # noqa: B023
+        processes.kill(project.processes("trainer"))
+        project.release("night-main")
+        project.hold("night-main", 1000 * (attempt + 1))
+    project.release("night-main")
+    until(lambda: "trains on" in " ".join(project.ask("get_campaign", name="night")["plan"]))
+    project.reach("night-main", 12_000)
+    assert len(project.ask("get_campaign", name="night")["recoveries"]) == 5
+
+
+def start_measured(project, trial_speed, minutes, **game):
+    project.hold("night-speed1", 0)
+    asked = {"env_path": project.build(), **game}
+    project.server.ok("start_campaign", name="night", auto=asked, max_minutes=minutes)
+    project.server.ok("stop_campaign", name="night")
+    campaign = Campaign(project.settings, "night")
+    with editing(campaign) as record:
+        rates = {1: trial_speed, 2: speed(0.01)}
+        record.stages[0].job.seed = 1
+        record.stages[0].trials = [
+            SpeedTrial(run_id=f"s{count}", num_envs=count, torch_device=None, speed=rate)
+            for count, rate in rates.items()
+        ]
+        record.results = {run_id: JobResult(end_reason="time_limit") for run_id in record.run_ids}
+    project.server.ok("start_campaign", name="night")
+    return campaign
+
+
+@pytest.mark.core
+def test_a_short_night_beats_the_model_in_the_game(real):
+    _, build = game_with_model(real)
     before = snapshot(real.root)
-    assert "Assets/Brain.onnx" in real.server.ok("start_campaign", **asked, dry_run=True)["plan"][-1]
+    assert "Assets/Brain.onnx" in real.ask("improve_model", env_path=build, max_minutes=9, dry_run=True)["plan"][-1]
     assert snapshot(real.root) == before
-    real.server.ok("start_campaign", **asked)
-    real.server.ok("stop_campaign", name="night")
-    # At this speed the ten hours buy about 30,000 steps, on every machine.
-    campaign = Campaign(real.settings, "night")
-    trials = [SpeedTrial(run_id="s", num_envs=1, torch_device=None, speed=speed(1.1, overhead=1800, episode=0.1))]
-    plan = campaign.plan()
-    plan.auto.job["seed"] = 1
-    plan.save(campaign.plan_file)
-    edit_record(campaign, speed_trials=trials, results={"s": JobResult(end_reason="time_limit")})
+    campaign = start_measured(real, speed(1, overhead=1000, episode=0.1), 600)
+    real.reach("night-main", 12_000)
+    real.kill_driver()
+    with editing(campaign) as record:
+        record.minutes_used = 599
     real.server.ok("start_campaign", name="night")
     ended = finish(real, "night")
-    assert list(reasons(ended)) == ["s", "night-main"]
-    assert (ended["status"], ended["outcome"]["deployed"], ended["outcome"]["comparison"]["better"]) == (
-        "completed",
-        True,
-        True,
-    )
+    outcome = ended["outcome"]
+    assert (ended["status"], outcome["deployed"], outcome["comparison"]["better"]) == ("completed", True, True)
     origin = real.ask("inspect_agents")["agents"][0]["trained_by"]
     assert (origin["run_id"], origin["campaign"], len(origin["build_hash"])) == ("night-main", "night", 64)
     assert origin["evaluations"] and "Seeker" in (real.root / origin["config_path"]).read_text()
 
 
-def test_the_command_says_why_a_broken_one_does_not_train(real):
-    started = real.command("auto", real.build("--crash-after", "30"), "--hours", "1", "--name", "night", "--json")
-    assert json.loads(started.stdout)["status"] == "running"
-    ended = finish(real, "night")
-    assert (ended["status"], ended["outcome"]["deployed"]) == ("failed", False)
+@pytest.mark.parametrize("fault", ["model_unreadable", "build_stale", "no_episodes"])
+def test_what_is_certain_to_fail_in_the_morning_is_refused_in_the_evening(real, fault, monkeypatch):
+    monkeypatch.setattr(ship_planning, "LONGEST_EPISODE", 200)
+    switches = ["--endless"] if fault == "no_episodes" else []
+    brain, build = game_with_model(real, *switches, observations=6 if fault == "build_stale" else 4)
+    if fault == "model_unreadable":
+        brain.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    job = real.job("a")
+    assert real.server("start_campaign", name="night", jobs=[job], ship={})["code"] == fault
+    assert real.server("improve_model", env_path=build, max_minutes=480)["code"] == fault
+    assert not real.results.exists()
+
+
+def test_the_command_says_why_a_broken_one_does_not_train_and_the_night_goes_on_once_it_is_mended(real):
+    (broken := real.root / "broken").touch()
+    build = real.build("--crash-after", "30", "--only-while", broken)
+    done = real.command("auto", build, "--hours", "1", "--name", "night", "--rank-only", "--json")
+    ended = json.loads(done.stdout)
+    assert (done.returncode, ended["status"], ended["outcome"]["deployed"]) == (1, "failed", False)
     assert real.ask("diagnose_run", run_id="night-speed1")["findings"][0]["message"] in ended["outcome"]["reason"]
+    broken.unlink()
+    real.server.ok("start_campaign", name="night")
+    real.reach("night-speed1", 1000)
 
 
 def test_the_best_checkpoint_of_a_run_that_failed_replaces_a_model_that_no_longer_fits(trained):
@@ -154,12 +282,14 @@ def test_the_best_checkpoint_of_a_run_that_failed_replaces_a_model_that_no_longe
     trained.server.ok("stop_campaign", name="night")
     campaign = Campaign(trained.settings, "night")
     shutil.copytree(trained.results / "first", trained.results / "night-main")
-    plan = campaign.plan()
-    plan.arguments["jobs"] = [{"run_id": "night-main", "config_path": "seeker.yaml", "require": {"at_least": 9}}]
-    plan.save(campaign.plan_file)
-    results = {"s": JobResult(end_reason="time_limit")}
-    trials = [SpeedTrial(run_id="s", num_envs=1, torch_device=None, speed=speed(100))]
-    edit_record(campaign, speed_trials=trials, results=results, minutes_used=40)
+    overrides = trained.attempt("first").settings.overrides
+    job = {"run_id": "night-main", "config_path": "seeker.yaml", "require": {"at_least": 9}, "overrides": overrides}
+    with editing(campaign) as record:
+        record.stages[0].trials = [SpeedTrial(run_id="s", num_envs=1, torch_device=None, speed=speed(100))]
+        record.stages[0].ending = CampaignEnd(status="completed", reason="finished")
+        record.stages.append(QueueStage(jobs=[job]))
+        record.results = {"s": JobResult(end_reason="time_limit")}
+        record.minutes_used = 40
     trained.server.ok("start_campaign", name="night")
     outcome = finish(trained, "night")["outcome"]
     assert (outcome["deployed"], outcome["step"]) == (True, trained.ask("export_model", run_id="first")["best_step"])

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mlagents_mcp.campaigns.auto import tuned_values
 from mlagents_mcp.campaigns.leaderboard import against_baseline, leaderboard
-from mlagents_mcp.campaigns.records import CampaignRecord, JobResult, Trial
+from mlagents_mcp.campaigns.records import JobResult, SweepStage, Trial
 from mlagents_mcp.campaigns.request import Dimension, Sweep
 from mlagents_mcp.campaigns.space import overrides_for, own_values
-from mlagents_mcp.campaigns.strategies.auto import tuned_values
 from mlagents_mcp.campaigns.sweep_planning import BASELINE
 from support.campaigns import finish, reasons
 
@@ -17,18 +17,19 @@ RATE = "hyperparameters.learning_rate"
 
 def swept(first, fresh=None, **options):
     """Both map a trial's number to its seeds' scores. None is a run that failed, and a pair adds the lesson."""
-    record = CampaignRecord()
+    trials = []
+    results = {}
     for kind, scores in (("s", first), ("c", fresh or {})):
         for number, each in scores.items():
             runs = {f"{number}-{kind}{seed}": seed for seed in range(len(each))}
             confirms = number if kind == "c" else None
-            record.trials.append(Trial(number=number, params={}, seeds=runs, confirms=confirms, baseline=number < 0))
+            trials.append(Trial(number=number, params={}, seeds=runs, confirms=confirms, baseline=number < 0))
             for run_id, one in zip(runs, each, strict=True):
                 score, lesson = one if isinstance(one, tuple) else (one, 0)
                 reason = "error" if score is None else "max_steps"
-                record.results[run_id] = JobResult(end_reason=reason, score=score, lesson=lesson)
+                results[run_id] = JobResult(end_reason=reason, score=score, lesson=lesson)
     plan = {"trials": len(first.keys() - {BASELINE}), "confirm_top": len((fresh or {}).keys() - {BASELINE})}
-    return Sweep(job={"config_path": ""}, **plan | options), record
+    return SweepStage(sweep=Sweep(job={"config_path": ""}, **plan | options), trials=trials), results
 
 
 LOW, HIGH = [1, 1.1, 0.9], [5, 5.1, 4.9]
@@ -53,9 +54,9 @@ LOW, HIGH = [1, 1.1, 0.9], [5, 5.1, 4.9]
     ],
 )
 def test_the_verdict_and_the_winner(first, fresh, options, beaten, best, says):
-    sweep, record = swept(first, fresh, **options)
-    verdict = against_baseline(sweep, record)
-    assert (verdict.beaten, leaderboard(sweep, record)[0].trial) == (beaten, best) and says in verdict.sentence
+    stage, results = swept(first, fresh, **options)
+    verdict = against_baseline(stage, results)
+    assert (verdict.beaten, leaderboard(stage, results)[0].trial) == (beaten, best) and says in verdict.sentence
 
 
 def test_a_sweep_without_a_baseline_has_no_verdict():
@@ -71,10 +72,10 @@ NOISES = {
 
 @pytest.mark.parametrize(("worst", "values"), [(0.7, {RATE: 1}), (0, {})])
 def test_auto_takes_a_lead_that_is_likely_although_it_is_not_proven(worst, values):
-    sweep, record = swept({-1: [0], 0: [1]}, {0: [0.94, 0.83, worst], -1: [0.33, 0.33, -0.48]})
-    record.trials[1].params = {RATE: 1}
-    taken, sentence = tuned_values(sweep, record, out_of_time=False)
-    assert against_baseline(sweep, record).beaten is None
+    stage, results = swept({-1: [0], 0: [1]}, {0: [0.94, 0.83, worst], -1: [0.33, 0.33, -0.48]})
+    stage.trials[1].params = {RATE: 1}
+    taken, sentence = tuned_values(stage, results, out_of_time=False)
+    assert against_baseline(stage, results).beaten is None
     assert taken == values and ("probably" in sentence) == bool(values)
 
 

@@ -3,7 +3,6 @@ import pytest
 from mlagents_mcp.campaigns.eta import seconds_left
 from mlagents_mcp.campaigns.records import CampaignRecord
 from mlagents_mcp.campaigns.request import StartCampaign
-from mlagents_mcp.host import processes
 from support.campaigns import finish, reasons
 from support.runs import write_run
 from support.workspace import FOR_EVER, race, until
@@ -31,7 +30,7 @@ def test_max_minutes_ends_a_campaign_with_every_model_saved(project):
     project.server.ok("start_campaign", name="night", jobs=jobs, max_parallel=1)
     project.reach("a", 500)
     # The limit comes with a new driver, or a slow launch could use it up before there is a model.
-    processes.kill(project.processes("driver"))
+    project.kill_driver()
     project.server.ok("start_campaign", name="night", max_minutes=0.01)
     ended = finish(project, "night")
     assert (ended["status"], reasons(ended)) == ("stopped", {"a": "interrupted", "b": "interrupted"})
@@ -57,7 +56,7 @@ def test_one_of_several_servers_starts_a_campaign_and_one_continues_it(project):
     campaign = {"name": "night", "jobs": [project.job("run", overrides=FOR_EVER)]}
     assert race(project, "start_campaign", [campaign] * 3).count("") == 1
     until(lambda: project.status("run")["phase"] == "training")
-    processes.kill(project.processes("driver"))
+    project.kill_driver()
     assert race(project, "start_campaign", [{"name": "night"}] * 3) == [""] * 3
     drivers = project.processes("driver")
     assert len([one for one in drivers if one.parent() not in drivers]) == 1

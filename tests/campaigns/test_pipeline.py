@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from mlagents_mcp.campaigns.records import Campaign
-from support.campaigns import edit_record, finish, reasons
+from mlagents_mcp.campaigns.campaign import Campaign
+from support.campaigns import editing, finish, reasons
 from support.unity import write_agent_prefab, write_model
 from support.workspace import FOR_EVER, codes, snapshot, until
 
@@ -73,7 +73,8 @@ def test_a_better_model_is_shipped_although_the_driver_is_killed_and_a_worse_one
     shipped = brain.read_bytes()
     assert shipped == (trained.results / f"good/Seeker/Seeker-{outcome['step']}.onnx").read_bytes()
     until(lambda: not trained.processes("driver"))
-    edit_record(Campaign(trained.settings, "night"), outcome=None, ending=None)  # as if it died just after deploying
+    with editing(Campaign(trained.settings, "night")) as record:  # as if it died just after deploying
+        record.ending = record.stages[-1].ending = record.stages[-1].outcome = None
     server.ok("start_campaign", name="night")
     assert finish(trained, "night")["outcome"]["archived"] == outcome["archived"] is not None
     until(lambda: not trained.processes("driver"))

@@ -6,20 +6,21 @@ from pathlib import Path
 
 import pytest
 
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.records import (
     AutoPlan,
-    Campaign,
     CampaignEnd,
     CampaignPlan,
-    CampaignRecord,
     JobResult,
     ShipOutcome,
+    Speed,
     SpeedTrial,
     Trial,
     Winner,
 )
 from mlagents_mcp.evaluation.records import Comparison
 from mlagents_mcp.host.files import files_under, sha256
+from mlagents_mcp.project.records import Record
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.runs.view.run import Run
 from support.campaigns import finish
@@ -72,13 +73,13 @@ def report(project, **arguments):
 
 
 def ended(project, arguments, scores, auto=None, **record):
-    """A campaign as its driver leaves it."""
+    """A campaign as a driver of format 1 leaves it."""
     campaign = Campaign(project.settings, "night")
     campaign.folder.mkdir(parents=True)
     CampaignPlan(created_at=0, seed=1, arguments={"name": "night", **arguments}, auto=auto).save(campaign.plan_file)
     results = {run_id: JobResult(end_reason="max_steps", score=score) for run_id, score in scores.items()}
     record.setdefault("ending", CampaignEnd(status="completed", reason="finished"))
-    CampaignRecord(results=results, **record).save(campaign.record_file)
+    Record(results=results, **record).save(campaign.record_file)
 
 
 def trials(own, tried):
@@ -233,14 +234,16 @@ def test_a_night_of_auto_tells_of_its_model_for_as_long_as_that_is_in_the_game(p
     write_run(project.results / "speed1", COLLAPSING, max_steps=10**9)
     project.ask("deploy_model", run_id="main")
     made, scores = trials(0.5, 0.501)
+    speed = Speed(steps_per_second=100, overhead_seconds=1, episode_steps=10)
     compared = Comparison(method="reward", better=True, worse=False, candidate=evaluation(1), scores=(1, 0.25))
     ended(
         project,
-        {"auto": {"env_path": "Game"}, "sweep": SWEEP | {"confirm_top": 1}, "jobs": [JOB], "ship": {}},
+        {"auto": {"env_path": "Game"}, "sweep": SWEEP | {"confirm_top": 1}, "jobs": [JOB], "ship": {}}
+        | {"max_minutes": 60},
         scores | {"main": 1, "speed1": 0},
         AutoPlan(job={}, decisions=["It keeps the config's values."]),
         trials=made,
-        speed_trials=[SpeedTrial(run_id="speed1", num_envs=1, torch_device=None)],
+        speed_trials=[SpeedTrial(run_id="speed1", num_envs=1, torch_device=None, speed=speed)],
         outcome=ShipOutcome(
             deployed=True,
             reason="Done.",

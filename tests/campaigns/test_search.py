@@ -1,7 +1,7 @@
 import pytest
 from optuna.trial import TrialState
 
-from mlagents_mcp.campaigns.strategies.search import TrialResult, is_hopeless
+from mlagents_mcp.campaigns.stages.search import TrialResult, is_hopeless
 
 
 def running(*scores):

@@ -4,10 +4,9 @@ import pytest
 import yaml
 
 from mlagents_mcp.campaigns.leaderboard import leaderboard
-from mlagents_mcp.campaigns.records import CampaignRecord, JobResult, Trial
+from mlagents_mcp.campaigns.records import JobResult, SweepStage, Trial
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.campaigns.space import default_space
-from mlagents_mcp.host import processes
 from mlagents_mcp.trainer.demo_project import CONFIG
 from support.campaigns import finish, reasons
 
@@ -117,7 +116,7 @@ def test_a_sweep_survives_a_killed_driver(real):
         max_parallel=1,
     )
     real.reach("lr-t000", 500)
-    processes.kill(real.processes("driver"))
+    real.kill_driver()
     assert real.server.ok("get_campaign", name="lr")["status"] == "failed"
 
     real.server.ok("start_campaign", name="lr")
@@ -151,13 +150,10 @@ def test_a_sweep_over_a_curriculum_prefers_the_setting_that_reaches_the_last_les
 
 
 def test_a_later_lesson_outranks_a_higher_score_and_a_minimized_metric_names_its_lowest_seed():
-    results = {"a0": (1, 0), "a1": (2, 0), "b0": (9, 1), "b1": (8, 1)}
-    record = CampaignRecord(
+    scores = {"a0": (1, 0), "a1": (2, 0), "b0": (9, 1), "b1": (8, 1)}
+    results = {run: JobResult(end_reason="max_steps", score=score, lesson=at) for run, (score, at) in scores.items()}
+    stage = SweepStage(
+        sweep=Sweep(job={"config_path": ""}, metric="Losses/Value Loss"),
         trials=[Trial(number=n, params={}, seeds={f"{name}0": 0, f"{name}1": 1}) for n, name in enumerate("ab")],
-        results={
-            run: JobResult(end_reason="max_steps", score=score, lesson=lesson)
-            for run, (score, lesson) in results.items()
-        },
     )
-    sweep = Sweep(job={"config_path": ""}, metric="Losses/Value Loss")
-    assert [entry.best_run for entry in leaderboard(sweep, record)] == ["b1", "a0"]
+    assert [entry.best_run for entry in leaderboard(stage, results)] == ["b1", "a0"]

@@ -22,7 +22,7 @@ def test_a_behaviors_many_fields_fit_the_terminal(monkeypatch):
 def test_a_run_may_have_the_name_of_a_field():
     differences = {"trainer_type": {"bytes": "ppo", "shares": "sac"}}
     lines = shown("compare_runs", {"comparison": {}, "settings_differences": differences})
-    assert ["bytes", "shares"] in lines and ["trainer_type", "ppo", "sac"] in lines
+    assert lines[-3:] == [["trainer_type"], ["bytes:", "ppo"], ["shares:", "sac"]]
 
 
 def test_advice_becomes_a_command_that_can_be_pasted():

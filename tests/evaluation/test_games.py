@@ -49,6 +49,7 @@ def test_a_game_that_never_says_who_won_is_not_guessed_at(real):
     assert brain.read_bytes() == GOOD
 
 
+@pytest.mark.core
 def test_a_model_that_farms_reward_stays_out_and_the_goal_brings_a_winner_back(real):
     build = real.build("--game", "track")
     brain = put_in_game(real, FINISHER, "Runner", vector_size=2, continuous=1)
@@ -140,3 +141,20 @@ def test_an_evaluation_of_the_deployed_model_in_the_editor_is_joined(real):
     editor.wait(120)
     until(lambda: not real.processes("evaluation"))
     assert real.server.ok("evaluate_model", **asked, wait_timeout=0)["mean_reward"] > 0.8
+
+
+def test_a_player_that_crashes_is_restarted_and_its_log_is_kept(real):
+    build = real.build("--crash-after", 300, "--only-first", 2, real.root / "players")
+    brain = put_in_game(real, IDLE)
+    reply = offer(real, GOOD, build)
+    assert reply["comparison"]["episodes"] == 60 and brain.read_bytes() == GOOD
+    (crash,) = (finding for finding in reply["findings"] if finding["code"] == "player_crashed")
+    kept = [log for log in (real.settings.store / "logs").iterdir() if log.name in crash["fix"]]
+    assert "Spawned the arena" in kept[0].read_text()
+
+
+def test_a_file_is_deployed_only_if_it_is_better(real):
+    brain = put_in_game(real, IDLE)
+    (real.root / "Good.onnx").write_bytes(GOOD)
+    real.server.ok("deploy_model", run_id="Good.onnx", only_if_better=True, episodes=30, env_path=real.build())
+    assert brain.read_bytes() == GOOD and "trained_by" not in real.ask("inspect_agents")["agents"][0]

@@ -48,7 +48,7 @@ def share(name, outcomes):
     return rate
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("agents", [1, 8, 32, 100] if TRIALS else [1, 32])
 @pytest.mark.parametrize("game", [luck_per_episode, luck_per_round, luck_per_launch, duel])
 def test_an_equal_model_is_seldom_better_and_a_better_one_is_recognised(make_play, game, agents):
@@ -62,7 +62,7 @@ def test_an_equal_model_is_seldom_better_and_a_better_one_is_recognised(make_pla
     assert rate(0.5, TRIALS // 5 or 15) >= 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("game", [luck_per_episode, luck_per_round, luck_per_launch])
 def test_one_models_interval_covers_the_truth(make_play, game):
     def covers(seed):
@@ -73,7 +73,7 @@ def test_one_models_interval_covers_the_truth(make_play, game):
     assert 0.92 <= share(f"{game.__name__}, covered", list(map(covers, range(TRIALS or 200)))) <= 0.985
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_editors_one_launch_does_not_flatter_either(make_play):
     plays = (make_play(luck_per_round, [0, 0], seed, agents=32, env_path=None) for seed in range(TRIALS or 60))
     assert share("Editor", [compare(ALONE, 200, 0, play).is_better for play in plays]) <= 0.05
@@ -171,7 +171,7 @@ def ranked(make_play, skills, in_matches, seed, log=None):
     return rank(IN_MATCHES if in_matches else ALONE, range(len(skills)), 80, 0, logged)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("in_matches", [False, True])
 @pytest.mark.parametrize("models", [2, 5] if TRIALS else [3])
 def test_the_winner_among_equals_is_not_flattered(make_play, in_matches, models):

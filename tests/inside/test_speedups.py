@@ -128,6 +128,7 @@ def test_idle_threads_sleep_early_unless_the_user_has_said_otherwise():
     assert "OPENBLAS_THREAD_TIMEOUT" not in plugin_variables({}, speedups="off")
 
 
+@pytest.mark.core
 def test_a_speed_up_is_skipped_where_the_user_has_patched_what_it_replaces(real):
     (real.root / "patch").mkdir()
     (real.root / "patch/sitecustomize.py").write_text(PATCH)

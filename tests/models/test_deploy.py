@@ -72,3 +72,17 @@ def test_replacing_a_brain_that_another_behavior_shares_is_pointed_out(game):
     write_agent_prefab(game.root / "Assets/Hider.prefab", "Hider", model_guid=game.guid)
     (finding,) = game.ask("deploy_model", run_id="run", dry_run=True)["findings"]
     assert finding["code"] == "behavior_mismatch" and "Hider" in finding["message"]
+
+
+def test_a_copied_model_is_deployed_by_its_path_and_training_starts_from_what_is_deployed(project):
+    brain = project.root / "Assets/Brain.onnx"
+    write_agent_prefab(project.root / "Assets/Seeker.prefab", "Seeker", model_guid=write_model(brain))
+    assert project.server("force_training", **project.job("more", init_from="deployed"))["code"] == "init_invalid"
+    project.train("run")
+    copy = project.root / "Assets/Easy.onnx"
+    copy.write_bytes((project.results / "run/Seeker/Seeker-1000.onnx").read_bytes())
+    deployed = project.ask("deploy_model", run_id="Assets/Easy.onnx")
+    assert (deployed["run_id"], deployed["step"], brain.read_bytes()) == ("run", 1000, copy.read_bytes())
+    project.train("more", init_from="deployed")
+    parent = project.status("more")["parents"]["Seeker"]
+    assert (parent["run_id"], parent["step"]) == ("run", 1000)

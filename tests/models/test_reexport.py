@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from mlagents_mcp.models.choice import choose
+from mlagents_mcp.models.lookup import choose
 from mlagents_mcp.runs.view.run import Run
 from support.unity import write_agent_prefab
 from support.workspace import codes, refused, snapshot

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from mlagents_mcp.project.records import FORMAT
 from support.interface import SNAPSHOT, breaks, promised, promises
 from support.workspace import snapshot
 
@@ -84,7 +83,7 @@ def test_a_campaign_of_format_1_opens_and_repeats_nothing(stored):
 )
 def test_a_record_of_a_newer_format_gets_a_clear_message_and_is_left_alone(stored, pattern, tool, arguments):
     (path,) = stored.root.glob(pattern)
-    path.write_text(json.dumps({"format": FORMAT + 1, "shape": "unheard of"}))
+    path.write_text(json.dumps({"format": 3, "shape": "unheard of"}))
     before = snapshot(stored.root)
     reply = stored.ask(tool, **{"archive_id": path.parent.name} if arguments is None else arguments)
     assert reply["code"] == "format_too_new" and "Upgrade" in reply["fix"] and snapshot(stored.root) == before

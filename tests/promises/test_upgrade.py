@@ -1,17 +1,19 @@
 """Work that an earlier release began goes on under this one. `old` is that release, and `project` calls this one."""
 
+import json
 from pathlib import Path
 
 import pytest
 import yaml
 
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.host import processes
 from support.campaigns import finish, reasons
 from support.releases import COMMITS, Installation, export_package
 from support.unity import write_agent_prefab, write_model
 from support.workspace import FOR_EVER, codes, until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 RATE = "hyperparameters.learning_rate"
 
@@ -198,6 +200,44 @@ def test_what_a_shipping_campaign_stored_opens_whole(old, trained):
     page = Path(trained.ask("write_report", name="night")["path"]).read_text(encoding="utf-8")
     assert "The model that the game had" in page
     assert "not_better" in codes(trained.ask("deploy_model", run_id="first", checkpoint=early, dry_run=True))
+
+
+@pytest.mark.parametrize("old_package", ["1.1.0"], indirect=True)
+@pytest.mark.parametrize(("held", "stage"), [("speed1", "measuring"), ("t001", "tuning"), ("main", "training")])
+def test_a_night_of_auto_is_followed_and_then_goes_on_under_a_new_driver(old, project, held, stage):
+    config = project.config(hyperparameters={"buffer_size": 1024})
+    project.hold(f"night-{held}", 1000)
+    old.call(
+        project,
+        "start_campaign",
+        name="night",
+        auto={"env_path": project.build(), "config_path": config},
+        max_minutes=600,
+    )
+    ledger = Campaign(project.settings, "night").record_file
+    if stage != "measuring":  # given speeds make the plan the same on every machine
+        old.call(project, "stop_campaign", name="night")
+        rates = {1: 15, 2: 1} if stage == "tuning" else {1: 1, 2: 0.1}
+        speeds = {
+            n: {"steps_per_second": rate, "overhead_seconds": 10, "episode_steps": 1} for n, rate in rates.items()
+        }
+        trials = [{"run_id": f"s{n}", "num_envs": n, "torch_device": None, "speed": speeds[n]} for n in rates]
+        given = {"speed_trials": trials, "results": {f"s{n}": {"end_reason": "time_limit"} for n in rates}}
+        ledger.write_text(json.dumps(json.loads(ledger.read_text()) | given))
+        old.call(project, "start_campaign", name="night")
+    project.reach(f"night-{held}", 1000)
+    then = old.call(project, "get_campaign", name="night", limit=-1)
+    now = project.ask("get_campaign", name="night", limit=-1)
+    assert (now["status"], now["stage"], now["plan"]) == ("running", stage, then["plan"])
+    assert reasons(now).keys() >= reasons(then).keys() and json.loads(ledger.read_text())["format"] == 1
+
+    project.power_cut()
+    project.release(f"night-{held}")
+    project.server.ok("start_campaign", name="night")
+    project.reach(f"night-{held}", 2000)
+    stopped = project.server.ok("stop_campaign", name="night")
+    assert stopped["plan"][: len(then["plan"])] == then["plan"] and reasons(stopped).keys() >= reasons(then).keys()
+    assert project.status(f"night-{held}")["attempts"] == (1 if stage == "measuring" else 2)
 
 
 @pytest.mark.slurm

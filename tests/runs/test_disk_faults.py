@@ -45,6 +45,20 @@ def test_a_run_is_saved_before_the_disk_fills(project, disk):
 
 
 @pytest.mark.slow
+def test_a_campaign_on_a_disk_that_is_full_to_the_last_byte_ends_with_a_report_and_a_notice(project, disk, inbox):
+    inbox.answering.set()
+    project.env |= inbox.env
+    project.hold("run", 1500)
+    project.server.ok("start_campaign", name="night", jobs=[project.job("run")])
+    project.reach("run", 1500)
+    with pytest.raises(OSError, match="No space"):
+        fill(disk, leave=-1)
+    (notice,) = until(lambda: inbox.got)
+    ended = project.ask("get_campaign", name="night", wait_timeout=60)
+    assert ended["status"] != "running" and ended["report"] in notice["message"]
+
+
+@pytest.mark.slow
 def test_a_disk_that_fills_at_once_costs_no_saved_checkpoint(project, disk):
     project.launch_endless("run")
     step = until(lambda: project.status("run")["checkpoints"])[-1]["steps"]

@@ -10,10 +10,12 @@ from mcp import MCPError, types
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.server import app
 from mlagents_mcp.tools.catalog import TOOLS
-from support.client import Server
+from support.client import Connection, Server, reply_of
 from support.interface import promised
 from support.runs import write_run
+from support.workspace import until
 
 
 def described(schema):
@@ -28,8 +30,10 @@ def test_what_a_model_reads_is_complete_and_short(project):
     server = project.server
     tools = server.portal.call(server.client.list_tools).tools
     assert [tool.name for tool in tools] == list(TOOLS) and len(server.client.instructions.encode()) < 2000
-    listed = [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in tools]
-    assert len(json.dumps({"tools": listed}, separators=(",", ":"))) < 70_000
+    read = [[tool.name, tool.description, tool.input_schema] for tool in tools]
+    # Tools that are still to come get their share of the 45,000 characters for 40.
+    assert len(json.dumps(read, separators=(",", ":"))) < 45_000 - 1000 * (40 - len(tools))
+    assert [tool.name for tool in tools if not set(re.findall(r"\w+", tool.description)) & TOOLS.keys()] == []
     assert max(len(json.dumps(tool.input_schema, separators=(",", ":"))) for tool in tools) < 5000  # Codex's limit
     assert all(all(described(tool.input_schema)) and "anyOf" not in tool.input_schema for tool in tools)
     hints = {tool.name: tool.annotations for tool in tools}
@@ -45,6 +49,29 @@ def test_a_client_of_the_older_handshake_is_served(project):
         assert server.ok("check_completion", run_id="run")["succeeded"]
     finally:
         server.close()
+
+
+@pytest.mark.slow
+def test_no_default_wait_outlasts_a_client_that_gets_no_progress(project, monkeypatch):
+    monkeypatch.setattr(app, "SHORT_WAIT_SECONDS", 1)
+    project.hold("run", 500)
+    project.launch("run")
+    assistant = types.Implementation(name="an assistant", version="1")
+    with closing(Connection(app.create_server(project.settings), client_info=assistant, mode="legacy")) as client:
+        assert "within 1 s" in client("wait_for_completion", run_id="run")["error"]
+        assert "within 2 s" in client("wait_for_completion", run_id="run", timeout=2)["error"]
+        heard = []
+        calls = [client.begin("wait_for_completion", heard, run_id="run")]
+        calls.append(project.server.begin("wait_for_completion", run_id="run"))  # a script has no such limit
+        until(lambda: len(heard) >= 2)
+        project.release("run")
+        assert all(reply_of("wait_for_completion", call.result(120))["completed"] for call in calls)
+    waiting = {
+        name for name, tool in TOOLS.items() if {"wait_timeout", "poll_interval"} & tool.arguments.model_fields.keys()
+    }
+    assert {name for name, tool in TOOLS.items() if tool.waits} == waiting - {
+        "get_campaign"
+    }  # which waits only if asked
 
 
 def test_starting_imports_nothing_heavy():

@@ -9,8 +9,9 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation import arena
 from mlagents_mcp.evaluation.fitting import Playable
 from mlagents_mcp.evaluation.lineups import Scene
-from mlagents_mcp.evaluation.records import Conditions, ModelFile, Plan
+from mlagents_mcp.evaluation.records import Conditions, Plan
 from mlagents_mcp.game.steps import BehaviorSpec, Decision, Ending, Frame, Steps
+from mlagents_mcp.models.lookup import ModelFile
 from mlagents_mcp.trainer.arguments import GameSettings
 
 SPEC = BehaviorSpec((), 1, ())

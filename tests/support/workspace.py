@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import random
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -192,6 +193,10 @@ class Workspace:
     def attempt(self, run_id):
         return read_record(self.results / run_id).attempts[-1]
 
+    def attempt_number(self, run_id):
+        record = read_record(self.results / run_id)
+        return len(record.attempts) if record else 0
+
     def log(self, run_id, **arguments):
         return "\n".join(self.ask("get_training_logs", run_id=run_id, last_n_lines=-1, **arguments)["log_lines"])
 
@@ -235,6 +240,8 @@ class Workspace:
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It lies below the ports that the system hands to outgoing connections, so that it stays free."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(15000, 32000)))
+            return probe.getsockname()[1]

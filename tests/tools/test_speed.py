@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from mlagents_mcp.campaigns.records import Campaign
+from mlagents_mcp.campaigns.campaign import Campaign
 from support.workspace import refused, until
 
 
@@ -34,4 +34,4 @@ def test_a_trial_waits_for_the_first_steps_of_a_slow_game(project):
     connected_at = until(lambda: project.attempt("night-speed1").connected_at)
     until(lambda: time.time() > connected_at + 7)  # a usual trial has 4 s
     project.release("night-speed1")
-    assert until(lambda: Campaign(project.settings, "night").read().speed_trials[0].speed).steps_per_second > 0
+    assert until(lambda: Campaign(project.settings, "night").read().stages[0].trials[0].speed).steps_per_second > 0

@@ -16,7 +16,7 @@ FindingCode = Literal[
     "not_learning", "curriculum_unfinished", "build_changed", "goal_missed",
     "stale_files", "trainer_crashed", "will_not_train",
     "agent_misconfigured", "trainer_warning", "out_of_memory", "path_too_long", "not_better",
-    "goal_diverges", "play_changed", "no_winner",
+    "goal_diverges", "play_changed", "no_winner", "build_stale", "campaign_unfinished",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[
@@ -45,8 +45,15 @@ StoppedBy = Literal["user", "campaign", "supervisor"]
 Event = Literal[
     "queued", "waiting", "refused", "launched", "resumed", "noted", "connected", "loaded_weights", "checkpoint",
     "stop_requested", "stopping", "killed", "moved", "check_failed", "ended", "evaluated",
-    "deployed", "pruned", "driver_started", "goal_missed", "notified",
+    "deployed", "pruned", "driver_started", "goal_missed", "notified", "recovered",
 ]
+StageName = Literal["measuring", "tuning", "training", "shipping", "ended"]
+
+# Another try may get past these faults. Any other would only happen again.
+PASSING_FAULTS: set[Code] = {
+    "player_crashed", "trainer_crashed", "stalled", "never_connected", "port_in_use", "resources_low", "out_of_memory",
+    "evaluation_stopped", "launch_failed", "busy", "disk_full", "file_error", "permission_denied",
+}
 # fmt: on
 
 

@@ -4,14 +4,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns.auto import TRIALS, main_run_id
 from mlagents_mcp.campaigns.budget import MEASURING_SHARE, TUNING_SHARE, rounded
 from mlagents_mcp.campaigns.planning import (
     check_job,
-    check_ship,
     invalid,
     is_trial_id,
     refuse_used,
@@ -19,28 +20,24 @@ from mlagents_mcp.campaigns.planning import (
 )
 from mlagents_mcp.campaigns.records import AutoPlan
 from mlagents_mcp.campaigns.request import Auto, Job, Ship, StartCampaign
+from mlagents_mcp.campaigns.ship_planning import check_ship
 from mlagents_mcp.campaigns.speed import speed_of
 from mlagents_mcp.configs.template import USUAL_STEPS, config_text
 from mlagents_mcp.models import deploy
 from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.executors import executor_for
+from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.behaviors import behaviors_in_build
 from mlagents_mcp.runs.launch.plan import LaunchPlan
 from mlagents_mcp.runs.store.records import read_record
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer import probe
-from mlagents_mcp.trainer.config.settings import behavior_names
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
 from mlagents_mcp.trainer.locate import find_trainer
 from mlagents_mcp.unity.project import find_unity_root
 
-TRIALS = 8
-
 _FEWEST_MINUTES = 2
 _NEW_MODELS = "Assets/Models/"
-
-
-def main_run_id(campaign: str) -> str:
-    return f"{campaign}-main"
 
 
 def _refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> float:
@@ -78,16 +75,18 @@ def check_auto(
             job.no_graphics = True
         job = with_campaign_settings(job, request)
         launch = check_job(project, job, progress)
-        names = [one.name for one in found] or behavior_names(launch.config.data)
+        names = [behavior.name for behavior in found] or behavior_names(launch.config.data)
+        agents = None
         if can_play or request.ship:
             request.ship = _ship_for(project, request.ship or Ship(), auto, names)
-            check_ship(project, request.model_copy(update={"jobs": [job]}), request.ship)
+            agents = check_ship(project, request.model_copy(update={"jobs": [job]}), request.ship, progress)
     plan = AutoPlan(
         job=job.model_dump(mode="json", exclude_unset=True, exclude={"run_id", "config_path"}),
         behaviors=[] if auto.config_path else found,
         devices=devices_to_try(project, launch, progress),
-        decisions=list(_outline(project, request, auto, names, minutes)),
+        decisions=list(_outline(project, request, auto, names, minutes, launch.config.data)),
     )
+    plan.agents = agents or plan.agents
     return launch.findings, launch.source.text, plan
 
 
@@ -118,12 +117,18 @@ def devices_to_try(project: Project, launch: LaunchPlan, progress: Progress) -> 
     return [None]
 
 
-def _outline(project: Project, request: StartCampaign, auto: Auto, names: list[str], minutes: float) -> Iterator[str]:
+def _outline(
+    project: Project, request: StartCampaign, auto: Auto, names: list[str], minutes: float, data: dict[Any, Any]
+) -> Iterator[str]:
     config = f"the settings in {auto.config_path}" if auto.config_path else "a config that it writes for the game"
-    yield f"It trains {', '.join(names) or 'the game'} with {config}, for at most {minutes:g} minutes."
+    start = "the weights that the config names" if warm_start.named_in(project, data) else "scratch"
+    yield f"It trains {', '.join(names) or 'the game'} from {start} with {config}, for at most {minutes:g} minutes."
+    tuning = f"Tuning takes about {TUNING_SHARE:.0%}, if that is enough for {TRIALS} trials."
+    if any(behavior_settings(data, name)["self_play"] for name in names or [""]):
+        tuning = "Self-play is not tuned."
     yield (
-        f"Measuring the speed takes up to {MEASURING_SHARE:.0%} of that. Tuning takes about {TUNING_SHARE:.0%}, if "
-        f"that is enough for {TRIALS} trials. One long run gets the rest, less what it takes to play its models."
+        f"Measuring the speed takes up to {MEASURING_SHARE:.0%} of that. {tuning} One long run gets the rest, less "
+        "what it takes to play its models."
     )
     if request.dry_run:
         yield _earlier_speed(project, auto.env_path, minutes)

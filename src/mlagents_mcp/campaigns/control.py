@@ -2,33 +2,47 @@
 
 import secrets
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mlagents_mcp.base.codes import EndReason
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.campaigns import auto_planning, planning, sweep_planning
-from mlagents_mcp.campaigns.records import AutoPlan, Campaign, CampaignEnd, CampaignPlan, CampaignRecord, campaign_names
+from mlagents_mcp.campaigns import auto, auto_planning, planning, sweep_planning
+from mlagents_mcp.campaigns.campaign import LOCK, Campaign, all_campaigns
+from mlagents_mcp.campaigns.records import (
+    AnyStage,
+    AutoPlan,
+    CampaignEnd,
+    CampaignPlan,
+    CampaignRecord,
+    MeasureStage,
+    ShipStage,
+    SweepStage,
+    stages_of,
+)
 from mlagents_mcp.campaigns.request import Job, StartCampaign
-from mlagents_mcp.campaigns.shipping import last_runs
-from mlagents_mcp.campaigns.status import CAMPAIGN_STOP, is_unfinished
-from mlagents_mcp.campaigns.strategies import strategy_for
-from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.campaigns.ship_planning import check_ship
+from mlagents_mcp.campaigns.speed import fastest
+from mlagents_mcp.campaigns.stages.ship import last_runs
+from mlagents_mcp.campaigns.status import CAMPAIGN_STOP, is_unfinished, job_status
 from mlagents_mcp.host.files import write_atomically
-from mlagents_mcp.host.text import last_lines
-from mlagents_mcp.project.records import load_if_sound
+from mlagents_mcp.models.lookup import source_run
 from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.guards import despite_damage
+from mlagents_mcp.runs.view.run import Run
 
 _DRIVER_SECONDS = 120.0
 _STOP_SECONDS = 1800.0
 _ADJUSTABLE = {"max_parallel", "max_minutes", "min_free_gb"}
+_CUT_OFF: tuple[EndReason, ...] = ("requested", "interrupted", "lost", "disk_full")
 
 
 class Checked(NamedTuple):
@@ -48,7 +62,7 @@ def check(project: Project, request: StartCampaign, progress: Progress) -> Check
     tuning = sweep_planning.check_sweep(project, request, request.sweep, progress) if request.sweep else None
     findings = [*(tuning.findings if tuning else ()), *planning.check_jobs(project, request, progress)]
     if request.ship:
-        planning.check_ship(project, request, request.ship)
+        check_ship(project, request, request.ship, progress)
     return Checked(worst_first(findings), tuning.source.text if tuning else None)
 
 
@@ -58,20 +72,27 @@ def _refuse_existing(campaign: Campaign) -> None:
         raise Failure("campaign_exists", f"There is already a campaign {campaign.name!r}.", fix)
 
 
-def start(project: Project, request: StartCampaign, checked: Checked) -> bool:
+def start(project: Project, request: StartCampaign, checked: Checked, scratch: MeasureStage | None = None) -> bool:
     """Stores a checked campaign and starts its driver. Returns whether that will outlive the caller's client."""
     campaign = Campaign(project, request.name)
+    stages: list[AnyStage] = [scratch] if scratch else stages_of(request)
+    if checked.auto and request.max_minutes:
+        stages = [auto.first_stage(checked.auto, project.shorten(campaign.base_config), request.max_minutes)]
+    seed = request.sweep.job.seed if request.sweep and request.sweep.job.seed >= 0 else secrets.randbelow(2**30)
+    arguments = request.model_dump(mode="json", exclude_unset=True, exclude={"dry_run"})
+    plan = CampaignPlan(
+        created_at=time.time(), seed=seed, arguments=arguments, auto=checked.auto, is_scratch=bool(scratch)
+    )
     # One lock for all campaigns, held until the driver has taken the jobs' run ids.
-    with project.lock("the campaigns"):
+    with project.lock(LOCK):
         _refuse_existing(campaign)
         for job in request.jobs or []:
             planning.refuse_used(project, job.run_id)
         (project.stored("campaigns") / request.name).mkdir(exist_ok=True)
         if checked.base_config:
             write_atomically(campaign.base_config, checked.base_config.encode())
-        seed = request.sweep.job.seed if request.sweep and request.sweep.job.seed >= 0 else secrets.randbelow(2**30)
-        arguments = request.model_dump(mode="json", exclude_unset=True, exclude={"dry_run"})
-        CampaignPlan(created_at=time.time(), seed=seed, arguments=arguments, auto=checked.auto).save(campaign.plan_file)
+        CampaignRecord(stages=stages, beat_at=time.time()).save(campaign.record_file)
+        plan.save(campaign.plan_file)
         return _start_driver(campaign)
 
 
@@ -82,77 +103,151 @@ def resume(campaign: Campaign, request: StartCampaign) -> bool:
         raise planning.invalid(
             "A campaign cannot change where it runs, or what it ships.", "Give its name alone, or start another."
         )
-    with campaign.project.lock("the campaigns"):
-        for _ in Progress().polling(_DRIVER_SECONDS):
-            if not campaign.is_starting(campaign.read()):
-                break
-        if campaign.is_driven(campaign.read()):
+    with campaign.project.lock(LOCK):
+        plan = campaign.plan()
+        record = campaign.read()
+        if campaign.is_driven(record):
             if changes:
-                raise Failure(
-                    "run_is_live",
-                    f"Campaign {campaign.name!r} is running.",
-                    "stop_campaign before changing its limits.",
-                )
+                message = f"Campaign {campaign.name!r} is running."
+                raise Failure("run_is_live", message, "stop_campaign before changing its limits.")
             return True
-        if _is_done(campaign):
+        if _is_done(campaign, plan, record):
             return True
-        if changes:
-            plan = campaign.plan()
-            plan.arguments |= changes
-            plan.save(campaign.plan_file)
+        before = plan.request.max_minutes
+        plan.arguments |= changes
+        plan.save(campaign.plan_file)
+        _reopen(campaign, plan, record)
+        if before and request.max_minutes:
+            for stage in record.stages:
+                stage.until = stage.until and stage.until * request.max_minutes / before
+        record.save(campaign.record_file)
         campaign.stop_file.unlink(missing_ok=True)
         return _start_driver(campaign)
 
 
-def _is_done(campaign: Campaign) -> bool:
+def _stages_to_reopen(plan: CampaignPlan, record: CampaignRecord) -> list[AnyStage]:
+    """An auto campaign has built on its earlier stages, so it takes up only the one that it had got to."""
+    last_with_runs = max(number for number, stage in enumerate(record.stages) if not isinstance(stage, ShipStage))
+    return record.stages[last_with_runs if plan.auto else 0 :]
+
+
+def _to_try_again(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord) -> Iterator[str]:
+    """Yields the jobs that get another look. Their runs may have been mended, or pruned to start anew."""
+    for stage in _stages_to_reopen(plan, record):
+        for run_id in record.results.keys() & stage.run_ids:
+            result = record.results[run_id]
+            if isinstance(stage, MeasureStage):
+                if not fastest(stage.trials):
+                    yield run_id
+            elif not result.succeeded:
+                # A trial that failed by itself has told its sweep enough, even if its run has been pruned since.
+                is_settled = isinstance(stage, SweepStage) and result.end_reason not in _CUT_OFF
+                if not is_settled or (campaign.project.results / run_id).is_dir():
+                    yield run_id
+
+
+def _is_done(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord) -> bool:
     """Whether a new driver would find nothing to do, and would only overwrite the report and send another notice."""
-    plan, record = campaign.plan(), campaign.read()
     if not (record.ending and record.ending.status == "completed") or (record.outcome and not record.outcome.deployed):
         return False
-    strategy, process_table = strategy_for(campaign, plan, plan.request, record), ProcessTable()
-    for run_id, result in record.results.items():
+    process_table = ProcessTable()
+    for run_id in _to_try_again(campaign, plan, record):
         folder = campaign.project.results / run_id
-        if strategy.tries_again(run_id, result, exists := folder.is_dir()):
-            run = despite_damage(campaign.project, folder, process_table)
-            if not exists or is_unfinished(run) or run.state.end_reason != result.end_reason:
-                return False
+        run = despite_damage(campaign.project, folder, process_table)
+        if not folder.is_dir() or is_unfinished(run) or run.state.end_reason != record.results[run_id].end_reason:
+            return False
     return True
 
 
+def _reopen(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord) -> None:
+    project = campaign.project
+    # An auto campaign has shared out its time, so one that was merely stopped goes on with what it had left.
+    gets_new_time = bool(record.ending and not (plan.auto and record.ending.reason == "requested"))
+    if gets_new_time:
+        runs = (Run(project, project.results / run_id) for run_id in record.run_ids)
+        record.steps_before = sum(job_status(run, record.results.get(run.id), None, True).step for run in runs)
+        record.minutes_used = 0.0
+    for run_id in list(_to_try_again(campaign, plan, record)):
+        del record.results[run_id]
+    for stage in _stages_to_reopen(plan, record):
+        stage.ending = None
+        if isinstance(stage, ShipStage) and stage.outcome and not stage.outcome.deployed:
+            stage.forget()
+            stage.episodes_to_rank = None
+    record.ending = None
+    record.retries = {}
+    record.doing = ""
+    record.beat_at = time.time()
+
+
 def _start_driver(campaign: Campaign) -> bool:
-    project, before = campaign.project, campaign.read().driver
-    command = spawn.own_module("mlagents_mcp.campaigns.driver", project.to_json(), campaign.name)
-    env = spawn.inherited_environment() | campaign.marker.variables()
-    outlives = spawn.detach(command, project.root, env, campaign.log)
-    began = time.monotonic()
+    before = campaign.read().driver
+    task = campaign.task("driver")
+    outlives = campaign.start_task("driver")
     for _ in Progress().polling(_DRIVER_SECONDS, 0.1):
-        gone = time.monotonic() - began > 2 and not processes.with_marker(campaign.marker)
+        is_alive = task.is_running() or campaign.task("watchdog").is_running()
         if campaign.read().driver != before:
             return outlives
-        if gone:
+        if not is_alive:
             break
-    said = " ".join(last_lines(campaign.log, 400)[0][-2:])
     fix = f"start_campaign(name='{campaign.name}') tries again."
-    raise Failure("launch_failed", f"The campaign's driver did not start. {said}", fix)
+    raise Failure("launch_failed", f"The campaign's driver did not start. {task.last_words}", fix)
+
+
+def same_night(project: Project, request: StartCampaign, *, any_name: bool) -> Campaign | None:
+    """Finds the running campaign that this very request has started."""
+    wanted = request.ship.model_dump(exclude_unset=True) if request.ship else {}
+    for campaign in all_campaigns(project) if any_name else [Campaign(project, check_name(request.name, "a name"))]:
+        with suppress(Failure):
+            if campaign.plan_file.exists() and campaign.is_driven(campaign.read()):
+                asked = campaign.plan().request
+                has_ship = wanted.items() <= (asked.ship.model_dump() if asked.ship else {}).items()
+                if has_ship and (asked.auto, asked.max_minutes) == (request.auto, request.max_minutes):
+                    return campaign
+    return None
+
+
+def wait_for_training(campaign: Campaign, seconds: float, progress: Progress) -> bool:
+    """Returns whether an episode has been trained on, or the campaign has ended."""
+    project = campaign.project
+    for _ in progress.polling(seconds, 0.5):
+        record = campaign.read()
+        runs = [despite_damage(project, project.results / run_id) for run_id in record.run_ids[-1:]]
+        if not campaign.is_driven(record) or len(record.stages) > 1:
+            return True
+        if any(run.rewards(behavior) for run in runs for behavior in run.behaviors):
+            return True
+        progress.report(f"Campaign {campaign.name} has started. Waiting for the game to finish its first episode")
+    return False
+
+
+def wait_for_end(campaign: Campaign, seconds: float, progress: Progress) -> None:
+    for _ in progress.polling(seconds):
+        record = campaign.read()
+        if not campaign.is_driven(record):
+            return
+        stage = record.current.name if record.current else "ending"
+        progress.report(f"{campaign.name}: {stage}, {len(record.results)} runs have ended")
 
 
 def stop(campaign: Campaign, progress: Progress) -> None:
     campaign.stop_file.touch()
     campaign.journal.add("stop_requested", by="user")
-    request = campaign.plan().request
     for _ in progress.polling(_STOP_SECONDS):
         progress.report(f"Stopping campaign {campaign.name}: its runs are saving")
         record = campaign.read()
         if campaign.is_driven(record):
             continue
+        if record.ending and record.ending.reason != "error":
+            return
         # With no driver left, its work falls to us.
-        folders = (campaign.project.results / run_id for run_id in record.run_ids(request))
+        folders = (campaign.project.results / run_id for run_id in record.run_ids)
         runs = [despite_damage(campaign.project, folder) for folder in folders if folder.is_dir()]
         live = [run for run in runs if run.state.live and run.record and run.record.campaign == campaign.name]
-        for run in [] if record.ending and record.ending.reason != "error" else live:
+        for run in live:
             ask_to_stop(run, CAMPAIGN_STOP)
-        if not live or (record.ending and record.ending.reason != "error"):
-            with campaign.project.lock("the campaigns"):
+        if not live:
+            with campaign.project.lock(LOCK):
                 record = campaign.read()
                 if record.ending is None and not campaign.is_driven(record):
                     record.ending = CampaignEnd(status="stopped", reason="requested")
@@ -163,25 +258,25 @@ def stop(campaign: Campaign, progress: Progress) -> None:
 def needed_weights(project: Project) -> dict[Path, str]:
     """Returns the files and runs that a campaign will still start a job from or ship, each with the campaign."""
     needed: dict[Path, str] = {}
-    for campaign in (Campaign(project, name) for name in campaign_names(project)):
+    for campaign in all_campaigns(project):
         with suppress(Failure):  # a campaign whose plan cannot be read starts no job
-            record, request = (
-                load_if_sound(CampaignRecord, campaign.record_file) or CampaignRecord(),
-                campaign.plan().request,
-            )
-            for job in (
-                [] if record.ending else [*([request.sweep.job] if request.sweep else []), *(request.jobs or [])]
-            ):
+            request = campaign.plan().request
+            record = CampaignRecord(stages=stages_of(request))
+            with suppress(Failure):
+                record = campaign.read()
+            if record.ending:
+                continue
+            for job in [*([request.sweep.job] if request.sweep else []), *(request.jobs or [])]:
                 if job.run_id not in record.results:
                     needed |= dict.fromkeys(_weights_for(project, job), campaign.name)
-            if request.ship and not record.ending:
-                needed |= {project.results / run_id: campaign.name for run_id in last_runs(request, record)}
+            if request.ship:
+                needed |= {project.results / run_id: campaign.name for run_id in last_runs(record)}
     return needed
 
 
 def _weights_for(project: Project, job: Job) -> list[Path]:
     if source := planning.source_of(job):
-        run = warm_start.source_run(project, source)
+        run = source_run(project, source)
         return [run.files.path if run else project.path(source)]
     with suppress(Failure):  # then the job cannot start anyway
         return list(warm_start.named_in(project, launch.config_of(project, job)[2].data).values())

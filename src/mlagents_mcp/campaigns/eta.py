@@ -5,7 +5,7 @@ from contextlib import suppress
 from statistics import fmean
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.campaigns.records import CampaignRecord
+from mlagents_mcp.campaigns.records import CampaignRecord, SweepStage
 from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.campaigns.sweep_planning import run_count
 from mlagents_mcp.project.settings import Project
@@ -26,7 +26,7 @@ class _Lengths:
             with suppress(Failure):  # such a job will not train
                 data = config_of(self._project, job)[2].data
                 self._known[key] = max(
-                    behavior_settings(data, one)["max_steps"] for one in behavior_names(data) or [""]
+                    behavior_settings(data, name)["max_steps"] for name in behavior_names(data) or [""]
                 )
         return self._known[key]
 
@@ -35,11 +35,11 @@ def _steps_left(project: Project, request: StartCampaign, record: CampaignRecord
     lengths = _Lengths(project)
     jobs = (job for job in request.jobs or [] if job.run_id not in record.results)
     left: float = sum(max(0, lengths.of(job) - steps[job.run_id]) for job in jobs)
-    if request.sweep and not any(steps[job.run_id] for job in request.jobs or []):
-        whole, ids = lengths.of(request.sweep.job), record.trial_ids
-        usual = fmean([steps[one] for one in ids if one in record.results] or [whole])  # trials are dropped early
-        left += sum(max(0, whole - steps[one]) for one in ids if one not in record.results)
-        left += usual * (run_count(request.sweep) - len(ids))
+    if (tuning := record.last(SweepStage)) and not any(steps[job.run_id] for job in request.jobs or []):
+        whole = lengths.of(tuning.sweep.job)
+        ended = [steps[run_id] for run_id in tuning.run_ids if run_id in record.results]
+        left += sum(max(0, whole - steps[run_id]) for run_id in tuning.run_ids if run_id not in record.results)
+        left += fmean(ended or [whole]) * (run_count(tuning.sweep) - len(tuning.run_ids))  # trials are dropped early
     return left
 
 

@@ -7,13 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 from mlagents_mcp.base.errors import Failure, did_you_mean, refuse_on_error
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign
-from mlagents_mcp.checks.build import check_build
+from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.checks.network import ADAPTABLE, network_of
-from mlagents_mcp.evaluation.planning import MAX_MODELS, check_can_be_played_for
-from mlagents_mcp.metrics.goal import as_goal
-from mlagents_mcp.models import deploy
-from mlagents_mcp.models.policy import trainer_with_python
+from mlagents_mcp.models.lookup import names_a_file, source_run
+from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
@@ -59,7 +56,7 @@ def check_job(project: Project, job: Job, progress: Progress, *, weights_exist: 
         named = [] if job.init_from else warm_start.named_in(project, plan.config.data).values()
         to_come = any(path.is_relative_to(project.results / parent) for path in named for parent in job.after)
         if weights_exist and not to_come:
-            plan.findings += warm_start.choose(project, job.init_from, plan.config.data)[1]
+            plan.findings += warm_start.choose(project, starting_weights(project, job), plan.config.data)[1]
         launch.check(project, plan, progress)
     except Failure as failure:
         raise Failure(failure.code, f"Job {job.run_id!r}: {failure.message}", failure.fix, **failure.details) from None
@@ -100,12 +97,7 @@ def check_jobs(project: Project, request: StartCampaign, progress: Progress) -> 
     plans: dict[str, LaunchPlan] = {}
     for job in ordered(jobs):
         source = source_of(job)
-        if (
-            source
-            and source not in ids
-            and not project.path(source).exists()
-            and not warm_start.source_run(project, source)
-        ):
+        if source and source not in ids and not (names_a_file(project, source) or source_run(project, source)):
             message = f"Job {job.run_id!r} starts from {source!r}, which is no job, run or file."
             raise Failure(
                 "init_invalid", message, f"{did_you_mean(source, [*ids, *project.run_ids()])}Correct its init_from."
@@ -119,32 +111,6 @@ def check_jobs(project: Project, request: StartCampaign, progress: Progress) -> 
 def is_trial_id(campaign: str, run_id: str) -> bool:
     """Whether the campaign could give the id to one of its trials."""
     return bool(re.match(rf"{re.escape(campaign)}-(t\d{{3}}|baseline|speed\d)", run_id))
-
-
-def check_ship(project: Project, request: StartCampaign, ship: Ship) -> None:
-    """Refuses tonight what would otherwise be refused in the morning."""
-    jobs = last_jobs(request.jobs or []) or ([request.sweep.job] if request.sweep else [])
-    configs = [launch.config_of(project, job)[2].data for job in jobs]
-    names = {name for data in configs for name in behavior_names(data)}
-    if ship.behavior_name and names and ship.behavior_name not in names:
-        fix = f"{did_you_mean(ship.behavior_name, names)}They train: {', '.join(sorted(names))}."
-        raise Failure("behavior_not_found", f"The last jobs train no behavior {ship.behavior_name!r}.", fix)
-    names = {ship.behavior_name} if ship.behavior_name else names
-    self_play = any(behavior_settings(data, name)["self_play"] for data in configs for name in names or [""])
-    if self_play and ship.at_least is not None:
-        message = "Under self-play, a score says only how a model does against the other candidates."
-        raise invalid(message, "Leave ship.at_least out. The winner must still beat the model in the game.")
-    if len(names) > 1:
-        message = f"The last jobs train {', '.join(sorted(names))}, and ship deploys one behavior's model."
-        raise invalid(message, "Name it in behavior_name. deploy_model with only_if_better can ship the others.")
-    if 2 * len(jobs) > MAX_MODELS:
-        raise invalid(f"ship ranks at most {MAX_MODELS // 2} last jobs.", "Chain them, or leave ship out.")
-    trainer_with_python(project, "Shipping")
-    check_can_be_played_for(as_goal(ship.goal))
-    if ship.env_path:
-        refuse_on_error(check_build(project.root, ship.env_path))
-    for name in () if ship.rank_only else names:
-        deploy.destination_for(project, name, ship.destination)
 
 
 def refuse_used(project: Project, run_id: str) -> None:

@@ -1,37 +1,25 @@
 """What we store about a campaign. Whoever starts it writes plan.json, and its driver writes ledger.json."""
 
-import time
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from mlagents_mcp.base.codes import EndReason, Status, status_of
-from mlagents_mcp.base.errors import Failure, did_you_mean
-from mlagents_mcp.campaigns.request import Job, StartCampaign
+from pydantic import Field
+
+from mlagents_mcp.base.codes import EndReason, StageName, Status, status_of
+from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign, Sweep
 from mlagents_mcp.configs.template import Behavior
 from mlagents_mcp.evaluation.records import Comparison
-from mlagents_mcp.host import processes
-from mlagents_mcp.host.processes import Marker, ProcessId
-from mlagents_mcp.project.journal import Journal
-from mlagents_mcp.project.records import Record, Stored, load
-from mlagents_mcp.project.settings import Project, check_name
-from mlagents_mcp.trainer.results import names_in
-
-_REMOTE_HEARTBEAT_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks
+from mlagents_mcp.host.processes import ProcessId
+from mlagents_mcp.project.records import Record, Stored
 
 
 class AutoPlan(Stored):
-    """What an auto campaign has found out and decided. Its driver adds the sweep and the job to the arguments."""
+    """What an auto campaign has found out before its start."""
 
     job: dict[str, Any]  # what all of its runs have in common
     behaviors: list[Behavior] = []  # empty if the user gave a config
     devices: list[str | None] = [None]
+    agents: int = 100  # in one copy of the game; a high guess if the game could not be asked
     decisions: list[str] = []
-    tuning: str = ""  # the decision that ended its sweep
-    measuring_minutes: float | None = None  # set if it does nothing but measure the speed
-
-    def job_of(self, campaign: "Campaign") -> Job:
-        return Job.model_validate({**self.job, "config_path": str(campaign.base_config)}, extra="allow")
 
 
 class CampaignPlan(Record):
@@ -41,10 +29,20 @@ class CampaignPlan(Record):
     seed: int
     arguments: dict[str, Any]  # only those that were given, because an omitted argument is not the same as a default
     auto: AutoPlan | None = None
+    is_scratch: bool = False  # it serves one call, and so sends no notice and writes no report
 
     @property
     def request(self) -> StartCampaign:
         return StartCampaign.model_validate(self.arguments, extra="allow")
+
+
+class Speed(Stored):
+    """How fast a run trained."""
+
+    steps_per_second: float  # of all behaviors together
+    overhead_seconds: float  # for starting and saving
+    episode_steps: float
+    peak_memory: int = 0
 
 
 class JobResult(Stored):
@@ -56,10 +54,14 @@ class JobResult(Stored):
     broken: bool = False
     steps: int = 0
     rungs: dict[int, float] = {}  # a sweep trial's score at each tenth of max_steps
+    speed: Speed | None = None
 
     @property
     def succeeded(self) -> bool:
         return status_of(self.end_reason) == "completed" and not self.broken
+
+
+Results = dict[str, JobResult]  # by run id
 
 
 class Trial(Stored):
@@ -73,15 +75,6 @@ class Trial(Stored):
     baseline: bool = False  # it trains the config as the user gave it
 
 
-class Speed(Stored):
-    """How fast a run trained."""
-
-    steps_per_second: float  # of all behaviors together
-    overhead_seconds: float  # for starting and saving
-    episode_steps: float
-    peak_memory: int = 0
-
-
 class SpeedTrial(Stored):
     """One short run that measures a number of players and a device."""
 
@@ -92,7 +85,7 @@ class SpeedTrial(Stored):
 
 
 class CampaignEnd(Stored):
-    """How a campaign ended."""
+    """How a campaign or one of its stages ended."""
 
     status: Status
     reason: Literal["finished", "requested", "time_limit", "error"]
@@ -132,115 +125,136 @@ class Winner(Stored):
         return self.score <= needed if self.lower_is_better else self.score >= needed
 
 
+class Stage(Stored):
+    """One part of a campaign. Times are minutes of the campaign's own work."""
+
+    name: ClassVar[StageName]
+
+    decisions: list[str] = []
+    config: str | None = None  # the text that base.yaml gets when the stage begins
+    until: float | None = None
+    ending: CampaignEnd | None = None
+
+    @property
+    def run_ids(self) -> list[str]:
+        return []
+
+    def is_overdue(self, now: float) -> bool:
+        return self.until is not None and now >= self.until
+
+
+class MeasureStage(Stage):
+    """Short runs that find the fastest device and number of players."""
+
+    name = "measuring"
+
+    kind: Literal["measure"] = "measure"
+    job: Job
+    devices: list[str | None]
+    minutes: float
+    steps_for_an_episode: int = 0  # the first run goes on until an episode has ended, or for this many steps
+    trials: list[SpeedTrial] = []
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [trial.run_id for trial in self.trials]
+
+
+class SweepStage(Stage):
+    """A search for the best settings."""
+
+    name = "tuning"
+
+    kind: Literal["sweep"] = "sweep"
+    sweep: Sweep
+    trials: list[Trial] = []
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [run_id for trial in self.trials for run_id in trial.seeds]
+
+
+class QueueStage(Stage):
+    """Jobs that are all known when it begins. One whose run an earlier stage has trained goes on from there."""
+
+    name = "training"
+
+    kind: Literal["queue"] = "queue"
+    jobs: list[Job]
+
+    @property
+    def run_ids(self) -> list[str]:
+        return [job.run_id for job in self.jobs]
+
+
+class ShipStage(Stage):
+    """Ranking what was trained, and deploying the winner if it beats the game's model."""
+
+    name = "shipping"
+
+    kind: Literal["ship"] = "ship"
+    ship: Ship
+    episodes_to_rank: int | None = None  # if the time that is left does not allow all
+    ranking_began: float | None = None
+    env_path: str | None = None  # the build that its models are played in
+    winner: Winner | None = None
+    outcome: ShipOutcome | None = None
+
+    def forget(self) -> None:
+        self.winner = self.outcome = self.ending = self.ranking_began = None
+
+
+AnyStage = Annotated[MeasureStage | SweepStage | QueueStage | ShipStage, Field(discriminator="kind")]
+S = TypeVar("S", bound=Stage)
+
+
+class Retries(Stored):
+    """The failures of a run, or of shipping, since it last made progress."""
+
+    failures: int = 0
+    progress: int = 0
+    next_at: float = 0.0  # in minutes of the campaign
+
+
 class CampaignRecord(Record):
     """How far a campaign has got, which is the content of ledger.json."""
 
-    folder: str = ""
+    format: int = 2
     driver: ProcessId | None = None
     beat_at: float = 0.0
     minutes_used: float = 0.0
     steps_before: int = 0  # what its runs had trained when minutes_used was last 0
     waiting_for: str = ""
     doing: str = ""  # what it is busy with once its runs have ended
-    results: dict[str, JobResult] = {}
-    speed_trials: list[SpeedTrial] = []
-    trials: list[Trial] = []
+    stages: list[AnyStage] = []
+    results: Results = {}
+    retries: dict[str, Retries] = {}
     ending: CampaignEnd | None = None
-    episodes_to_rank: int | None = None  # if the time that is left does not allow all
-    ranking_began: float | None = None  # as minutes_used
-    ship_env_path: str | None = None  # the build that its models are played in
-    winner: Winner | None = None
-    outcome: ShipOutcome | None = None
 
-    def run_ids(self, request: StartCampaign) -> list[str]:
-        measuring = (trial.run_id for trial in self.speed_trials)
-        return [*measuring, *self.trial_ids, *(job.run_id for job in request.jobs or [])]
+    def last(self, kind: type[S]) -> S | None:
+        return next((stage for stage in reversed(self.stages) if isinstance(stage, kind)), None)
 
     @property
-    def trial_ids(self) -> list[str]:
-        return [run_id for trial in self.trials for run_id in trial.seeds]
-
-
-@dataclass(frozen=True)
-class Campaign:
-    """A campaign's folder and the records in it."""
-
-    project: Project
-    name: str
-
-    @classmethod
-    def existing(cls, project: Project, name: str) -> "Campaign":
-        campaign = cls(project, check_name(name, "a campaign's name"))
-        if not campaign.plan_file.exists():
-            nearest = did_you_mean(name, campaign_names(project))
-            fix = f"{nearest}get_campaign lists them. A new one needs its jobs, sweep or file."
-            raise Failure("campaign_not_found", f"There is no campaign {name!r}.", fix)
-        return campaign
+    def current(self) -> AnyStage | None:
+        return next((stage for stage in self.stages if not stage.ending), None)
 
     @property
-    def folder(self) -> Path:
-        return self.project.store / "campaigns" / self.name
+    def run_ids(self) -> list[str]:
+        return list(dict.fromkeys(run_id for stage in self.stages for run_id in stage.run_ids))
 
     @property
-    def plan_file(self) -> Path:
-        return self.folder / "plan.json"
-
-    @property
-    def record_file(self) -> Path:
-        return self.folder / "ledger.json"
-
-    @property
-    def stop_file(self) -> Path:
-        return self.folder / "stop"
-
-    @property
-    def log(self) -> Path:
-        return self.folder / "driver.log"
-
-    @property
-    def journal(self) -> Journal:
-        return Journal(self.folder / "events.jsonl")
-
-    @property
-    def base_config(self) -> Path:
-        """The config of a sweep or an auto campaign. It is a copy, so that an edit cannot make their runs differ."""
-        return self.folder / "base.yaml"
-
-    @property
-    def best_config(self) -> Path:
-        return self.folder / "best.yaml"
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
-
-    @property
-    def marker(self) -> Marker:
-        return Marker("driver", "", str(self.folder))
-
-    def plan(self) -> CampaignPlan:
-        plan = load(CampaignPlan, self.plan_file)
-        assert plan
-        return plan
-
-    def read(self) -> CampaignRecord:
-        return load(CampaignRecord, self.record_file) or CampaignRecord()
-
-    def is_starting(self, record: CampaignRecord) -> bool:
-        """Whether a driver is alive that has not yet entered itself in the record."""
-        return not (record.driver and record.driver.find()) and bool(processes.with_marker(self.marker))
-
-    def is_driven(self, record: CampaignRecord) -> bool:
-        """Whether a driver is at work on the campaign."""
-        if record.ending:
-            return False
-        if record.driver is None or record.folder != str(self.folder):
-            return self.is_starting(record)
-        if record.driver.is_local:
-            return record.driver.find() is not None or self.is_starting(record)
-        return time.time() - record.beat_at < _REMOTE_HEARTBEAT_SECONDS
+    def outcome(self) -> ShipOutcome | None:
+        shipping = self.last(ShipStage)
+        return shipping.outcome if shipping else None
 
 
-def campaign_names(project: Project) -> list[str]:
-    folder = project.store / "campaigns"
-    return sorted(name for name in names_in(folder) if (folder / name / "plan.json").exists())
+def stages_of(request: StartCampaign) -> list[AnyStage]:
+    """Returns the stages of a campaign that a user has written."""
+    stages: list[AnyStage] = []
+    if request.sweep:
+        stages.append(SweepStage(sweep=request.sweep))
+    if request.jobs:
+        stages.append(QueueStage(jobs=request.jobs))
+    if request.ship:
+        stages.append(ShipStage(ship=request.ship))
+    return stages

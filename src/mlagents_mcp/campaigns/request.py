@@ -120,7 +120,7 @@ class StartCampaign(Arguments):
     """A request to start a campaign, or to continue one."""
 
     name: str = Field(description="Its name. Given alone, continues the campaign of that name.")
-    auto: Auto | None = Field(default=None, description="Tune, train and ship within max_minutes, by its own plan.")
+    auto: Auto | None = Field(default=None, description="As improve_model, which is simpler.")
     jobs: list[Job] | None = Field(
         default=None, max_length=MAX_RUNS, description="force_training arguments, plus after."
     )

@@ -16,7 +16,7 @@ def speed_of(run: Run) -> Speed | None:
     if not (attempt and attempt.outcome and attempt.connected_at):
         return None
     steps = sum(step - attempt.from_steps.get(name, 0) for name, step in attempt.outcome.saved.items())
-    stops = (one["at"] for one in run.store.journal.entries() if one["event"] == "stopping")
+    stops = (entry["at"] for entry in run.store.journal.entries("stopping"))
     stopped_at = min((at for at in stops if at > attempt.connected_at), default=attempt.outcome.ended_at)
     seconds = stopped_at - attempt.connected_at
     if steps <= 0 or seconds <= 0:

@@ -1,12 +1,12 @@
-"""Where a campaign and each of its runs stand."""
+"""Where each of a campaign's runs stands."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from mlagents_mcp.base.codes import Status, status_of
+from mlagents_mcp.base.codes import status_of
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.base.findings import errors
-from mlagents_mcp.campaigns.records import Campaign, CampaignRecord, JobResult
+from mlagents_mcp.base.findings import Finding, errors
+from mlagents_mcp.campaigns.records import CampaignRecord, JobResult, Results, SweepStage
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.project.settings import Project
@@ -15,7 +15,6 @@ from mlagents_mcp.runs.state import State
 from mlagents_mcp.runs.store.records import StopRequest
 from mlagents_mcp.runs.view.run import Run
 
-# A driver of release 1.0.0, which may outlive an upgrade, knows such a stop by this exact text.
 CAMPAIGN_STOP = StopRequest(reason="requested", detail="Its campaign was stopped.", stopped_by="campaign")
 
 
@@ -26,23 +25,6 @@ class JobStatus:
     state: State
     step: int
     score: float | None = None
-
-
-def campaign_status(campaign: Campaign) -> tuple[Status, str]:
-    """Returns the campaign's status, and a sentence about it if there is something to say."""
-    try:
-        record = campaign.read()
-    except Failure as failure:  # in a list of campaigns, it must not hide the others
-        return "failed", f"{failure.message} {failure.fix}"
-    if campaign.is_driven(record):
-        return "running", f"Its next run waits for {record.waiting_for}." if record.waiting_for else record.doing
-    if ending := record.ending or campaign.read().ending:  # the driver may have finished just after the first read
-        return ending.status, ending.detail
-    return "failed", f"Its driver has gone, so no further run starts. {how_to_continue(campaign)}"
-
-
-def how_to_continue(campaign: Campaign) -> str:
-    return f"start_campaign(name='{campaign.name}') continues it."
 
 
 def is_unfinished(run: Run) -> bool:
@@ -74,11 +56,22 @@ def job_status(run: Run, result: JobResult | None, goal: Goal | None, driven: bo
     return JobStatus(state, run.step(behavior), Score(run.curves(behavior), goal).final)
 
 
-def why_it_failed(project: Project, run_id: str, record: CampaignRecord) -> str:
-    """Says how a run ended that did not succeed, with the cause and its fix if they are known."""
-    said = [f"{run_id} ended as {record.results[run_id].end_reason}."]
+def cause_of(project: Project, run_id: str) -> Finding | None:
+    """Returns why a run did not succeed, if that is known."""
     with suppress(Failure):  # it may have been pruned
         run = Run.named(project, run_id)
-        causes = errors(check_health(run)[1]) or run.state.findings
-        said += [causes[0].message, causes[0].evidence[:300], causes[0].fix] if causes else [run.state.detail]
-    return " ".join(filter(None, said))
+        return next(iter(errors(check_health(run)[1]) or run.state.findings), None)
+    return None
+
+
+def why_it_failed(project: Project, run_id: str, results: Results) -> str:
+    """Says how a run ended that did not succeed, with the cause and its fix if they are known."""
+    cause = cause_of(project, run_id)
+    said = [cause.message, cause.evidence[:300], cause.fix] if cause else []
+    return " ".join(filter(None, [f"{run_id} ended as {results[run_id].end_reason}.", *said]))
+
+
+def goals_of(record: CampaignRecord) -> dict[str, Goal | None]:
+    """Returns what each trial of a sweep is scored on, in place of the usual score."""
+    tuning = record.last(SweepStage)
+    return dict.fromkeys(tuning.run_ids, tuning.sweep.trial_goal) if tuning else {}

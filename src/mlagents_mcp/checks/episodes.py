@@ -8,7 +8,7 @@ from statistics import fmean
 
 from mlagents_mcp.base.errors import did_you_mean
 from mlagents_mcp.base.findings import Finding, Severity
-from mlagents_mcp.checks.causes.fixes import NAN_FIX
+from mlagents_mcp.checks.causes.fixes import NAN_FIX, NO_EPISODES_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.metrics.series import EPISODE_LENGTH, GROUP_REWARD, REWARD, Curves
 from mlagents_mcp.trainer.console import Summary
@@ -48,8 +48,7 @@ def _no_episodes(name: str, steps: Sequence[int], with_episodes: Sequence[int], 
             "warning",
             f"Steps of {name} advance but no episode ends, so there is no reward to judge.",
             f"No episode in the last {silent} summaries, from step {last:,} to {steps[-1]:,}.",
-            "Set Max Step on the agent to more than 0, or call EndEpisode() on success and failure. If episodes are "
-            "just very long, raise summary_freq.",
+            f"{NO_EPISODES_FIX} If episodes are just very long, raise summary_freq.",
         )
 
 

@@ -42,7 +42,8 @@ def _never_connected(live: LiveFacts) -> Iterator[Finding]:
     waited = live.awake(live.started_at)
     if live.supervised and not live.editor and waited > 4 * _WARNING_SECONDS:
         evidence = f"The trainer started {waited:.0f} s ago."
-        yield Finding("never_connected", "warning", "No player has connected yet.", evidence, NEVER_CONNECTED_FIX)
+        severity = _severity(live, waited, live.patience / 2)
+        yield Finding("never_connected", severity, "No player has connected yet.", evidence, NEVER_CONNECTED_FIX)
 
 
 def _no_decisions(live: LiveFacts, quiet: float) -> Iterator[Finding]:
@@ -59,7 +60,8 @@ def _stuck_before_first_summary(live: LiveFacts, quiet: float) -> Iterator[Findi
     if live.workers_lost and quiet > min(_WARNING_SECONDS, live.patience):
         yield _stall(live, _severity(live, quiet), f"No summary in the {quiet:.0f} s since connecting.")
     elif idle > live.patience:
-        yield _stall(live, "warning", f"No summary yet, and the players have done no work for {idle:.0f} s.")
+        severity = _severity(live, idle, live.patience / 2)  # it may be a long first update
+        yield _stall(live, severity, f"No summary yet, and the players have done no work for {idle:.0f} s.")
 
 
 def _gaps(behavior: BehaviorFacts, live: LiveFacts, since_step: int = 0) -> list[float]:

@@ -15,8 +15,8 @@ class TimeSplit(TypedDict):
 
 
 _ADVICE = {
-    "environment": "The largest share is waiting for the game. Use a build with no_graphics, more training areas "
-    "or num_envs, and a higher time_scale if the physics allows. A GPU would not help.",
+    "environment": "The largest share is waiting for the game. Use more training areas or num_envs, and a higher "
+    "time_scale if the physics allows. A GPU would not help.",
     "inference": "The largest share is choosing actions. More agents in a scene share one pass through the network; "
     "for a small network torch_device='cpu' beats a GPU.",
     "trajectories": "The largest share is handling experience in Python. Longer episodes, a longer time_horizon and "
@@ -35,7 +35,7 @@ def _nodes(node: dict[str, Any], name: str) -> Iterator[dict[str, Any]]:
             yield from _nodes(child, name)
 
 
-def time_split(timers: dict[str, Any], *, with_start: bool = True) -> TimeSplit | None:
+def time_split(timers: dict[str, Any], *, with_start: bool = True, is_headless: bool = False) -> TimeSplit | None:
     def spent(node: dict[str, Any], name: str) -> float:
         return sum(float(found["total"]) for found in _nodes(node, name))
 
@@ -57,4 +57,7 @@ def time_split(timers: dict[str, Any], *, with_start: bool = True) -> TimeSplit 
     if with_start:
         parts["other"] = max(0.0, total - sum(parts.values()))
     shares = {name: round(seconds / sum(parts.values()), 3) for name, seconds in parts.items()}
-    return {"seconds": round(total, 1), "shares": shares, "advice": _ADVICE[max(parts, key=parts.__getitem__)]}
+    advice = _ADVICE[largest := max(parts, key=parts.__getitem__)]
+    if largest == "environment" and not is_headless:
+        advice += " A build with no_graphics is faster, unless its agents see through cameras."
+    return {"seconds": round(total, 1), "shares": shares, "advice": advice}

@@ -24,7 +24,7 @@ _CUSTOM_COMMANDS = {
         "Set up",
     ),
     "auto": ("auto:auto", "Tune, train and ship a better model within some hours.", "Runs"),
-    "watch": ("watch:watch", "Follow runs live. Ctrl-C leaves them going.", "Look"),
+    "watch": ("watch:watch", "Follow runs or a campaign live. Ctrl-C leaves them going.", "Look"),
     "campaign start": (
         "document_commands:start_campaign",
         "Start a campaign from a YAML file, or continue one by name.",

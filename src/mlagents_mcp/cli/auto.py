@@ -1,7 +1,6 @@
-"""The command that starts a campaign which writes its own plan."""
+"""The command that gets a better model into the game within some hours."""
 
-import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -9,14 +8,6 @@ from cyclopts.validators import Number
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.flags import Json, name_or_object
 from mlagents_mcp.cli.run_tool import refuse, run_tool
-
-
-def new_name() -> str:
-    return time.strftime("auto-%m%d-%H%M%S")
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value}
 
 
 def auto(
@@ -30,14 +21,13 @@ def auto(
     rank_only: Annotated[bool, Parameter(negative="", help="Name the best model, and deploy nothing.")] = False,
     name: Annotated[str | None, Parameter(help="The campaign's name. Default: one with the date.")] = None,
     dry_run: Annotated[bool, Parameter(negative="", help="Check and show the plan, and start nothing.")] = False,
+    wait_timeout: Annotated[float | None, Parameter(help="Most seconds to wait for training to begin.")] = None,
     json: Json = False,
 ) -> int:
     try:
         wanted = name_or_object("goal", goal or "")
     except Failure as failure:
         return refuse(failure, json)
-    game = {"env_path": build, **_given(config_path=config_path, behavior_name=behavior_name, goal=wanted)}
-    more = _given(ship=_given(destination=destination, rank_only=rank_only), dry_run=dry_run)
-    return run_tool(
-        "start_campaign", {"name": name or new_name(), "auto": game, "max_minutes": 60 * hours, **more}, json
-    )
+    names = {"name": name, "config_path": config_path, "behavior_name": behavior_name, "goal": wanted or None}
+    shipping = {"destination": destination, "rank_only": rank_only, "dry_run": dry_run, "wait_timeout": wait_timeout}
+    return run_tool("improve_model", {"env_path": build, "max_minutes": 60 * hours, **names, **shipping}, json)

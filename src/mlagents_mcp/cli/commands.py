@@ -24,12 +24,12 @@ COMMANDS = {
     "speed": Command("measure_speed", "Find the fastest num_envs and device.", ("config_path", "env_path"), "Set up"),
     "train": Command("force_training", "Start a run. One with the same id is archived.", ("config_path", "run_id")),
     "resume": Command("resume_training", "Continue a run from its last checkpoint."),
-    "stop": Command("stop_training", "Stop a run and save its model."),
-    "wait": Command("wait_for_completion", "Wait for a run to end; exits 0 only if it completed."),
+    "stop": Command("stop_training", "Stop a run or a campaign, and save its models."),
+    "wait": Command("wait_for_completion", "Wait for a run or a campaign to end; exits 0 only if it completed."),
     "note": Command("add_note", "Keep a dated note with a run.", ("run_id", "note")),
     "cleanup": Command("cleanup_processes", "End processes that ended runs left behind.", ()),
     "runs": Command("list_runs", "List the runs.", (), "Look"),
-    "status": Command("get_run_status", "Show how a run is doing.", group="Look"),
+    "status": Command("get_run_status", "Show how a run or a campaign is doing.", group="Look"),
     "diagnose": Command("diagnose_run", "Say why a run failed, stalled or does not learn.", group="Look"),
     "logs": Command("get_training_logs", "Print the trainer's console or the Player logs.", group="Look"),
     "metrics": Command("get_metrics", "Show a run's curves, or with --csv write them whole.", group="Look"),
@@ -51,7 +51,7 @@ COMMANDS = {
 
 
 _COMMAND_FOR = {command.tool: name for name, command in COMMANDS.items() if "_" in command.tool}
-_COMMAND_FOR |= {"start_campaign": "campaign start", "wait_for_first_metrics": "watch"}
+_COMMAND_FOR |= {"start_campaign": "campaign start", "improve_model": "auto", "wait_for_first_metrics": "watch"}
 _TOOL_CALL = re.compile(rf"(?<![\w/'\\-])({'|'.join(_COMMAND_FOR)})\b(?:\((\w+)=(['\"])(.*?)\3\))?")
 
 

@@ -14,7 +14,6 @@ from rich.live import Live
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli import render
-from mlagents_mcp.cli.auto import new_name
 from mlagents_mcp.cli.run_tool import FAILED
 from mlagents_mcp.cli.watch import status_table
 from mlagents_mcp.project.settings import Project
@@ -22,7 +21,7 @@ from mlagents_mcp.trainer import demo_project, install
 from mlagents_mcp.trainer.locate import Trainer, find_trainer
 
 _RUN_ID = "demo"
-_SHOWN_ALREADY = ("plan", "runs", "leaderboard", "best", "caveats")
+_SHOWN_ALREADY = ("plan", "runs", "leaderboard", "best", "caveats", "note", "timed_out")
 _FOLDER_SETTINGS = ("MLAGENTS_RESULTS_DIR", "MLAGENTS_CONFIG_DIR")
 _TRAINER_SETTINGS = (
     "MLAGENTS_LEARN",
@@ -54,7 +53,7 @@ def demo(
     folder: Annotated[Path, Parameter(help="Where to make the demo project.")] = Path("mlagents-demo"),
     *,
     auto: Annotated[bool, Parameter(negative="", help="Show a night in miniature: measure, train, ship.")] = False,
-    minutes: Annotated[float, Parameter(help="How long --auto may take. It tunes if there is time.")] = 10,
+    minutes: Annotated[float, Parameter(help="How long --auto may take. It tunes if there is time.")] = 4,
 ) -> int:
     trainer, folder = _trainer(), folder.expanduser().resolve()
     if trainer.python is None:
@@ -95,12 +94,11 @@ async def _call(client: Client, tool: str, **arguments: Any) -> dict[str, Any]:
 
 
 async def _night(server: StdioServerParameters, game: demo_project.DemoProject, minutes: float) -> dict[str, Any]:
-    name, shown = new_name(), set()
+    shown = set()
     async with Client(server) as client:
         with render.errors.status("Asking the build for its behaviors"):
-            reply = await _call(
-                client, "start_campaign", name=name, auto={"env_path": game.env_path}, max_minutes=minutes
-            )
+            reply = await _call(client, "improve_model", env_path=game.env_path, max_minutes=minutes, wait_timeout=0)
+        name = reply.get("name")
         if "error" not in reply:
             _say(f"Ctrl-C leaves it going. `mlagents-mcp campaign stop {name}` in the demo's folder stops it.")
         while "error" not in reply:

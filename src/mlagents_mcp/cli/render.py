@@ -28,20 +28,23 @@ STYLES = {
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _BARS = "▁▂▃▄▅▆▇█"
-_STATE = "run_id status phase end_reason health current_step max_steps steps_per_second eta_seconds detail"
+_STATE = (
+    "run_id campaign status stage phase end_reason health current_step max_steps steps_per_second eta_seconds detail "
+    "report"
+)
 _LAUNCH = (
     "run_id status phase pid base_port seed slurm_job resumed_from adapted results_dir trainer archived message detail"
 )
 _CAMPAIGN = (
-    "name status detail outcome report eta_seconds plan total_runs planned_runs total_steps space runs campaigns "
-    "leaderboard:run_id,params,score,interval,seeds,lesson best baseline"
+    "name status stage detail outcome next_step report eta_seconds trend_of trend plan recoveries total_runs "
+    "planned_runs total_steps space runs campaigns leaderboard:run_id,params,score,interval,seeds,lesson best baseline"
 )
 
 # What is shown of each reply, in order. A table's columns follow its name.
 _LAYOUTS = {
     "force_training": _LAUNCH,
     "resume_training": f"{_LAUNCH} config_differences",
-    "stop_training": "run_id status model_saved final_step models",
+    "stop_training": "run_id campaign status detail model_saved final_step models",
     "wait_for_completion": f"{_STATE} final_reward",
     "get_run_status": (
         f"{_STATE} learning curriculum env_path config_path seed git_commit pid parents adapted reward_trend "
@@ -56,16 +59,15 @@ _LAYOUTS = {
     "compare_runs": "metric_key ranked_over_steps ranking groups settings_differences",
     "export_model": "run_id behavior_name final_model best_model best_step best_score init_path evaluations",
     "inspect_agents": (
-        "agents:behavior_name,asset,verdict,reason,trained_by other_models:path,observations,referenced_by unreadable"
+        "agents:asset,object_name,behavior_name,behavior_type,model agents:asset,object_name,verdict,reason,trained_by "
+        "other_models:path,observations,referenced_by unreadable"
     ),
     "create_config": "config_path",
     "measure_speed": "trials best bottleneck shares",
     "plot_metrics": "path",
     "write_report": "path",
     "restore_archived": "entries:archive_id,kind,origin,bytes total restored run_id path archived",
-    "start_campaign": _CAMPAIGN,
-    "get_campaign": _CAMPAIGN,
-    "stop_campaign": _CAMPAIGN,
+    **dict.fromkeys(("improve_model", "start_campaign", "get_campaign", "stop_campaign"), _CAMPAIGN),
 }
 _LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}
 _WHEN_EMPTY = {"entries": "The archive is empty.", "campaigns": "There are no campaigns."}
@@ -111,7 +113,7 @@ def _text(key: str, value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if key in ("detail", "reason", "verdict"):
+    if key in ("detail", "reason", "verdict", "next_step"):
         return for_terminal(value)
     if key == "trained_by":
         return " ".join(f"{_label(name)} {_text(name, value[name])}" for name in ("run_id", "step") if value.get(name))
@@ -149,7 +151,7 @@ def _label(key: str) -> str:
 
 
 def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], *, users_names: bool = False) -> Table:
-    """With `users_names`, the columns are runs or behaviors, whose names say nothing of how to show a value."""
+    """With `users_names`, the columns are behaviors, whose names say nothing of how to show a value."""
     table = Table(
         title=f"\n{_label(title)}",
         title_justify="left",
@@ -183,10 +185,15 @@ def _fields(reply: Reply, layout: Iterable[str]) -> None:
             names = dict.fromkeys(name for row in value.values() for name, inner in row.items() if _text(name, inner))
             rows = [{" ": _label(name)} | {one: _text(name, value[one].get(name)) for one in value} for name in names]
             out.print(_table(key, rows, (" ", *value), users_names=True))
+        elif key == "settings_differences":  # a value may be a whole curriculum, which no column can hold
+            out.print(f"\n{_label(key)}", style="bold")
+            for setting, by_run in value.items():
+                lines = (f"  {run_id}: {_text('', own) or 'not set'}" for run_id, own in by_run.items())
+                out.print("\n".join([setting, *lines]), soft_wrap=True)
         elif isinstance(value, dict) and all(isinstance(row, dict) for row in value.values()):
             rows = [{" ": name, **row} for name, row in value.items()]
             names = dict.fromkeys(name for row in rows for name in row)
-            out.print(_table(key, rows, names, users_names=key == "settings_differences"))
+            out.print(_table(key, rows, names))
         else:
             cell = _cell(key, value)
             cell.plain = cell.plain.replace("\n", "\n" + " " * width)

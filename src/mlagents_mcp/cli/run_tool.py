@@ -3,8 +3,10 @@
 import csv as csv_module
 import json as json_module
 import os
+import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,13 +23,28 @@ from mlagents_mcp.tools.catalog import TOOLS
 
 FAILED, WRONG_USAGE, TIMED_OUT = 1, 2, 3
 
+_QUIET_SECONDS = 2.0
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+class _Lines:
+    """Prints the progress of a long call where no spinner can be drawn: each kind of message once."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._printed: set[str] = set()
+
+    def __call__(self, message: str) -> None:
+        kind = re.sub(r"[\d.,-]+", "", message)
+        if kind not in self._printed and time.monotonic() - self._began > _QUIET_SECONDS:
+            self._printed.add(kind)
+            render.errors.print(render.printable(message), soft_wrap=True)
+
+
 @contextmanager
-def spinner() -> Iterator[Progress]:
+def spinner(json: bool = False) -> Iterator[Progress]:
     if not render.errors.is_terminal:
-        yield Progress()
+        yield Progress(None if json else _Lines())
         return
     with render.errors.status("") as status:
         yield Progress(lambda message: status.update(Text(render.printable(message))))
@@ -55,6 +72,7 @@ def exit_code(name: str, reply: Mapping[str, Any]) -> int:
         "diagnose_run": reply.get("health") != "broken",
         "inspect_agents": all(agent["verdict"] != "mismatch" for agent in reply.get("agents", [])),
         "get_campaign": reply.get("status") not in ("failed", "stopped"),
+        "improve_model": reply.get("status") not in ("failed", "stopped"),
         "cleanup_processes": not reply.get("failed"),
     }
     return FAILED if "error" in reply or not verdicts.get(name, True) else 0
@@ -64,7 +82,7 @@ def run_tool(
     name: str, given: Mapping[str, Any], json: bool = False, csv: bool = False, output: Path | None = None
 ) -> int:
     try:
-        with spinner() as progress:
+        with spinner(json) as progress:
             reply = _whole_curves(given) if csv else call_tool(name, given, progress)
     except Failure as failure:
         return refuse(failure, json)

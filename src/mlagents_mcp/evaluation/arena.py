@@ -4,14 +4,15 @@ import os
 import queue
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
+from mlagents_mcp.base.codes import PASSING_FAULTS
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
@@ -35,6 +36,7 @@ _SHORTEST_SURVEY = 10
 _LONGEST_SURVEY = 5000
 _SURVEY_SECONDS = 30
 _MOST_PLAYERS = 4
+_MOST_CRASHES = 3
 
 
 class SceneGrew(Exception):
@@ -101,6 +103,22 @@ class Arena:
             raise
         self._free.put(player)
 
+    def _despite_crashes(self, seed: int, play: Callable[[Launch], None], progress: Callable[[], int]) -> None:
+        """Starts the build again after a crash, for as long as the tries get further. Only whole turns count."""
+        failures = 0
+        while True:
+            before = progress()
+            try:
+                with self._launch(seed) as launch:
+                    return play(launch)
+            except Failure as failure:
+                failures = 1 if progress() > before else failures + 1
+                if not self._can_relaunch or failure.code not in PASSING_FAULTS or failures == _MOST_CRASHES:
+                    raise
+                message = f"The game was restarted, and what had been cut off was played again. {failure.message}"
+                crash = replace(failure.findings[0], code="player_crashed", severity="warning", message=message)
+                self.findings[crash.code] = crash
+
     def _policy(self, model: Playable, seed: int) -> Policy:
         return Policy(model.path, model.signature, seed, self._plan.conditions.is_deterministic(model.behavior))
 
@@ -113,8 +131,7 @@ class Arena:
         """Looks at the game, and refuses any entrant that does not fit, before a single episode is counted."""
         if not self._brains:
             self._progress.report("Starting the game")
-            with self._launch(self._plan.conditions.seed) as launch:
-                self._survey(launch)
+            self._despite_crashes(self._plan.conditions.seed, self._survey, lambda: 0)
         if not self._brains:
             fix = "Add a Decision Requester to the agent, and set its Behavior Type to Default."
             raise Failure("no_decisions", "The game connected, but no agent asked for a decision.", fix)
@@ -168,13 +185,16 @@ class Arena:
             raise _Abandoned
         order = list(range(len(work.matches)))
         first = launch_number * max(1, len(order) // len(work.seeds)) % len(order)
+        played: dict[int, list[Episode]] = {}
+
+        def play(launch: Launch) -> None:
+            for number in order[first:] + order[:first]:
+                if number not in played:
+                    played[number] = self._play_match(scene, work, launch, launch_number, number)
+            self.findings |= {finding.evidence: finding for finding in launch.player.findings()}
+
         try:
-            with self._launch(work.seeds[launch_number]) as launch:
-                played = {
-                    number: self._play_match(scene, work, launch, launch_number, number)
-                    for number in order[first:] + order[:first]
-                }
-                self.findings |= {finding.evidence: finding for finding in launch.player.findings()}
+            self._despite_crashes(work.seeds[launch_number], play, lambda: len(played))
         except BaseException:
             work.has_failed = True
             raise

@@ -7,15 +7,14 @@ from pathlib import Path
 from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.evaluation.entrants import DEPLOYED, Entrants, partners_of
-from mlagents_mcp.evaluation.jobs import Job
+from mlagents_mcp.evaluation.jobs import EvaluationFolder
 from mlagents_mcp.evaluation.planning import deterministic_behaviors, look_up, make_plan
-from mlagents_mcp.evaluation.records import Entrant, ModelFile, Plan, Result
+from mlagents_mcp.evaluation.records import Plan, Result
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models.deploy import Prepared
+from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup, partners_of
 from mlagents_mcp.models.request import Deploy, Evaluate, Playing, Rank, RunModel
 from mlagents_mcp.project.settings import Project
-from mlagents_mcp.runs.view.run import Run
 
 _PAST_RANKING = 1000  # a ranking's seeds chose the candidate, and so would favour it
 _NOT_THE_WORK = {"wait_timeout", "timeout", "cancel"}
@@ -25,14 +24,14 @@ _NOT_THE_WORK = {"wait_timeout", "timeout", "cancel"}
 class Answer:
     """A plan with its result. Until there is one, `message` says what the worker is doing."""
 
-    job: Job
+    job: EvaluationFolder
     plan: Plan
     result: Result | None
     message: str = ""
 
 
-def _job(project: Project, asked: Arguments) -> Job:
-    return Job.for_request(project, asked.model_dump(exclude=_NOT_THE_WORK))
+def _job(project: Project, asked: Arguments) -> EvaluationFolder:
+    return EvaluationFolder.for_request(project, asked.model_dump(exclude=_NOT_THE_WORK))
 
 
 def cancel(project: Project, asked: Arguments) -> str:
@@ -40,7 +39,7 @@ def cancel(project: Project, asked: Arguments) -> str:
     return "It was stopped." if _job(project, asked).cancel() else "No such evaluation is going on."
 
 
-def _answer(job: Job, plan: Plan, seconds: float | None, progress: Progress) -> Answer:
+def _answer(job: EvaluationFolder, plan: Plan, seconds: float | None, progress: Progress) -> Answer:
     if ended := job.wait(seconds, progress):
         return Answer(job, *ended)
     lasts = "It goes on" if job.outlives_caller else "It goes on while this client is open"
@@ -63,16 +62,16 @@ def evaluate(project: Project, asked: Evaluate, progress: Progress) -> Answer:
         if not isinstance(model, str) or model == DEPLOYED or model not in project.run_ids():
             raise Failure("invalid_argument", "checkpoint goes with a run id.", "Leave it out, or put it in model.")
         model = RunModel(run_id=model, checkpoint=asked.checkpoint)
-    models = [one for one in (model, asked.opponent) if one is not None]
-    if any(isinstance(one, RunModel) and one.checkpoint == "all" for one in models):
+    models = [given for given in (model, asked.opponent) if given is not None]
+    if any(isinstance(given, RunModel) and given.checkpoint == "all" for given in models):
         raise Failure("invalid_argument", "An evaluation plays one checkpoint.", "rank_models takes all of them.")
-    found = Entrants(project, asked.behavior_name)
+    found = ModelLookup(project, asked.behavior_name)
     plan = make_plan(project, "evaluate", found, look_up(found, models), asked, watch=asked.watch)
     return _ask(project, plan, asked, progress)
 
 
 def rank(project: Project, asked: Rank, progress: Progress, *, last_lesson: bool = False) -> Answer:
-    found = Entrants(project, asked.behavior_name)
+    found = ModelLookup(project, asked.behavior_name)
     return _ask(
         project,
         make_plan(project, "rank", found, look_up(found, asked.models), asked, last_lesson=last_lesson),
@@ -81,28 +80,29 @@ def rank(project: Project, asked: Rank, progress: Progress, *, last_lesson: bool
     )
 
 
-def deploy_if_better(run: Run, prepared: Prepared, asked: Deploy, progress: Progress) -> Answer:
+def deploy_if_better(project: Project, prepared: Prepared, asked: Deploy, progress: Progress) -> Answer:
     """The worker itself deploys a winner, so that this happens although the caller has gone."""
-    project, made = run.project, prepared.deployment
-    found = Entrants(project, made.behavior_name)
-    found.runs[run.id] = run
+    made = prepared.deployment
+    found = ModelLookup(project, made.behavior_name)
+    if run := prepared.run:
+        found.runs[run.id] = run
     with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
         (path := Path(folder, "model.onnx")).write_bytes(prepared.data)  # the very bytes that would be deployed
         new = ModelFile(
             path=str(path),
             sha256=made.sha256,
-            label=f"{run.id} at step {made.step:,}",
+            label=prepared.label,
             behavior=made.behavior_name,
             step=made.step,
-            run_id=run.id,
-            run_uid=run.uid,
+            run_id=run.id if run else None,
+            run_uid=made.run_uid,
         )
         entrants = [
-            Entrant(name=run.id, main=new, others=partners_of(run, made.behavior_name, made.step)),
+            Entrant(name=made.run_id, main=new, others=partners_of(run, made.behavior_name, made.step) if run else []),
             # The run that trained the game's model has no say in the goal or the lesson.
             Entrant(
                 name=DEPLOYED,
-                main=Entrants(project, None).at_path(prepared.target, made.destination, made.behavior_name),
+                main=ModelLookup(project, None).at_path(prepared.target, made.destination, made.behavior_name),
             ),
         ]
         playing = Playing.model_validate(asked.model_dump(include=set(Playing.model_fields)))

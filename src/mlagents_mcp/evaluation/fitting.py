@@ -10,8 +10,8 @@ import numpy as np
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.game import Spaces
-from mlagents_mcp.evaluation.records import ModelFile
 from mlagents_mcp.host.files import sha256, write_atomically
+from mlagents_mcp.models.lookup import ModelFile
 from mlagents_mcp.models.reexport import export_weights
 from mlagents_mcp.models.spaces import Source
 from mlagents_mcp.project.settings import Project

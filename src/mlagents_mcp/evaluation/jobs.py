@@ -6,24 +6,21 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.evaluation.records import Plan, Result, Status
-from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.evaluation.records import Plan, Result
+from mlagents_mcp.host import spawn
 from mlagents_mcp.host.files import cache_dir, modified, read_shared, sha256, subfolders, write_atomically
-from mlagents_mcp.host.locks import lock_for, locked
-from mlagents_mcp.host.text import last_lines
+from mlagents_mcp.host.locks import locked
+from mlagents_mcp.host.processes import Marker
 from mlagents_mcp.project.records import load_if_sound
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.tasks.task import Task
 from mlagents_mcp.unity.onnx_file import read_whole_model
 
-_START_SECONDS = 60
 _FRESH_SECONDS = 60
 _KEPT_SECONDS = 30 * 24 * 3600
 
@@ -36,35 +33,26 @@ def _all_jobs() -> Path:
     return cache_dir().absolute() / "evaluations"
 
 
-class Job:
+class EvaluationFolder:
     """The folder through which an evaluation's worker and its callers talk. Its name is the hash of the request."""
 
     def __init__(self, project: Project, folder: Path) -> None:
-        self.project, self.folder = project, folder
-        self.plan_file, self.status_file, self.result_file = (
-            folder / f"{name}.json" for name in ("plan", "status", "result")
-        )
-        self.models, self._collected = folder / "models", folder / "collected"
+        self.project = project
+        self.folder = folder
+        self.plan_file = folder / "plan.json"
+        self.result_file = folder / "result.json"
+        self.models = folder / "models"
+        self.task = Task(folder, Marker("evaluation", folder.name, str(project.results)))
         self.outlives_caller = True
+        self._collected = folder / "collected"
 
     @classmethod
-    def for_request(cls, project: Project, request: Mapping[str, Any]) -> "Job":
+    def for_request(cls, project: Project, request: Mapping[str, Any]) -> "EvaluationFolder":
         return cls(project, _all_jobs() / _digest([project.root, request]))
-
-    @property
-    def lock(self) -> FileLock:
-        """The worker holds this for as long as it lives."""
-        return lock_for(_all_jobs() / "locks", f"worker {self.folder.name}")
-
-    def _is_working(self) -> bool:
-        with suppress(Timeout), self.lock.acquire(timeout=0):
-            is_starting = not (self.status_file.exists() or self.result_file.exists())
-            return is_starting and 0 <= time.time() - modified(self.plan_file) < _START_SECONDS
-        return True
 
     def concerns(self, plan: Plan) -> bool:
         """Whether the work that is going on, or the stored result, is for these very models in this very build."""
-        working = self._is_working()
+        working = self.task.is_running()
         before, result = load_if_sound(Plan, self.plan_file), load_if_sound(Result, self.result_file)
         if before is None or not (working or result):
             return False
@@ -90,9 +78,7 @@ class Job:
             self.models.mkdir(parents=True, exist_ok=True)
             self._with_copies(plan).save(self.plan_file, durable=False)
             command = spawn.own_module("mlagents_mcp.evaluation.worker", self.project.to_json(), str(self.folder))
-            marker = processes.Marker("evaluation", self.folder.name, str(self.project.results))
-            env = spawn.inherited_environment() | marker.variables()
-            self.outlives_caller = spawn.detach(command, self.project.root, env, self.folder / "worker.log")
+            self.outlives_caller = self.task.start(command, self.project.root)
 
     def _with_copies(self, plan: Plan) -> Plan:
         """Copies the models, since a live run may delete one, and a deploy replace one, before it is played."""
@@ -109,13 +95,12 @@ class Job:
 
     @property
     def message(self) -> str:
-        status = load_if_sound(Status, self.status_file)
-        return (status and status.message) or "Starting the game"
+        return self.task.status.message or "Starting the game"
 
     def wait(self, seconds: float | None, progress: Progress) -> tuple[Plan, Result] | None:
         """Returns the plan that was played and its result, or None if the work goes on."""
         for _ in progress.polling(float("inf") if seconds is None else seconds, 0.05):
-            if not self._is_working():
+            if not self.task.is_running():
                 return self._collect()
             progress.report(self.message)
         return None
@@ -123,10 +108,8 @@ class Job:
     def _collect(self) -> tuple[Plan, Result]:
         plan, result = load_if_sound(Plan, self.plan_file), load_if_sound(Result, self.result_file)
         if plan is None or result is None:
-            said = " ".join(last_lines(self.folder / "worker.log", 600)[0][-2:])
-            raise Failure(
-                "evaluation_stopped", f"The evaluation was stopped before its end. {said}".strip(), "Ask again."
-            )
+            message = f"The evaluation was stopped before its end. {self.task.last_words}"
+            raise Failure("evaluation_stopped", message.strip(), "Ask again.")
         if self._collected.exists() or time.time() - result.ended_at > _FRESH_SECONDS:
             result.notes.append(
                 f"This is the stored result of {time.strftime('%Y-%m-%d %H:%M', time.localtime(result.ended_at))}."
@@ -137,16 +120,10 @@ class Job:
         return plan, result
 
     def cancel(self) -> bool:
-        """Ends the worker, whose players then end by themselves. Returns whether there was one."""
-        for _ in Progress().polling(_START_SECONDS, 0.05):
-            status = load_if_sound(Status, self.status_file)
-            if not self._is_working():
-                break
-            if worker := status and status.worker.find():
-                processes.kill(processes.process_tree(worker))
-                shutil.rmtree(self.models, ignore_errors=True)
-                return True
-        return False
+        """Ends the worker and its players, and returns whether there was one."""
+        was_running = self.task.kill()
+        shutil.rmtree(self.models, ignore_errors=True)
+        return was_running
 
 
 def _is_same(before: Plan, now: Plan, result: Result | None, *, by_run: bool) -> bool:
@@ -161,11 +138,11 @@ def _is_same(before: Plan, now: Plan, result: Result | None, *, by_run: bool) ->
             *(model for model in plan.extras if model.label != replaced and model.behavior != behavior),
         ]
         models = {(by_run and model.run_uid) or model.sha256 for model in files}
-        order = None if by_run else [one.main.sha256 for one in entrants]
+        order = None if by_run else [entrant.main.sha256 for entrant in entrants]
         return [models, order, plan.conditions.model_dump(exclude={"parameters", "lessons"} if by_run else set())]
 
     if before.deployment:
-        new, old = (one.main.sha256 for one in before.entrants)
+        new, old = (entrant.main.sha256 for entrant in before.entrants)
         # The worker may have deployed, and not yet said so.
         in_game = {new, old} if result is None else {new} if result.deployed else {old}
         if now.entrants[1].main.sha256 not in in_game:

@@ -10,12 +10,12 @@ from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.build import check_build
 from mlagents_mcp.checks.game import needs_graphics
 from mlagents_mcp.evaluation.builds import Training, game_to_play, other_trainings, training_of, training_of_model
-from mlagents_mcp.evaluation.entrants import DEPLOYED, Entrants
 from mlagents_mcp.evaluation.judging import can_be_played_for
 from mlagents_mcp.evaluation.parameters import common_parameters
-from mlagents_mcp.evaluation.records import Conditions, Entrant, ModelFile, Plan
+from mlagents_mcp.evaluation.records import Conditions, Plan
 from mlagents_mcp.game.player import ENGINE
 from mlagents_mcp.metrics.goal import Goal, as_goal
+from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup
 from mlagents_mcp.models.policy import trainer_with_python
 from mlagents_mcp.models.request import Model, Playing
 from mlagents_mcp.project.settings import Project
@@ -44,7 +44,7 @@ def _needs_graphics(model: ModelFile, agents: Sequence[Agent]) -> bool:
 
 
 def _game(
-    project: Project, found: Entrants, entrants: Sequence[Entrant], trainings: Sequence[Training], asked: Playing
+    project: Project, found: ModelLookup, entrants: Sequence[Entrant], trainings: Sequence[Training], asked: Playing
 ) -> GameSettings:
     draws = [_needs_graphics(entrant.main, found.agents) for entrant in entrants]  # it also refuses an unreadable model
     game = game_to_play(project, trainings, asked.env_path)
@@ -98,7 +98,7 @@ def _slow_motion(time_scale: float) -> list[Finding]:
 def make_plan(
     project: Project,
     kind: Literal["evaluate", "rank", "deploy"],
-    found: Entrants,
+    found: ModelLookup,
     entrants: list[Entrant],
     asked: Playing,
     *,
@@ -150,7 +150,7 @@ def make_plan(
     )
 
 
-def look_up(found: Entrants, models: Sequence[Model]) -> list[Entrant]:
+def look_up(found: ModelLookup, models: Sequence[Model]) -> list[Entrant]:
     """The deployed model is looked up last, because the others tell which behavior is meant."""
     order = sorted(range(len(models)), key=lambda number: models[number] == DEPLOYED)
     named = {number: found.named(models[number]) for number in order}

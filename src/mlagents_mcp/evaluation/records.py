@@ -3,41 +3,14 @@
 from typing import Any, Literal
 
 from mlagents_mcp.base.findings import Finding
-from mlagents_mcp.host.processes import ProcessId
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.models.deployments import Deployment
+from mlagents_mcp.models.lookup import Entrant, ModelFile
 from mlagents_mcp.project.records import Record, Stored
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.trainer.arguments import GameSettings
 
 Method = Literal["reward", "tournament"]
-
-
-class ModelFile(Stored):
-    """One `.onnx` or `.pt` file, and where it comes from."""
-
-    path: str
-    sha256: str
-    label: str  # what a message calls it
-    behavior: str | None = None  # None for a file, which plays whichever behavior it fits
-    step: int | None = None
-    run_id: str | None = None
-    run_uid: str | None = None
-    weights_sha256: str | None = None
-    settings: dict[str, Any] | None = None  # what a .pt was trained with, if that is known
-
-
-class Entrant(Stored):
-    """A model as its caller named it. A run of an asymmetric game brings a file for each of its behaviors."""
-
-    name: str | dict[str, Any]
-    main: ModelFile
-    others: list[ModelFile] = []
-    whole_run: bool = False  # whether `others` play for it against an opponent, or only fill the scene
-
-    @property
-    def files(self) -> list[ModelFile]:
-        return [self.main, *self.others]
 
 
 class Conditions(Stored):
@@ -154,10 +127,3 @@ class Result(Record):
     comparison: Comparison | None = None
     deployed: bool = False
     archived: str | None = None
-
-
-class Status(Record):
-    """What the worker is doing now."""
-
-    worker: ProcessId
-    message: str = ""

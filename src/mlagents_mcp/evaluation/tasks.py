@@ -23,8 +23,8 @@ from mlagents_mcp.game.steps import behavior_of
 from mlagents_mcp.metrics.goal import Goal, means_success
 from mlagents_mcp.metrics.series import ELO
 from mlagents_mcp.models import deploy
+from mlagents_mcp.models.lookup import source_run
 from mlagents_mcp.project.settings import Project
-from mlagents_mcp.runs.launch.warm_start import source_run
 from mlagents_mcp.runs.store.records import Evaluation
 
 _MOST_IN_TOURNAMENT = 16

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -37,9 +38,10 @@ CONNECT_SECONDS = 60
 _PICKLE_PROTOCOL = 4
 _QUIT_SECONDS = 6
 _LOG_BYTES = 2**20
+_LOGS_KEPT = 50
 # The usual advice for these is about a run, and there is none here.
 _FIXES = {
-    "player_crashed": "Start the build by hand and read its Player log, or ask again if the crash was chance.",
+    "player_crashed": "Read the Player log, or ask again if the crash was chance.",
     "trainer_crashed": "Run check_setup, which tests the trainer.",
 }
 
@@ -143,8 +145,21 @@ class Player:
         seen = GameFacts(log, program, 1, game.no_graphics, machine.has_display(), os.environ)
         console = replace(console, connected="The game connected." if self.versions else None)
         first = errors(check_console(RunFacts(console, failed=True, editor=game.env_path is None, game=seen)))[0]
-        first = replace(first, fix=_FIXES.get(first.code, first.fix))
+        first = replace(first, fix=f"{_FIXES.get(first.code, first.fix)} {self._keep(log)}".strip())
         return Failure(first.code, first.message, first.fix, findings=[first, *self.findings()])
+
+    def _keep(self, log: list[str]) -> str:
+        """The player's own log goes with its temporary folder. Returns a sentence that says where the copy is."""
+        if not (log and self._game.env_path):
+            return ""
+        with suppress(OSError):
+            folder = self._project.stored("logs")
+            for old in sorted(folder.glob("Player-*.log"))[:-_LOGS_KEPT]:
+                old.unlink(missing_ok=True)
+            path = folder / f"Player-{time.strftime('%Y%m%d-%H%M%S')}-{self._child.pid}.log"
+            path.write_text("\n".join(log), encoding="utf-8")
+            return f"The log is kept in {self._project.shorten(path)}."
+        return ""
 
     def close(self) -> None:
         """Lets the game quit in its own way."""

@@ -1,7 +1,9 @@
 """Playing a build at random for a moment, to learn its behaviors."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import numpy as np
 
@@ -27,6 +29,8 @@ class SeenBrain:
     spec: BehaviorSpec
     agents: int = 0  # the most that played at once
     has_groups: bool = False
+    decisions: int = 0
+    has_ended_an_episode: bool = False
 
 
 @dataclass
@@ -38,9 +42,19 @@ class Probe:
     findings: list[Finding] = field(default_factory=list)
 
 
+def _has_seen_enough(_: Probe, steps: int, seconds: float) -> bool:
+    return steps >= _STEPS or seconds > _SECONDS
+
+
 def probe_build(
-    project: Project, trainer: Trainer, game: GameSettings, progress: Progress, connect_seconds: int | None = None
+    project: Project,
+    trainer: Trainer,
+    game: GameSettings,
+    progress: Progress,
+    connect_seconds: int | None = None,
+    is_over: Callable[[Probe, int, float], bool] = _has_seen_enough,
 ) -> Probe:
+    """`is_over` is asked after each step, with the steps and the seconds so far."""
     # It is started as it would be for training, since a game with cameras may need graphics.
     game = replace(game, no_graphics=game.no_graphics or not machine.has_display())
     settings = PlayerSettings(game, connect_seconds=connect_seconds or CONNECT_SECONDS)
@@ -48,7 +62,7 @@ def probe_build(
     progress.report("Starting the build, to look at its agents")
     with open_player(project, trainer, settings, progress) as player:
         try:
-            _watch(player, probe, progress)
+            _watch(player, probe, progress, is_over)
             probe.findings = player.findings()
         except Failure as failure:
             probe.findings = failure.findings
@@ -57,12 +71,12 @@ def probe_build(
     return probe
 
 
-def _watch(player: Player, probe: Probe, progress: Progress) -> None:
+def _watch(player: Player, probe: Probe, progress: Progress, is_over: Callable[[Probe, int, float], bool]) -> None:
     rng = np.random.default_rng(0)
     playing: dict[str, set[int]] = {}
     frame = player.start(0, progress)
-    deadline = time.monotonic() + _SECONDS
-    for _ in range(_STEPS):
+    began = time.monotonic()
+    for step in count(1):
         for brain, steps in frame.steps.items():
             agents = playing.setdefault(brain, set())
             agents.difference_update(ending.agent for ending in steps.ending)
@@ -70,7 +84,9 @@ def _watch(player: Player, probe: Probe, progress: Progress) -> None:
             seen = probe.brains.setdefault(brain, SeenBrain(steps.spec))
             seen.agents = max(seen.agents, len(agents))
             seen.has_groups |= any(decision.group for decision in steps.deciding)
-        if time.monotonic() > deadline:
+            seen.decisions += len(steps.deciding)
+            seen.has_ended_an_episode |= bool(steps.ending)
+        if is_over(probe, step, time.monotonic() - began):
             return
         asking = {brain: steps for brain, steps in frame.steps.items() if steps.deciding}
         frame = player.step({brain: random_actions(steps, rng) for brain, steps in asking.items()})

@@ -18,6 +18,8 @@ from mlagents_mcp.base.errors import trying_to
 HOST = socket.gethostname()
 MARKER_VARIABLE = "MLAGENTS_MCP_MARK"
 
+Role = Literal["supervisor", "trainer", "errand", "tensorboard", "driver", "watchdog", "evaluation", "report", "notice"]
+
 _KILL_SECONDS = 5.0  # a process stuck in a driver call can outlast SIGKILL
 
 
@@ -108,7 +110,7 @@ class Marker(NamedTuple):
     All descendants inherit it, so we also recognize orphans and players that run in a session of their own.
     """
 
-    role: Literal["supervisor", "trainer", "errand", "tensorboard", "driver", "evaluation"]
+    role: Role
     token: str
     folder: str
 

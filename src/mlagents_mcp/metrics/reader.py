@@ -16,7 +16,6 @@ from mlagents_mcp.metrics.stamp import Stamp, read_stamp
 MAX_MEMORY_BYTES = 48 * 2**20
 
 
-
 def read_curves(behavior_folder: Path) -> Curves:
     """Returns a behavior's curves. It is thread-safe, and reports damage in `problems` instead of raising."""
     path = behavior_folder.absolute()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mlagents_mcp.base.errors import Failure, refuse_on_error
 from mlagents_mcp.base.findings import Finding, worst_first
@@ -13,24 +14,30 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.game import check_saved_images
 from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
 from mlagents_mcp.host.files import same_folder, sha256, write_atomically
-from mlagents_mcp.models.choice import choose
 from mlagents_mcp.models.deployments import Deployment, unity_root_of
-from mlagents_mcp.models.reexport import model_of
+from mlagents_mcp.models.lookup import ModelLookup, choose, names_a_file, source_run
+from mlagents_mcp.models.reexport import ModelData, model_of
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.results import ResultFolder
 from mlagents_mcp.unity.agent import Agent
+from mlagents_mcp.unity.fit import judge
 from mlagents_mcp.unity.meta import new_model_meta
+from mlagents_mcp.unity.onnx_file import read_whole_model
 from mlagents_mcp.unity.package import find_package
 from mlagents_mcp.unity.project import Scan, scan
+from mlagents_mcp.unity.signature import read_signature
 
 
 @dataclass(frozen=True)
 class Prepared:
     """A deployment that has passed its checks, and has not been made yet."""
 
+    label: str
+    run: Run | None
     target: Path
     deployment: Deployment
     data: bytes
@@ -66,9 +73,8 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
     if path.suffix.lower() != ".onnx":
         raise Failure("invalid_argument", f"{path} is not an .onnx file.", "Give a destination that ends in .onnx.")
     real = inside_assets(project, path)
-    if real.is_relative_to(project.results.resolve()) or any(
-        ResultFolder(one).logs.is_dir() for one in real.parents[:2]
-    ):
+    in_a_run = any(ResultFolder(folder).logs.is_dir() for folder in real.parents[:2])
+    if in_a_run or real.is_relative_to(project.results.resolve()):
         message = (
             f"{project.shorten(real)} lies in a run's folder, and writing there would overwrite that run's own model."
         )
@@ -86,11 +92,19 @@ def destination_for(project: Project, behavior: str, given: str | None) -> Path:
     return _destination(project, root, _scan(root), behavior, given)
 
 
-def _live_runs(run: Run) -> Iterator[Finding]:
-    results = run.project.results
-    live = {Path(mark.folder) for _, mark in run.process_table.marked if mark.role == "trainer"}
-    live |= {folder for _, folder in run.process_table.by_hand}
-    if names := sorted(folder.name for folder in live if same_folder(folder.parent, results)):
+def agents_for(project: Project, behavior: str, target: Path) -> tuple[list[Agent], list[Agent]]:
+    """Returns the saved agents that use the asset, and those that will run the model: these, or else the behavior's."""
+    root = unity_root_of(project)
+    saved = _scan(root).agents
+    users = [agent for agent in saved if agent.model == target.relative_to(root).as_posix()]
+    return users, users or [agent for agent in saved if agent.behavior_name == behavior]
+
+
+def _live_runs(project: Project) -> Iterator[Finding]:
+    process_table = ProcessTable()
+    live = {Path(mark.folder) for _, mark in process_table.marked if mark.role == "trainer"}
+    live |= {folder for _, folder in process_table.by_hand}
+    if names := sorted(folder.name for folder in live if same_folder(folder.parent, project.results)):
         yield Finding(
             "resources_low",
             "warning",
@@ -100,39 +114,75 @@ def _live_runs(run: Run) -> Iterator[Finding]:
         )
 
 
-def prepare(run: Run, request: Deploy, progress: Progress) -> Prepared:
-    project, behavior = run.project, run.trained_behavior(request.behavior_name)
-    chosen = choose(run, behavior, request.checkpoint)
+class _Chosen(NamedTuple):
+    """The model that is to be deployed."""
+
+    label: str
+    behavior: str
+    step: int | None
+    run: Run | None  # None for a file that no run here has
+    model: ModelData
+
+
+def _chosen(project: Project, request: Deploy, progress: Progress) -> _Chosen:
+    if not names_a_file(project, request.run_id):
+        run = source_run(project, request.run_id) or Run.named(project, request.run_id)
+        behavior = run.trained_behavior(request.behavior_name)
+        checkpoint = choose(run, behavior, request.checkpoint)
+        label = f"{run.id} at step {checkpoint.step:,}"
+        return _Chosen(label, behavior, checkpoint.step, run, model_of(run, checkpoint, progress))
+    if request.checkpoint is not None:
+        raise Failure("invalid_argument", "checkpoint goes with a run id.", "Leave it out.")
+    lookup = ModelLookup(project, request.behavior_name)
+    file = lookup.named(request.run_id)[0].main
+    path = Path(file.path)
+    if file.weights_sha256:
+        if not lookup.runs:
+            message = f"{path.name} lies in no run's folder, so nothing tells how to export it."
+            raise Failure("model_unreadable", message, "Give its .onnx file, or copy its run into the results folder.")
+        changes = {"run_id": next(iter(lookup.runs)), "behavior_name": path.parent.name, "checkpoint": file.step}
+        return _chosen(project, request.model_copy(update=changes), progress)
+    model = ModelData(read_whole_model(path), read_signature(path))
+    origin = lookup.origins.of(path)
+    fitting = {agent.behavior_name for agent in lookup.agents if judge(agent, model.signature).verdict != "mismatch"}
+    names = {file.behavior} if file.behavior else {origin.behavior_name} if origin else fitting
+    if len(names) != 1:
+        message = f"{file.label} fits the saved agents of {', '.join(sorted(names)) or 'no behavior'}."
+        raise Failure("behavior_not_found", message, "Say which behavior it is for in behavior_name.")
+    return _Chosen(file.label, names.pop(), file.step, origin.run if origin else None, model)
+
+
+def prepare(project: Project, request: Deploy, progress: Progress) -> Prepared:
+    label, behavior, step, run, exported = _chosen(project, request, progress)
     root = unity_root_of(project)
     found = _scan(root)
     target = _destination(project, root, found, behavior, request.destination)
-    exported = model_of(run, chosen, progress)
-    signature, data = exported.signature, exported.data
+    signature = exported.signature
     asset = target.relative_to(root).as_posix()
-    users = [agent for agent in found.agents if agent.model == asset]
-    agents = users or [agent for agent in found.agents if agent.behavior_name == behavior]
-    attempt = run.effective_attempt
+    users, agents = agents_for(project, behavior, target)
+    attempt = run.effective_attempt if run else None
     period = attempt.settings.decision_periods.get(behavior) if attempt else None
     old = next((model.signature for model in found.models if model.path == asset), None)
     replacement = list(check_replacement(signature, old, asset, users))
     findings = [*check_fit(signature, agents), *replacement]
     findings += [*check_sharing(behavior, asset, users), *exported.findings]
     findings += check_saved_images(package.version if (package := find_package(root)) else None, agents)
-    findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(run)])
+    findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(project)])
     refuse_on_error(findings, ["shape_mismatch"] if request.allow_mismatch else [])
     made = Deployment(
-        run_id=run.id,
-        run_uid=run.uid,
+        run_id=run.id if run else label,
+        run_uid=run.uid if run else None,
         behavior_name=behavior,
-        step=chosen.step,
-        sha256=hashlib.sha256(data).hexdigest(),
+        step=step,
+        sha256=hashlib.sha256(exported.data).hexdigest(),
         destination=asset,
         deployed_at=time.time(),
         decision_period=period,
-        game=run.game,
-        launched_at=run.launched_at,
+        game=run.game if run else None,
+        launched_at=run.launched_at if run else 0.0,
     )
-    return Prepared(target, made, data, findings, agents, any(finding.severity == "info" for finding in replacement))
+    replaces_misfit = any(finding.severity == "info" for finding in replacement)
+    return Prepared(label, run, target, made, exported.data, findings, agents, replaces_misfit)
 
 
 def install(project: Project, made: Deployment, data: bytes, *, replacing: str | None = None) -> str | None:
@@ -145,12 +195,13 @@ def install(project: Project, made: Deployment, data: bytes, *, replacing: str |
             message = f"{made.destination} was changed while the models were being compared, so it was left as it is."
             raise Failure("busy", message, "Ask again, to compare with the model that is there now.")
         # The record comes first. One for a model that never arrived is harmless, but a model of unknown origin is not.
-        _write_with_undo(made.path(project), lambda: made.store(project), undo)
+        if made.game:  # it is from a run
+            _write_with_undo(made.path(project), lambda: made.store(project), undo)
         target.parent.mkdir(parents=True, exist_ok=True)
         if not meta.exists():
             _write_with_undo(meta, lambda: write_atomically(meta, new_model_meta(root)[1]), undo)
         if current != made.sha256:
-            archived = replace_model(project, target, data, f"Replaced by run {made.run_id}.")
+            archived = replace_model(project, target, data, f"Replaced by the model of {made.run_id}.")
         undo.pop_all()
     with suppress(Failure):  # the run may have gone since it was chosen
         if made.is_from(run := Run.named(project, made.run_id)):
@@ -167,8 +218,8 @@ def install(project: Project, made: Deployment, data: bytes, *, replacing: str |
 def archived_by(run: Run, made: Deployment) -> str | None:
     """Returns the archive id of the model that this one replaced, if it has been deployed there before."""
     same = {"behavior": made.behavior_name, "step": made.step, "destination": made.destination}
-    entries = (one for one in reversed(run.store.journal.entries("deployed")) if same.items() <= one.items())
-    return next(filter(None, (one.get("archive_id") for one in entries)), None)
+    entries = (entry for entry in reversed(run.store.journal.entries("deployed")) if same.items() <= entry.items())
+    return next(filter(None, (entry.get("archive_id") for entry in entries)), None)
 
 
 def _write_with_undo(path: Path, write: Callable[[], None], undo: ExitStack) -> None:

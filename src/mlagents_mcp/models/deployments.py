@@ -16,7 +16,7 @@ class Deployment(Record):
     run_id: str
     run_uid: str | None = None
     behavior_name: str
-    step: int
+    step: int | None
     sha256: str
     destination: str
     deployed_at: float

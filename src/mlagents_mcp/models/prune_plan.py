@@ -8,8 +8,8 @@ from typing import Literal
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import files_under, is_link, sha256
-from mlagents_mcp.models.choice import best_without_model
 from mlagents_mcp.models.deployments import all_deployments
+from mlagents_mcp.models.lookup import best_without_model
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive

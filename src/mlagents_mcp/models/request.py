@@ -74,7 +74,7 @@ class Rank(Playing):
 class Deploy(Arguments):
     """A request to put a checkpoint into the Unity project."""
 
-    run_id: str = Field(description="The run.")
+    run_id: str = Field(description="The run, or an .onnx path.")
     destination: Text | None = Field(
         default=None, description="An .onnx path under Assets. Default: the behavior's current model."
     )

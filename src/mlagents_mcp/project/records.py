@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import retry_while_locked, write_atomically
-
-FORMAT = 1
 
 
 class Stored(BaseModel):
@@ -22,9 +21,9 @@ class Stored(BaseModel):
 
 
 class Record(Stored):
-    """A JSON file with a format version."""
+    """A JSON file with a format version. The default is the newest format of its kind."""
 
-    format: int = FORMAT
+    format: int = 1
 
     def save(self, path: Path, *, durable: bool = True) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +34,11 @@ class Record(Stored):
 
 def _keys_of(part: Any) -> Any:
     """Pydantic's own serializer would drop the unknown keys of dataclasses, and of the models of arguments."""
-    return dict(part) if isinstance(part, BaseModel) else vars(part) if is_dataclass(part) else str(part)
+    if isinstance(part, Arguments):  # one that was left out is not the same as its default
+        return {key: value for key, value in part if key in part.model_fields_set}
+    if isinstance(part, BaseModel):
+        return dict(part)
+    return vars(part) if is_dataclass(part) else str(part)
 
 
 R = TypeVar("R", bound=Record)
@@ -56,13 +59,13 @@ def load(kind: type[R], path: Path | str) -> R | None:
         record = kind.model_validate_json(data, extra="allow")
     except ValidationError as problem:
         with suppress(ValueError, KeyError, TypeError):
-            _refuse_newer(json.loads(data)["format"], path)
+            _refuse_newer(kind, json.loads(data)["format"], path)
         raise Failure(
             "record_damaged",
             f"{os.fspath(path)} is damaged: {problem.errors()[0]['msg']}.",
             "Restore it from a backup or delete it. It holds settings and history, and no weights.",
         ) from None
-    _refuse_newer(record.format, path)
+    _refuse_newer(kind, record.format, path)
     return record
 
 
@@ -76,10 +79,10 @@ def load_if_sound(kind: type[R], path: Path | str) -> R | None:
         return None
 
 
-def _refuse_newer(found: int, path: Path | str) -> None:
-    if found > FORMAT:
+def _refuse_newer(kind: type[Record], found: int, path: Path | str) -> None:
+    if found > (newest := kind.model_fields["format"].default):
         raise Failure(
             "format_too_new",
-            f"{os.fspath(path)} has format {found}, from a newer mlagents-mcp. This one reads up to format {FORMAT}.",
+            f"{os.fspath(path)} has format {found}, from a newer mlagents-mcp. This one reads up to format {newest}.",
             "Upgrade mlagents-mcp. The file was left as it is.",
         )

@@ -140,13 +140,16 @@ class Project:
 
     def runs_like(self, pattern: str | None) -> list[str]:
         """Returns the run ids that match a pattern with * and ?, in any case."""
-        return [one for one in self.run_ids() if not pattern or fnmatchcase(one.casefold(), pattern.casefold())]
+        return [name for name in self.run_ids() if not pattern or fnmatchcase(name.casefold(), pattern.casefold())]
 
     def run_folder(self, run_id: str) -> Path:
         return self.results / check_name(run_id, "a run id")
 
     def existing_run(self, run_id: str) -> Path:
         folder = self.run_folder(run_id)
+        if not folder.is_dir() and (self.store / "campaigns" / run_id).is_dir():
+            fix = f"get_campaign(name='{run_id}') shows it, and lists its runs."
+            raise Failure("run_not_found", f"{run_id!r} is a campaign, and not a run.", fix)
         if not folder.is_dir():
             fix = f"{did_you_mean(run_id, self.run_ids())}list_runs shows the runs, and restore_archived the archive."
             others = search.results_anywhere(self.root, self.results)

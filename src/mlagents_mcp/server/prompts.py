@@ -16,9 +16,9 @@ _PROMPTS = {
         "Tune, train and ship a better model by morning.",
         {"env_path": "The build.", "hours": "How long it may take."},
         "Get a better model into my ML-Agents game, using the build {env_path} (hours: {hours}; ask me if none).\n"
-        "1. Use start_campaign with auto and max_minutes, first as a dry_run. Pass my config if I have one.\n"
+        "1. Use improve_model, first as a dry_run. Pass my config if I have one.\n"
         "2. Show me its plan, above all which model it may replace, and mend every error. Then start it.\n"
-        "3. Follow it with get_campaign until its first run has completed, so that a broken build shows tonight.\n"
+        "3. Repeat that call while it has timed_out, and tell me when training has begun and I can leave.\n"
         "4. When I ask later, read get_campaign. Tell me the outcome first, and then the path of the report.",
     ),
     "train_behavior": _Prompt(

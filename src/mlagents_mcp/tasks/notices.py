@@ -5,16 +5,18 @@ travel only in the environment.
 """
 
 import os
-import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
 
-from mlagents_mcp.host import spawn
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.host import processes, spawn
+from mlagents_mcp.host.processes import Marker
 from mlagents_mcp.project.journal import Journal
 
 SETTING = "MLAGENTS_NOTIFY"
 
+_SECONDS = 30.0
 _taken: list[str] = []
 
 
@@ -28,17 +30,24 @@ def take_addresses() -> str:
     return " ".join(_taken)
 
 
-_SECONDS = 30.0
-
-
-def send(urls: str, title: str, body: str, journal: Journal, *, wait: bool) -> None:
-    """A caller that is about to exit waits, since the end of a Slurm job would end the sender too."""
+def send(urls: str, title: str, body: str, journal: Journal) -> None:
+    """Returns once the notice is on its way."""
     texts = (text.replace("\0", "")[:4000] for text in (title, body))
     command = spawn.own_module(__name__, *texts, str(journal.path))
-    with suppress(OSError, subprocess.TimeoutExpired):
-        sender = spawn.start(command, Path.home(), spawn.inherited_environment() | {SETTING: urls}, Path(os.devnull))
-        if wait:
-            sender.wait(_SECONDS + 5)
+    env = spawn.inherited_environment() | {SETTING: urls} | _marker(journal).variables()
+    with suppress(OSError):
+        spawn.detach(command, Path.home(), env, Path(os.devnull))
+
+
+def wait_until_sent(journal: Journal) -> None:
+    """For a caller that is about to exit, since the end of a Slurm job would end the sender too."""
+    for _ in Progress().polling(_SECONDS + 5):
+        if not processes.with_marker(_marker(journal)):
+            return
+
+
+def _marker(journal: Journal) -> Marker:
+    return Marker("notice", "", str(journal.path.parent))
 
 
 def _deliver(title: str, body: str, delivered: list[str]) -> None:

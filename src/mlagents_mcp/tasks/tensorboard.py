@@ -9,11 +9,11 @@ from pathlib import Path
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.build import port_taken
-from mlagents_mcp.host import ports, processes, spawn
-from mlagents_mcp.host.processes import Marker, ProcessId
-from mlagents_mcp.host.text import last_lines
+from mlagents_mcp.host import ports, processes
+from mlagents_mcp.host.processes import Marker
 from mlagents_mcp.project.records import Record, load
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.tasks.task import Task
 from mlagents_mcp.trainer.locate import find_trainer
 
 _USUAL_PORT = 6006
@@ -22,20 +22,18 @@ _LOCK = "TensorBoard"
 
 
 class TensorBoardRecord(Record):
-    """The port and the process of a TensorBoard that we started."""
+    """The port of a TensorBoard that we started."""
 
     token: str
     results: str
     port: int
-    process: ProcessId | None = None
 
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}/"
 
-    @property
-    def marker(self) -> Marker:
-        return Marker("tensorboard", self.token, self.results)
+    def task(self, project: Project) -> Task:
+        return Task(project.store / "tensorboard", Marker("tensorboard", self.token, self.results))
 
 
 def _record(project: Project) -> Path:
@@ -46,7 +44,7 @@ def current(project: Project) -> TensorBoardRecord | None:
     board = load(TensorBoardRecord, _record(project))
     if board is None or board.results != str(project.results):  # the record came along with a copy of the project
         return None
-    return board if (board.process and board.process.find()) or processes.with_marker(board.marker) else None
+    return board if board.task(project).is_running() else None
 
 
 def start(project: Project, port: int | None, progress: Progress) -> TensorBoardRecord:
@@ -78,8 +76,7 @@ def paused(project: Project) -> Iterator[None]:
 
 def _stop(project: Project) -> TensorBoardRecord | None:
     if board := current(project):
-        process = board.process and board.process.find()
-        processes.kill_with_marker(board.marker, processes.process_tree(process) if process else [])
+        board.task(project).kill()
     return board
 
 
@@ -92,27 +89,22 @@ def _start(project: Project, wanted: int | None, progress: Progress) -> TensorBo
         if port is None:
             raise Failure("port_in_use", port_taken(wanted or _USUAL_PORT).message, "Leave port out, or give another.")
         board = TensorBoardRecord(token=uuid.uuid4().hex, results=str(project.results), port=port)
-        log = project.stored("tensorboard") / "console.log"
-        log.write_bytes(b"")
+        task = board.task(project)
+        project.stored("tensorboard")
+        task.log.write_bytes(b"")
         board.save(_record(project))
         project.results.mkdir(parents=True, exist_ok=True)
         command = [trainer.python, "-m", "tensorboard.main", f"--logdir={project.results}", "--host=127.0.0.1"]
-        spawn.detach([*command, f"--port={port}"], project.root, trainer.environment() | board.marker.variables(), log)
-        gone = 0
+        task.start([*command, f"--port={port}"], project.root, trainer.environment())
         for _ in progress.polling(_START_SECONDS):
             progress.report("Starting TensorBoard")
-            family = processes.with_marker(board.marker)
-            if family and _answers(port):
-                board.process = processes.identify(min(family, key=lambda process: process.create_time()).pid)
-                board.save(_record(project))
-                return board
-            if (gone := 0 if family else gone + 1) > 5:
+            if not task.is_running():
                 break
-    processes.kill_with_marker(board.marker)
-    said = " ".join(last_lines(log, 400)[0][-2:])
-    raise Failure(
-        "tensorboard_failed", f"TensorBoard did not start: {said}", "Run check_setup. plot_metrics needs none."
-    )
+            if _answers(port):
+                return board
+    task.kill()
+    fix = "Run check_setup. plot_metrics needs none."
+    raise Failure("tensorboard_failed", f"TensorBoard did not start: {task.last_words}", fix)
 
 
 def _answers(port: int) -> bool:

@@ -65,8 +65,8 @@ class Agents(Reply, total=False):
 
 @tool("reads")
 def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents:
-    """Read the Unity project's saved scenes and prefabs: each agent's behavior name, sensors and actions, whether its
-    model fits, and the run, config, build and evaluations behind it.
+    """Learn what the game uses now: each saved agent's behavior name, sensors and actions, whether its model fits, and
+    the run behind that. For how well it plays, use evaluate_model.
     """
     root = find_unity_root(project.root)
     if root is None:

@@ -1,29 +1,61 @@
 """The tools that start, follow and stop campaigns."""
 
+import math
+import time
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from mlagents_mcp.base.arguments import Arguments
-from mlagents_mcp.base.codes import EndReason, Phase, Status
+from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.codes import EndReason, Phase, StageName, Status
+from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import control, planning, sweep_planning
+from mlagents_mcp.campaigns.campaign import Campaign, all_campaigns
 from mlagents_mcp.campaigns.eta import seconds_left
-from mlagents_mcp.campaigns.records import AutoPlan, Campaign, JobResult, ShipOutcome, campaign_names
-from mlagents_mcp.campaigns.request import StartCampaign
-from mlagents_mcp.campaigns.status import campaign_status, how_to_continue, job_status
-from mlagents_mcp.metrics.goal import Goal
-from mlagents_mcp.models.deployments import game_holds
+from mlagents_mcp.campaigns.records import AutoPlan, JobResult, ShipOutcome, SweepStage
+from mlagents_mcp.campaigns.request import Auto, StartCampaign
+from mlagents_mcp.campaigns.status import goals_of, job_status
+from mlagents_mcp.campaigns.summary import status_of_campaign, summarize
+from mlagents_mcp.metrics.goal import Goal, GoalArgument
+from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.models.request import WaitTimeout
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.deploy import Compared, compared
 from mlagents_mcp.tools.launch import ENDS_WITH_CLIENT
-from mlagents_mcp.tools.replies import Reply
+from mlagents_mcp.tools.replies import CampaignBrief, Point, Reply
 from mlagents_mcp.tools.sweeps import SweepState, planned_sweep_runs, sweep_state
 from mlagents_mcp.tools.tool import MostN, tool
+
+_TREND_POINTS = 12
+
+
+class ImproveModel(Arguments):
+    """The arguments of improve_model."""
+
+    env_path: Text = Field(min_length=1, description="The built game, relative to the project root.")
+    max_minutes: float = Field(gt=0, description="How long it may take, such as 480 for a night.")
+    name: str | None = Field(default=None, description="The campaign's name. Default: one with the date.")
+    config_path: str | None = Field(default=None, description="The user's trainer YAML. Default: it writes one.")
+    behavior_name: str | None = Field(default=None, description="The one to ship, if there are several.")
+    goal: GoalArgument = None
+    destination: Text | None = Field(default=None, description="An .onnx path under Assets. Default: the game's model.")
+    rank_only: bool = Field(default=False, description="Name the best model, and deploy nothing.")
+    dry_run: bool = Field(default=False, description="Check and show the plan, and start nothing.")
+    wait_timeout: WaitTimeout = None
+
+    def as_campaign(self) -> StartCampaign:
+        given = self.model_dump(exclude_defaults=True)
+        auto = {key: given[key] for key in given.keys() & Auto.model_fields}
+        ship = {key: given[key] for key in given.keys() & {"destination", "rank_only"}}
+        name = self.name or time.strftime("auto-%m%d-%H%M%S")
+        request = {"name": name, "auto": auto, "max_minutes": self.max_minutes, "dry_run": self.dry_run}
+        return StartCampaign.model_validate(request | ({"ship": ship} if ship else {}))
 
 
 class GetCampaign(Arguments):
@@ -65,11 +97,16 @@ class Shipped(TypedDict, total=False):
 
 
 class CampaignState(Reply, SweepState, total=False):
-    """The reply of start_campaign, get_campaign and stop_campaign."""
+    """The reply of the tools that start, follow and stop a campaign."""
 
     name: str
     status: Status | None
+    stage: StageName
     detail: str
+    next_step: str
+    trend_of: str
+    trend: list[Point]
+    recoveries: list[str]
     outcome: Shipped
     eta_seconds: int | None
     report: str
@@ -77,7 +114,6 @@ class CampaignState(Reply, SweepState, total=False):
     dry_run: bool
     runs: list[CampaignRun]
     total_runs: int
-    planned_runs: int
     total_steps: int
     space: dict[str, Any]
     campaigns: list[dict[str, Any]]
@@ -85,11 +121,38 @@ class CampaignState(Reply, SweepState, total=False):
     available_configs: list[str]
 
 
+@tool("destroys", idempotent=False, waits="wait_timeout")
+def improve_model(project: Project, args: ImproveModel, progress: Progress) -> CampaignState:
+    """Get a better model into the game by morning: it checks, tunes, trains, and deploys only a model that beats the
+    game's. Use it first whenever the user has a build and some hours. It returns once training has begun; get_campaign
+    has the rest. For one run use force_training, and for a plan of your own start_campaign.
+    """
+    began = time.monotonic()
+    request = args.as_campaign()
+    reply: CampaignState = {}
+    if args.dry_run or not (campaign := control.same_night(project, request, any_name=args.name is None)):
+        reply |= start_campaign.handler(project, request, progress)
+        if args.dry_run:
+            return reply
+        campaign = Campaign(project, request.name)
+    seconds = math.inf if args.wait_timeout is None else args.wait_timeout - (time.monotonic() - began)
+    has_begun = control.wait_for_training(campaign, seconds, progress)
+    reply |= _state(campaign, None)
+    if reply["status"] != "running":
+        return reply
+    follow = f"get_campaign(name='{campaign.name}') shows how it is going, and at the end what is in the game."
+    if not has_begun:
+        note = f"It goes on, but has not finished an episode yet. The same call again waits for that. {follow}"
+        return {**reply, "timed_out": True, "note": note}
+    reply.setdefault("note", f"Training has begun, and you can leave. Keep this machine on. {follow}")
+    return reply
+
+
 @tool("destroys", idempotent=False)
 def start_campaign(project: Project, args: StartCampaign, progress: Progress) -> CampaignState:
-    """Train unattended, here or on Slurm. For a better model by morning, give auto and max_minutes. Or give a sweep,
-    a queue or chain of jobs, and ship; each is optional. Needs builds.
-    The whole plan is checked first, and goes on without this chat.
+    """Train unattended by your own plan, here or on Slurm: a sweep, a queue or chain of jobs, and ship; each is
+    optional. Needs builds. With its name alone it continues any campaign. To have the plan written for you, use
+    improve_model.
     """
     reply: CampaignState = {}
     if args.jobs is None and args.sweep is None and args.auto is None:
@@ -99,10 +162,11 @@ def start_campaign(project: Project, args: StartCampaign, progress: Progress) ->
         checked = control.check(project, args, progress)
         reply["findings"] = checked.findings
         if args.sweep and args.sweep.space:
-            reply["space"] = {key: one.model_dump(exclude_defaults=True) for key, one in args.sweep.space.items()}
+            reply["space"] = {key: values.model_dump(exclude_defaults=True) for key, values in args.sweep.space.items()}
         if args.dry_run:
             return {**reply, **_planned(args, checked.auto)}
-        campaign, outlives = Campaign(project, args.name), control.start(project, args, checked)
+        campaign = Campaign(project, args.name)
+        outlives = control.start(project, args, checked)
     if not outlives:
         reply["note"] = ENDS_WITH_CLIENT
     return {**_state(campaign, None), **reply}
@@ -110,20 +174,14 @@ def start_campaign(project: Project, args: StartCampaign, progress: Progress) ->
 
 @tool("reads")
 def get_campaign(project: Project, args: GetCampaign, progress: Progress) -> CampaignState:
-    """A campaign's outcome, report and runs and, for a sweep, its leaderboard. Can wait for its end."""
+    """Follow a campaign or a night of improve_model: its stage and trend, and at the end its outcome, report and
+    leaderboard. Can wait for its end. For one of its runs, use get_run_status.
+    """
     if not args.name:
-        every = [Campaign(project, name) for name in campaign_names(project)]
-        return {
-            "campaigns": [
-                {"name": one.name, "status": campaign_status(one)[0]} for one in replies.first(every, args.limit)
-            ]
-        }
+        shown = replies.first(all_campaigns(project), args.limit)
+        return {"campaigns": [{"name": other.name, "status": status_of_campaign(other)[0]} for other in shown]}
     campaign = Campaign.existing(project, args.name)
-    for _ in progress.polling(args.wait_timeout):
-        record = campaign.read()
-        if not campaign.is_driven(record):
-            break
-        progress.report(f"{campaign.name}: {len(record.results)} runs have ended")
+    control.wait_for_end(campaign, args.wait_timeout, progress)
     reply = _state(campaign, args.limit)
     if args.wait_timeout and reply["status"] == "running":
         reply["timed_out"] = True
@@ -132,10 +190,30 @@ def get_campaign(project: Project, args: GetCampaign, progress: Progress) -> Cam
 
 @tool("destroys")
 def stop_campaign(project: Project, args: StopCampaign, progress: Progress) -> CampaignState:
-    """Stop a campaign, saving every live run. start_campaign with its name continues it."""
+    """Stop a whole campaign, saving every live run; start_campaign with its name continues it. To end just one of its
+    runs, use stop_training.
+    """
     campaign = Campaign.existing(project, args.name)
     control.stop(campaign, progress)
     return _state(campaign, None)
+
+
+def brief(campaign: Campaign) -> CampaignBrief:
+    """The answer of a tool for runs that was given a campaign's name."""
+    state = _state(campaign, 0)
+    reply: CampaignBrief = {
+        "campaign": campaign.name,
+        "status": state["status"] or "running",
+        "stage": state["stage"],
+        "note": f"It is a campaign, and get_campaign(name='{campaign.name}') has all of it.",
+    }
+    if detail := state["outcome"]["reason"] if "outcome" in state else state.get("detail"):
+        reply["detail"] = detail
+    if "report" in state:
+        reply["report"] = state["report"]
+    if "eta_seconds" in state:
+        reply["eta_seconds"] = state["eta_seconds"]
+    return reply
 
 
 def _planned(args: StartCampaign, auto: AutoPlan | None) -> CampaignState:
@@ -157,69 +235,76 @@ def _planned(args: StartCampaign, auto: AutoPlan | None) -> CampaignState:
 
 
 def _state(campaign: Campaign, limit: int | None) -> CampaignState:
-    status, detail = campaign_status(campaign)
+    project = campaign.project
+    status, detail = status_of_campaign(campaign)
     plan = campaign.plan()
-    record, request, process_table = campaign.read(), plan.request, ProcessTable()
-    goals = dict.fromkeys(record.trial_ids, request.sweep.trial_goal if request.sweep else None)
-    runs = [
-        _run(
-            Run(campaign.project, campaign.project.results / one, process_table),
-            record.results.get(one),
-            goals.get(one),
-            status == "running",
-        )
-        for one in record.run_ids(request)
-    ]
+    request = plan.request
+    record = campaign.read()
+    summary = summarize(campaign, plan, record, status, detail)
+    goals = goals_of(record)
+    process_table = ProcessTable()
+    found = {run_id: Run(project, project.results / run_id, process_table) for run_id in record.run_ids}
+    runs = [_run(run, record.results.get(run.id), goals.get(run.id), status == "running") for run in found.values()]
     reply: CampaignState = {
         "name": campaign.name,
         "status": status,
+        "stage": summary.stage,
         "runs": replies.first(runs, limit),
         "total_runs": len(runs),
         "total_steps": sum(run["step"] for run in runs),
     }
-    if detail:
+    if detail and not (record.outcome and detail in summary.reason):
         reply["detail"] = detail
+    if followed := [run for run in runs if run["step"] and run["status"] == "running"] or runs[-1:]:
+        reply |= _trend(found[followed[0]["run_id"]], goals.get(followed[0]["run_id"]))
     if status == "running":
         steps = {run["run_id"]: run["step"] for run in runs}
-        reply["eta_seconds"] = seconds_left(campaign.project, request, record, steps)
-    elif record.ending and campaign.report.is_file():
-        reply["report"] = str(campaign.report)
+        reply["eta_seconds"] = seconds_left(project, request, record, steps)
+    else:
+        reply["next_step"] = summary.next_step
+        if record.ending and campaign.report.is_file():
+            reply["report"] = str(campaign.report)
+        if request.ship:
+            reply["outcome"] = _shipped(record.outcome, summary.reason)
+    if summary.recoveries:
+        reply["recoveries"] = summary.recoveries
     if plan.auto:
-        reply["plan"] = plan.auto.decisions
-    elif request.sweep:
-        reply["planned_runs"] = sweep_planning.run_count(request.sweep) + len(request.jobs or [])
-    if request.ship and status != "running":
-        reply["outcome"] = _shipped(campaign, record.outcome, detail, status)
-        if detail and detail in reply["outcome"]["reason"] and record.outcome:
-            del reply["detail"]
-    if request.sweep:
-        swept = sweep_state(campaign, request.sweep, record, limit)
-        if plan.auto and plan.auto.tuning and "baseline" in swept:  # it has chosen, so advice comes too late
-            swept["baseline"]["verdict"] = plan.auto.tuning
-        return {**reply, **swept}
+        reply["plan"] = summary.decisions
+    if tuning := record.last(SweepStage):
+        reply |= sweep_state(campaign, tuning, record.results, limit)
+        if not plan.auto:
+            reply["planned_runs"] += len(request.jobs or [])
+        else:
+            del reply["planned_runs"]
+        if summary.tuning and "baseline" in reply:  # it has chosen, so advice comes too late
+            reply["baseline"]["verdict"] = summary.tuning
     return reply
 
 
-def _shipped(campaign: Campaign, outcome: ShipOutcome | None, detail: str, status: Status) -> Shipped:
-    if outcome is None:
-        reason = f"The campaign ended before it could ship. {detail or 'It was stopped.'}"
-        again = f" {how_to_continue(campaign)}" * (status == "stopped")
-        return {"deployed": False, "reason": reason + again}
-    reply: Shipped = {
-        **outcome.model_dump(include={"deployed", "reason", "run_id", "step", "archived"}, exclude_none=True)
-    }
-    if outcome.deployed and not game_holds(campaign.project, outcome.destination, outcome.sha256):
-        reply["reason"] = (
-            f"It deployed {outcome.run_id} at step {outcome.step:,}, and that model has since been replaced or moved. "
-            "inspect_agents shows what the game uses now."
-        )
-    return {**reply, "comparison": compared(outcome.comparison)} if outcome.comparison else reply
+def _trend(run: Run, goal: Goal | None) -> CampaignState:
+    with suppress(Failure):
+        score = Score(run.curves(run.behavior(None)), goal)
+        if series := score.series:
+            kept = range(len(series) - 1, -1, -math.ceil(len(series) / _TREND_POINTS))
+            trend: list[Point] = [{"step": series.steps[at], "value": round(series.values[at], 4)} for at in kept]
+            return {"trend_of": f"{score.key} of {run.id}", "trend": trend[::-1]}
+    return {}
+
+
+def _shipped(outcome: ShipOutcome | None, reason: str) -> Shipped:
+    reply: Shipped = {"deployed": False, "reason": reason}
+    if outcome:
+        reply |= {**outcome.model_dump(include={"deployed", "run_id", "step", "archived"}, exclude_none=True)}
+    if outcome and outcome.comparison:
+        reply["comparison"] = compared(outcome.comparison)
+    return reply
 
 
 def _run(run: Run, result: JobResult | None, goal: Goal | None, driven: bool) -> CampaignRun:
     job = job_status(run, result, goal, driven)
     entry: CampaignRun = {"run_id": run.id, "status": job.state.status, "end_reason": job.state.end_reason}
-    entry["score"], entry["step"] = replies.rounded(job.score), job.step
+    entry["score"] = replies.rounded(job.score)
+    entry["step"] = job.step
     if job.state.live:
         entry["phase"] = job.state.phase
     if job.state.detail:

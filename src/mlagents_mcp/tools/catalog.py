@@ -38,6 +38,7 @@ _MODULES = {
     "deploy_model": "deploy",
     "prune_runs": "prune",
     "restore_archived": "prune",
+    "improve_model": "campaigns",
     "start_campaign": "campaigns",
     "get_campaign": "campaigns",
     "stop_campaign": "campaigns",

@@ -8,6 +8,7 @@ from pydantic import Field
 from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.base.findings import Finding, errors, worst_first
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns.summary import needing_attention
 from mlagents_mcp.game.probe import SeenBrain
 from mlagents_mcp.game.steps import behavior_of, team_of
 from mlagents_mcp.project.settings import Project
@@ -48,8 +49,8 @@ class Setup(Reply, total=False):
 
 @tool("adds")
 def check_setup(project: Project, args: CheckSetup, progress: Progress) -> Setup:
-    """Before training: check the trainer's Python environment, Unity package, config, build, ports and machine, with a
-    fix for each problem. Starts no run.
+    """Before training: check the trainer, Unity package, config, build and machine, with a fix for each problem. For a
+    run that exists, use diagnose_run.
     """
     installed = None
     if args.install_trainer:
@@ -62,7 +63,7 @@ def check_setup(project: Project, args: CheckSetup, progress: Progress) -> Setup
     brains = setup_check.check_running_build(checks, config) if args.probe else None
     reply: Setup = {
         "ok": not errors(checks.findings),
-        "findings": worst_first(checks.findings),
+        "findings": worst_first([*checks.findings, *needing_attention(project)]),
         "trainer": str(trainer) if trainer else None,
         "versions": checks.versions,
         "skipped": checks.skipped,

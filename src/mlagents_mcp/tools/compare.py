@@ -84,8 +84,8 @@ class Comparison(Reply, total=False):
 
 @tool("reads", legacy=True, whole=("comparison",))
 def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Comparison:
-    """Compare the training curves of runs or groups of seeds at a common step, and list the settings that differ.
-    To learn which model plays better, use rank_models.
+    """Learn which settings trained better: it compares the curves of runs or groups of seeds, and plays nothing. To
+    learn which model is better, use rank_models.
     """
     process_table = ProcessTable()
     goal = as_goal(args.goal)
@@ -178,9 +178,11 @@ class Plot(Reply, total=False):
     available_keys: list[str]
 
 
-@tool("reads")
+@tool("reads", image="path")
 def plot_metrics(project: Project, args: PlotMetrics, _: Progress) -> Plot:
-    """Draw the learning curves of one or more runs as a PNG, with resumes and lesson changes marked."""
+    """Show the learning curves of one or more runs as a PNG. For numbers use get_metrics, and for a page to share
+    write_report.
+    """
     from mlagents_mcp.metrics.plot import render  # matplotlib takes half a second
 
     runs = [Run.named(project, run_id) for run_id in _every_id(args)]

@@ -30,7 +30,7 @@ class Config(Reply, total=False):
 
 @tool("reads", legacy=True, whole=("config", "available_configs"))
 def get_config(project: Project, args: GetConfig, _: Progress) -> Config:
-    """Read a trainer YAML config. For a name that does not exist, lists those that do."""
+    """Read a trainer YAML config; a name that does not exist lists those that do. To check one, use check_setup."""
     path = project.config_file(args.config_path)
     return {"config_path": str(path), "config": values.for_json(document.read(path, saved=True).data)}
 

@@ -40,7 +40,9 @@ class CreatedConfig(Reply, total=False):
 
 @tool("adds", idempotent=False, whole=("config",))
 def create_config(project: Project, args: CreateConfig, progress: Progress) -> CreatedConfig:
-    """Write a commented first config from the game's real behaviors. Never overwrites."""
+    """Write a commented first config from the game's real behaviors, when there is none. To change one, use
+    update_config.
+    """
     target = configs.unused_file(project, args.save_as)
     found = behaviors_in_build(project, args.env_path, progress) if args.env_path else behaviors_in_scenes(project)
     names = [one.name for one in found]

@@ -14,7 +14,6 @@ from mlagents_mcp.models import deploy
 from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.project.settings import Project
-from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.evaluate import Detached, Games, StatMean, games, remarks, stat_mean
 from mlagents_mcp.tools.replies import OfRun
@@ -53,7 +52,7 @@ class Deployed(OfRun, Detached, total=False):
     """The reply of deploy_model."""
 
     destination: str
-    step: int
+    step: int | None
     guid: str | None
     archived: str | None
     dry_run: bool
@@ -86,10 +85,10 @@ def compared(found: Comparison) -> Compared:
     return reply | {"score": new, "current_score": old, "difference_interval": replies.interval(found.difference)}
 
 
-@tool("destroys")
+@tool("destroys", waits="wait_timeout")
 def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed:
-    """Put a run's model into the Unity project, in place so that references survive. Refuses one that does not fit the
-    agent, and archives the one it replaces. With only_if_better, it must first beat that one in play.
+    """Put a model in the game, in place so that references survive. With only_if_better, it must first beat the game's
+    model in play. restore_archived undoes it; export_model only finds files.
     """
     if not args.only_if_better and (given := sorted(_ONLY_FOR_PLAYING & args.model_dump(exclude_defaults=True).keys())):
         raise Failure(
@@ -97,11 +96,11 @@ def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed
         )
     if args.cancel:
         return {"note": calls.cancel(project, args)}
-    run = Run.named(project, args.run_id)
-    prepared = deploy.prepare(run, args, progress)
-    made, replaces = prepared.deployment, prepared.target.exists()
+    prepared = deploy.prepare(project, args, progress)
+    made = prepared.deployment
+    replaces = prepared.target.exists()
     reply: Deployed = {
-        **replies.of_run(run, made.behavior_name),
+        **(replies.of_run(prepared.run, made.behavior_name) if prepared.run else {"behavior_name": made.behavior_name}),
         "destination": str(prepared.target),
         "step": made.step,
         "findings": prepared.findings,
@@ -109,7 +108,7 @@ def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed
     }
     notes = ["There was no model to compare it with."] if args.only_if_better and not replaces else []
     if args.only_if_better and replaces:
-        answer = calls.deploy_if_better(run, prepared, args, progress)
+        answer = calls.deploy_if_better(project, prepared, args, progress)
         result, played = answer.result, answer.plan.deployment
         if not (result and result.comparison and played):
             return {**reply, **remarks(answer)}

@@ -38,8 +38,8 @@ class Diagnosis(RunState, total=False):
 
 @tool("reads")
 def diagnose_run(project: Project, args: DiagnoseRun, _: Progress) -> Diagnosis:
-    """Why a run failed, stalled, is slow or is not learning. Reads console, Player logs, curves and processes, and
-    gives findings with evidence and fixes.
+    """Learn why a run failed, stalled, is slow or is not learning, with evidence and fixes. Use it before
+    get_training_logs.
     """
     run = Run.named(project, args.run_id).judged_on(args.goal)
     behavior = run.behavior(args.behavior_name)
@@ -47,7 +47,7 @@ def diagnose_run(project: Project, args: DiagnoseRun, _: Progress) -> Diagnosis:
     findings, verdict = state.get("findings", []), verdict_of(run, behavior)
     # The sentence itself tells of these, so only other trouble is put before it.
     others = (one for one in findings if one.severity != "info" and one.code not in ("not_learning", "reward_collapse"))
-    split = time_split(read_json(run.files.timers_file))
+    split = time_split(read_json(run.files.timers_file), is_headless=bool(run.game.env_path and run.game.no_graphics))
     reply: Diagnosis = {
         **state,
         "findings": findings,
@@ -77,7 +77,9 @@ class Telemetry(OfRun, total=False):
 
 @tool("reads")
 def get_telemetry(project: Project, args: RunArguments, _: Progress) -> Telemetry:
-    """CPU and memory of a live run's Unity players, and any JSON that they serve on loopback at /metrics."""
+    """CPU, memory and own JSON metrics of a live run's Unity players, to find a leak. For training progress, use
+    get_run_status.
+    """
     run = Run.named(project, args.run_id)
     players = telemetry.sample_players(run) if run.state.live else []
     reply: Telemetry = {"run_id": run.id, "players": [asdict(player) for player in players]}
@@ -109,7 +111,7 @@ class Board(Reply, total=False):
 
 @tool("adds")
 def tensorboard(project: Project, args: Tensorboard, progress: Progress) -> Board:
-    """Start, stop or find this project's TensorBoard, for a person to browse."""
+    """Start, stop or find this project's TensorBoard, for a person. To see curves yourself, use plot_metrics."""
     if args.action == "stop":
         boards.stop(project)
     board = boards.start(project, args.port, progress) if args.action == "start" else boards.current(project)

@@ -6,10 +6,10 @@ from typing_extensions import TypedDict
 
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.evaluation import calls
-from mlagents_mcp.evaluation.records import Entrant, Mean, Method, Standing
+from mlagents_mcp.evaluation.records import Mean, Method, Standing
+from mlagents_mcp.models.lookup import Entrant, source_run
 from mlagents_mcp.models.request import Evaluate, Rank
 from mlagents_mcp.project.settings import Project
-from mlagents_mcp.runs.launch.warm_start import source_run
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import OfRun, Reply
@@ -54,6 +54,7 @@ class Evaluated(OfRun, Games, Detached, total=False):
     mean_group_reward: float
     group_interval: list[float] | None
     opponent: ModelName
+    played: list[str]
     lessons: dict[str, int]
     environment_parameters: dict[str, Any]
     custom_stats: dict[str, float]
@@ -127,10 +128,10 @@ def stat_mean(stat: Mean) -> StatMean:
     return {"mean": _short(stat.mean), "interval": list(map(_short, stat.interval)) if stat.interval else None}
 
 
-@tool("adds", idempotent=False)
+@tool("adds", idempotent=False, waits="wait_timeout")
 def evaluate_model(project: Project, args: Evaluate, progress: Progress) -> Evaluated:
-    """Measure a model by playing episodes in the build or the Editor, without training: mean reward with a 95%
-    interval and the game's own statistics, or wins and losses against an opponent.
+    """Learn how well one model plays, in the build or the Editor: reward and the game's statistics, or wins against an
+    opponent. To choose among several, use rank_models.
     """
     if args.cancel:
         return {"note": calls.cancel(project, args)}
@@ -145,6 +146,7 @@ def evaluate_model(project: Project, args: Evaluate, progress: Progress) -> Eval
         reply["counted"] = counted
     for opponent in opponents:
         reply["opponent"] = opponent.name
+    reply["played"] = [entrant.main.label for entrant in answer.plan.entrants]
     return {**reply, **remarks(answer)}
 
 
@@ -186,10 +188,10 @@ def _ranked(entrant: Entrant, standing: Standing) -> Ranked:
     return row
 
 
-@tool("adds", whole=("ranking",))
+@tool("adds", whole=("ranking",), waits="wait_timeout")
 def rank_models(project: Project, args: Rank, progress: Progress) -> Ranking:
-    """Find the best of several models by playing them: the same seeds for all, or a round robin for self-play. Says
-    when there is no clear winner. checkpoint "all" stands for each kept checkpoint of a run.
+    """Learn which of several models is better, by playing them. checkpoint "all" stands for each kept checkpoint of a
+    run. Then use deploy_model on the winner; compare_runs only reads curves.
     """
     if args.cancel:
         return {"note": calls.cancel(project, args)}

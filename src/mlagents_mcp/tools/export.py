@@ -13,6 +13,11 @@ from mlagents_mcp.tools.evaluate import Evaluated, evaluated
 from mlagents_mcp.tools.replies import CheckpointFile, ModelFile, OfRun
 from mlagents_mcp.tools.tool import LastN, RunArguments, tool
 
+_THREE_SCORES = (
+    "A checkpoint's reward is the trainer's mean of the last few episodes, and best_score is the curve around that "
+    "step. Both are from training. An evaluation is of the model in play, and is the one to trust."
+)
+
 
 class ExportModel(RunArguments):
     """The arguments of export_model."""
@@ -40,8 +45,8 @@ class Exported(OfRun, total=False):
 
 @tool("reads", legacy=True)
 def export_model(project: Project, args: ExportModel, _: Progress) -> Exported:
-    """Find a run's model files: the final and the best .onnx, the .pt to warm-start from, and past evaluations. Copies
-    nothing; deploy_model puts one in the game.
+    """Find the paths of a run's final and best model, and its past evaluations. It copies nothing: to put a model in
+    the game, use deploy_model.
     """
     run = Run.named(project, args.run_id)
     behavior = run.behavior(args.behavior_name)
@@ -61,8 +66,9 @@ def export_model(project: Project, args: ExportModel, _: Progress) -> Exported:
         reply.update(_choices(run, behavior))
     if findings := worst_first([*(run.state.findings if run.state.inferred else ()), *check_missing_files(run)]):
         reply["findings"] = findings
-    if measured := [evaluated(one) for one in run.store.evaluations() if one.behavior_name == behavior]:
+    if measured := [evaluated(found) for found in run.store.evaluations() if found.behavior_name == behavior]:
         reply["evaluations"] = replies.newest(measured, args.last_n)
+        reply["note"] = f"{reply.get('note', '')} {_THREE_SCORES}".strip()
     return reply
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import worst_first
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start
 from mlagents_mcp.runs.launch.request import ForceRequest, ResumeRequest
@@ -81,18 +82,18 @@ def _refusals_as_failed_starts(run_id: str) -> Iterator[None]:
         raise
 
 
-@tool("destroys", idempotent=False, legacy=True)
+@tool("destroys", idempotent=False, legacy=True, waits="wait_timeout")
 def force_training(project: Project, args: ForceTraining, progress: Progress) -> LaunchReply:
-    """Start a new ML-Agents training run, in a build (env_path) or in the Unity Editor (then press Play). Checks
-    config, build and trainer first, and refuses with findings if it cannot train. An earlier run with this id is
-    archived, not deleted. The run outlives this chat. To continue a run, use resume_training.
+    """The normal, safe way to start a new ML-Agents training run, in a build (env_path) or in the Unity Editor (then
+    press Play). It checks first, and an earlier run with this id is archived, not deleted. The run outlives this chat.
+    To continue a run use resume_training, and for a whole night improve_model.
     """
     with _refusals_as_failed_starts(args.run_id):
-        launched = start.force(project, args, progress)
+        launched = start.force(project, args, starting_weights(project, args), progress)
     return _await_ready(project, launched, args.wait_timeout if args.wait else None, progress)
 
 
-@tool("destroys", idempotent=False, legacy=True)
+@tool("destroys", idempotent=False, legacy=True, waits="wait_timeout")
 def resume_training(project: Project, args: ResumeTraining, progress: Progress) -> LaunchReply:
     """Continue a stopped, failed or finished run from its last checkpoint, with last time's build and settings. Pass
     extra_steps to go past max_steps. For another network or behavior name, use force_training with init_from.

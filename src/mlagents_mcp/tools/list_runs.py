@@ -10,6 +10,7 @@ from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.codes import Learning, Status
 from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns.summary import needing_attention
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.models.deployments import Deployment, in_the_game
 from mlagents_mcp.project.settings import Project
@@ -57,7 +58,9 @@ class Runs(Reply, total=False):
 
 @tool("reads", legacy=True)
 def list_runs(project: Project, args: ListRuns, _: Progress) -> Runs:
-    """All runs in the results folder, those started by hand too, newest last, with status, score and last note."""
+    """Find a run id: all runs, those started by hand too, newest last, with status and score. For one run use
+    get_run_status; get_campaign lists campaigns.
+    """
     if args.status_filter and args.status_filter not in get_args(Status):
         fix = f"{did_you_mean(args.status_filter, get_args(Status))}Use one of: {', '.join(get_args(Status))}."
         raise Failure("invalid_argument", f"{args.status_filter!r} is not a status.", fix)
@@ -69,6 +72,8 @@ def list_runs(project: Project, args: ListRuns, _: Progress) -> Runs:
     reply: Runs = {"runs": [_listed(run, deployments) for run in shown], "total": len(found)}
     if note := where_runs_lie(project, shown):
         reply["note"] = note
+    if unfinished := needing_attention(project):
+        reply["findings"] = unfinished
     return reply
 
 

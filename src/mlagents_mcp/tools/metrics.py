@@ -40,9 +40,7 @@ class Metrics(OfRun, total=False):
 
 @tool("reads", legacy=True)
 def get_metrics(project: Project, args: GetMetrics, _: Progress) -> Metrics:
-    """A run's TensorBoard curves as numbers: the newest points, or with max_points the whole curve. Also lists
-    available_keys, custom statistics included. For a picture, use plot_metrics.
-    """
+    """A run's curves as numbers, with available_keys, custom statistics included. For a picture, use plot_metrics."""
     try:
         run = Run.named(project, args.run_id)
     except Failure as failure:
@@ -93,7 +91,7 @@ class Logs(OfRun, total=False):
 
 @tool("reads", legacy=True)
 def get_training_logs(project: Project, args: GetTrainingLogs, _: Progress) -> Logs:
-    """The trainer's console, or the game's Player or Editor log, where C# exceptions go. Try diagnose_run first."""
+    """Read the trainer's console, or the game's log, where C# exceptions go. Try diagnose_run first."""
     run, wanted = Run.named(project, args.run_id), (args.contains or "").casefold()
     if args.source == "player":
         paths, (lines, whole) = logs.game_logs(run), logs.player_lines(run, wanted)

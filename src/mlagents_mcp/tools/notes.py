@@ -25,7 +25,7 @@ class Noted(Reply, total=False):
 
 @tool("adds", idempotent=False)
 def add_note(project: Project, args: AddNote, _: Progress) -> Noted:
-    """Keep a dated note with a run, such as what was learned from it. Notes add up."""
+    """Keep a dated note with a run, such as what was learned from it. get_run_status shows the notes."""
     run = Run.named(project, args.run_id)
     run.store.add_note(args.note)
     return {"run_id": run.id, "notes": notes_of(run)}

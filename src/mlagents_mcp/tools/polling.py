@@ -35,7 +35,7 @@ class Reached(Waited, total=False):
 
 @tool("reads", legacy=True)
 def check_step(project: Project, args: CheckStep, _: Progress) -> Reached:
-    """Whether a run has reached a step. Answers at once."""
+    """Ask at once whether a run has reached a step. get_run_status says more."""
     run = Run.named(project, args.run_id)
     behavior = run.behavior(args.behavior_name)
     step = run.step(behavior)
@@ -50,7 +50,9 @@ def check_step(project: Project, args: CheckStep, _: Progress) -> Reached:
 
 @tool("reads", legacy=True)
 def check_reward(project: Project, args: CheckReward, _: Progress) -> Reached:
-    """Whether a run's newest mean reward has reached a target. Answers at once. To end a run there, use stop_when."""
+    """Ask at once whether a run's newest mean reward has reached a target. To end a run there, use stop_when in
+    force_training.
+    """
     run = Run.named(project, args.run_id)
     behavior = run.behavior(args.behavior_name)
     series = run.rewards(behavior)
@@ -86,7 +88,7 @@ class NewCheckpoints(RunState, total=False):
 
 @tool("reads", legacy=True, whole=("all_checkpoints", "new_files"))
 def check_checkpoint(project: Project, args: CheckCheckpoint, _: Progress) -> NewCheckpoints:
-    """Whether a run has written new .onnx files. Answers at once."""
+    """Ask at once whether a run has written new .onnx files. For the best one, use export_model."""
     run = Run.named(project, args.run_id)
     models, known = replies.model_files(run, run.behaviors), set(args.known_checkpoints or ())
     # Our copy of the best checkpoint is listed once the trainer has deleted the original, but it is not new.

@@ -48,7 +48,9 @@ class Pruned(Reply, total=False):
 
 @tool("destroys")
 def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
-    """Free disk space from ended runs or archive entries, for good. Only shows what would go until dry_run is false."""
+    """Free disk space from ended runs or archive entries, for good; restore_archived cannot undo it. Only shows what
+    would go until dry_run is false.
+    """
     if ("run_ids" in args.model_fields_set) == bool(args.pattern):
         raise Failure("invalid_argument", "Give either run_ids or pattern.", "list_runs takes the same pattern.")
     names = project.runs_like(args.pattern) if args.pattern else args.run_ids

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from typing_extensions import TypedDict
 
-from mlagents_mcp.base.codes import EndReason, Phase, Status
+from mlagents_mcp.base.codes import EndReason, Phase, StageName, Status
 from mlagents_mcp.base.findings import Finding, Health, errors
 from mlagents_mcp.checks.trainer_failures import how_to_go_on
 from mlagents_mcp.metrics.series import Series
@@ -76,6 +76,14 @@ class RunState(OfRun, total=False):
     max_steps: int | None
     steps_per_second: float | None
     eta_seconds: int | None
+
+
+class CampaignBrief(RunState, total=False):
+    """What a tool for runs says of a campaign."""
+
+    campaign: str
+    stage: StageName
+    report: str
 
 
 class Waited(RunState, total=False):

@@ -5,9 +5,9 @@ from pydantic import Field
 from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.campaigns.records import Campaign
-from mlagents_mcp.campaigns.report import write_campaign_report, write_runs_report
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.reports import write_campaign_report, write_runs_report
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import tool
 
@@ -27,7 +27,7 @@ class Written(Reply, total=False):
 
 @tool("adds")
 def write_report(project: Project, args: WriteReport, _: Progress) -> Written:
-    """Write one HTML page to share."""
+    """Write one HTML page about runs or a campaign, for a person to share. For one chart, use plot_metrics."""
     if args.name and args.run_ids:
         raise Failure("invalid_argument", "A report is of a campaign or of runs.", "Give name or run_ids, not both.")
     if args.name:

@@ -8,9 +8,6 @@ from pydantic import TypeAdapter
 
 from mlagents_mcp.tools.tool import Tool
 
-# The keys of `Reply`, whose module is too heavy to import when the server starts.
-_IN_EVERY_REPLY = {"error", "code", "fix", "note", "findings", "shortened"}
-
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
     """References written out, since several clients do not follow them, and titles dropped."""
@@ -115,22 +112,21 @@ def listed_input(tool: Tool) -> dict[str, Any]:
         job = properties["jobs"]["items"]["properties"]
         job["init_from"]["description"] = "As for force_training; it may name a job."
         sweep = properties["sweep"]["properties"]
-        for owner, key in ((job, "init_from"), (job, "require"), (sweep, "space"), (properties, "slurm")):
+        for owner, key in (
+            (job, "init_from"),
+            (job, "require"),
+            (sweep, "space"),
+            (properties, "slurm"),
+            (properties, "auto"),
+        ):
             owner[key] = _in_brief(owner[key])
     return schema
-
-
-def _inherited(schema: dict[str, Any]) -> set[str]:
-    """An entry of a list may be a whole reply. The keys that every reply has need not be named again."""
-    return _IN_EVERY_REPLY if schema["properties"].keys() >= _IN_EVERY_REPLY else set()
 
 
 def _shape(schema: dict[str, Any]) -> str:
     """Returns the keys inside a value, in a form such as `[{step,value}]`, or nothing if it has none."""
     if "properties" in schema:
-        inherited = _inherited(schema)
-        own = {name: inner for name, inner in schema["properties"].items() if name not in inherited}
-        keys = (f"{name}:{shape}" if (shape := _shape(inner)) else name for name, inner in own.items())
+        keys = (f"{name}:{shape}" if (shape := _shape(inner)) else name for name, inner in schema["properties"].items())
         return f"{{{','.join(keys)}}}"
     for key, form in (("items", "[{}]"), ("additionalProperties", "{{*:{}}}")):
         if isinstance(schema.get(key), dict) and (inner := _shape(schema[key])):

@@ -36,9 +36,11 @@ class Speeds(Reply, total=False):
     timed_out: bool
 
 
-@tool("adds", idempotent=False)
+@tool("adds", idempotent=False, waits="wait_timeout")
 def measure_speed(project: Project, args: MeasureSpeed, progress: Progress) -> Speeds:
-    """Find the fastest num_envs and device for a build, and the bottleneck. Leaves no run."""
+    """When training is slow, find the fastest num_envs and device for a build, and the bottleneck. Leaves no run.
+    improve_model does this itself.
+    """
     given = args.model_dump(include={"config_path", "env_path", "no_graphics"}, exclude_unset=True)
     timeout = math.inf if args.wait_timeout is None else args.wait_timeout
     measured = measure(project, Job(run_id="measure", **given), args.max_minutes, timeout, progress)

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
 from mlagents_mcp.project.settings import Project
@@ -14,7 +15,8 @@ from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.notes import Note, notes_of
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
-from mlagents_mcp.tools.replies import CheckpointFile, Point, RunState
+from mlagents_mcp.tools.campaigns import brief
+from mlagents_mcp.tools.replies import CampaignBrief, CheckpointFile, Point
 from mlagents_mcp.tools.tool import BehaviorArguments, LastN, tool
 from mlagents_mcp.trainer.config.settings import curricula
 
@@ -46,7 +48,7 @@ class BehaviorStatus(TypedDict, total=False):
     loaded_weights: dict[str, Any]
 
 
-class RunStatus(RunState, total=False):
+class RunStatus(CampaignBrief, total=False):
     """The reply of get_run_status."""
 
     pid: int | None
@@ -68,7 +70,6 @@ class RunStatus(RunState, total=False):
     seed: int
     attempts: int
     parents: dict[str, dict[str, Any]]
-    campaign: str
     slurm_job: str
     speedups: dict[str, Any]
     adapted: dict[str, Any]
@@ -81,9 +82,15 @@ class RunStatus(RunState, total=False):
 
 @tool("reads", legacy=True)
 def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStatus:
-    """How one run is doing: status, health, step, time left, reward trend, ELO, lessons and checkpoints."""
+    """How one run is doing now: status, health, step, time left, reward trend and checkpoints. For why it is not well
+    use diagnose_run, and for a night get_campaign.
+    """
+    if campaign := Campaign.in_place_of_run(project, args.run_id):
+        return {**brief(campaign)}
     run = Run.named(project, args.run_id)
-    behavior, record, attempt = run.behavior(args.behavior_name), run.record, run.attempt
+    behavior = run.behavior(args.behavior_name)
+    record = run.record
+    attempt = run.attempt
     reply: RunStatus = {
         **replies.run_state(run, behavior),
         **replies.executor_keys(run),
@@ -122,7 +129,7 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reply["notes"] = notes
     if events := replies.newest(run.store.journal.entries(), args.last_n_events):
         reply["history"] = [
-            {key: value for key, value in one.items() if value and key not in _FOR_US} for one in events
+            {key: value for key, value in event.items() if value and key not in _FOR_US} for event in events
         ]
     if record and record.note:
         reply["note"] = record.note

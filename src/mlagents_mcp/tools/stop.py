@@ -5,12 +5,15 @@ from typing_extensions import NotRequired, TypedDict
 
 from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns import control
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.host import processes
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.control import cleanup
 from mlagents_mcp.runs.control.stop import stop_run
 from mlagents_mcp.tools import replies
-from mlagents_mcp.tools.replies import Reply, RunState
+from mlagents_mcp.tools.campaigns import brief
+from mlagents_mcp.tools.replies import CampaignBrief, Reply
 from mlagents_mcp.tools.tool import RunId, tool
 
 
@@ -21,7 +24,7 @@ class StopTraining(Arguments):
     timeout: int = Field(default=30, description="Seconds before a kill; longer while a checkpoint is being written.")
 
 
-class Stopped(RunState, total=False):
+class Stopped(CampaignBrief, total=False):
     """The reply of stop_training."""
 
     stopped: bool
@@ -33,7 +36,12 @@ class Stopped(RunState, total=False):
 
 @tool("destroys", legacy=True)
 def stop_training(project: Project, args: StopTraining, progress: Progress) -> Stopped:
-    """Stop a running run so that it saves its model, and return when it and its players are gone. It can be resumed."""
+    """Stop one run so that it saves its model; resume_training continues it. For a night or a campaign, use
+    stop_campaign.
+    """
+    if campaign := Campaign.in_place_of_run(project, args.run_id):
+        control.stop(campaign, progress)
+        return {**brief(campaign), "stopped": True}
     run, saved = stop_run(project, args.run_id, args.timeout, progress)
     behavior = run.behavior(None)
     kept = run.saved_step(behavior) if behavior else 0
@@ -83,8 +91,8 @@ class Cleaned(Reply, total=False):
 
 @tool("destroys", legacy=True, whole=("killed", "failed"))
 def cleanup_processes(project: Project, args: CleanupProcesses, _: Progress) -> Cleaned:
-    """End trainers and Unity players that this project's ended runs left behind. Never touches a live run or a
-    stranger's process.
+    """End trainers and Unity players that this project's ended runs left behind, as when a port is in use. Never
+    touches a live run; for that, use stop_training.
     """
     leftovers, left_alone = cleanup.find_leftovers(project)
     failures = {} if args.dry_run else processes.kill(found.process for found in leftovers)

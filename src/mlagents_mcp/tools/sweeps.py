@@ -4,10 +4,11 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, against_baseline, baseline_of, caveats_of, leaderboard
-from mlagents_mcp.campaigns.records import Campaign, CampaignRecord
+from mlagents_mcp.campaigns.records import Results, SweepStage
 from mlagents_mcp.campaigns.request import Sweep
-from mlagents_mcp.campaigns.sweep_planning import BASELINE, run_stem, trial_count, trial_run_count
+from mlagents_mcp.campaigns.sweep_planning import BASELINE, run_count, run_stem, trial_count, trial_run_count
 from mlagents_mcp.tools import replies
 
 _LEADERS = 10
@@ -51,13 +52,16 @@ def planned_sweep_runs(name: str, sweep: Sweep) -> list[str]:
     return [run_stem(name, number) for number in (BASELINE, *range(trial_count(sweep)))]
 
 
-def sweep_state(campaign: Campaign, sweep: Sweep, record: CampaignRecord, limit: int | None) -> SweepState:
-    standings, state = leaderboard(sweep, record), SweepState()
-    if (baseline := baseline_of(record)) and (verdict := against_baseline(sweep, record)):
-        scored = next((_scored(one) for one in standings if one.baseline), Baseline(run_id=next(iter(baseline.seeds))))
+def sweep_state(campaign: Campaign, stage: SweepStage, results: Results, limit: int | None) -> SweepState:
+    sweep = stage.sweep
+    standings = leaderboard(stage, results)
+    state: SweepState = {"planned_runs": run_count(sweep)}
+    if (baseline := baseline_of(stage)) and (verdict := against_baseline(stage, results)):
+        unscored = {"run_id": next(iter(baseline.seeds))}
+        scored = next((_scored(entry) for entry in standings if entry.baseline), unscored)
         state["baseline"] = {**scored, "beaten": verdict.beaten, "verdict": verdict.sentence}
-    elif record.trials:  # release 1.0.0 began it, and it goes on without a baseline
-        state["planned_runs"] = trial_run_count(sweep) + len(campaign.plan().request.jobs or [])
+    elif stage.trials:  # it was stored without a baseline, and goes on so
+        state["planned_runs"] = trial_run_count(sweep)
     if not standings:
         return state
     return {
@@ -68,22 +72,14 @@ def sweep_state(campaign: Campaign, sweep: Sweep, record: CampaignRecord, limit:
     }
 
 
-def _scored(one: LeaderboardEntry) -> Baseline:
+def _scored(entry: LeaderboardEntry) -> dict[str, Any]:
     return {
-        "run_id": one.best_run,
-        "score": round(one.score, 4),
-        "interval": replies.interval(one.interval),
-        "seeds": len(one.scores),
+        "run_id": entry.best_run,
+        "score": round(entry.score, 4),
+        "interval": replies.interval(entry.interval),
+        "seeds": len(entry.scores),
     }
 
 
-def _standing(one: LeaderboardEntry) -> Standing:
-    return {
-        "run_id": one.best_run,
-        "params": one.params,
-        "score": round(one.score, 4),
-        "interval": replies.interval(one.interval),
-        "seeds": len(one.scores),
-        "confirmed": one.confirmed,
-        "lesson": one.lesson,
-    }
+def _standing(entry: LeaderboardEntry) -> Standing:
+    return {**_scored(entry), "params": entry.params, "confirmed": entry.confirmed, "lesson": entry.lesson}

@@ -47,6 +47,8 @@ class Tool:
     idempotent: bool = True
     legacy: bool = False  # the earlier server had it, and its clients expect a failure as an ordinary reply
     whole: tuple[str, ...] = ()  # reply keys that are never shortened
+    waits: str | None = None  # the argument that limits a wait which the same call can take up again
+    image: str | None = None  # the reply key with the path of a PNG, which a client also gets as an image
 
 
 def tool(effect: Effect, **options: Any) -> Callable[[Callable[[Project, Any, Progress], Any]], Tool]:

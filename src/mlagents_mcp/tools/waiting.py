@@ -6,12 +6,15 @@ from typing import Annotated
 from pydantic import Field
 
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns import control
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.control.wait import first_reward, wait_for
 from mlagents_mcp.runs.view.logs import last_logs
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
-from mlagents_mcp.tools.replies import Point, Waited
+from mlagents_mcp.tools.campaigns import brief
+from mlagents_mcp.tools.replies import CampaignBrief, Point, Waited
 from mlagents_mcp.tools.tool import BehaviorArguments, Seconds, tool
 
 TREND_POINTS = 5
@@ -35,9 +38,11 @@ class FirstMetrics(Waited, total=False):
     first_reward: float | None
 
 
-@tool("reads", legacy=True)
+@tool("reads", legacy=True, waits="timeout")
 def wait_for_first_metrics(project: Project, args: WaitForFirstMetrics, progress: Progress) -> FirstMetrics:
-    """Block until a run reports its first reward, which shows that it really trains. Use it after a launch."""
+    """After a launch, wait until the run reports its first reward, which shows that it really trains. For its end, use
+    wait_for_completion.
+    """
     name = args.behavior_name
     run, given_up = _wait(project, args, progress, lambda run: bool(first_reward(run, name)), heed_health=True)
     if given_up:
@@ -69,7 +74,7 @@ class WaitForCompletion(BehaviorArguments):
     return_if_broken: bool = Field(default=True, description="Return early if the live run stays broken.")
 
 
-class Completion(Waited, total=False):
+class Completion(Waited, CampaignBrief, total=False):
     """The reply of wait_for_completion and check_completion."""
 
     completed: bool
@@ -81,9 +86,18 @@ class Completion(Waited, total=False):
     reward_trend: list[Point]
 
 
-@tool("reads", legacy=True)
+@tool("reads", legacy=True, waits="timeout")
 def wait_for_completion(project: Project, args: WaitForCompletion, progress: Progress) -> Completion:
-    """Block until a run ends or stays broken, with progress. `completed` is true only if it reached its goal."""
+    """Wait until one run ends or stays broken. `completed` is true only if it reached its goal. For an answer at once
+    use check_completion, and for a night get_campaign.
+    """
+    if campaign := Campaign.in_place_of_run(project, args.run_id):
+        control.wait_for_end(campaign, args.timeout, progress)
+        told = brief(campaign)
+        if told["status"] == "running":
+            error = f"Campaign {campaign.name!r} did not end within {args.timeout} s."
+            return {"error": error, "code": "timeout", "fix": "It goes on. Wait again.", "timed_out": True, **told}
+        return {**told, "completed": told["status"] == "completed", "succeeded": told["status"] == "completed"}
     run, given_up = _wait(project, args, progress, lambda _: False, heed_health=args.return_if_broken)
     behavior = run.behavior(args.behavior_name)
     if given_up:
@@ -96,7 +110,9 @@ def wait_for_completion(project: Project, args: WaitForCompletion, progress: Pro
 
 @tool("reads", legacy=True)
 def check_completion(project: Project, args: BehaviorArguments, _: Progress) -> Completion:
-    """Whether a run has ended in any way (`completed`) and reached its goal (`succeeded`). Answers at once."""
+    """Ask at once whether a run has ended, even by failing (`completed`), and reached its goal (`succeeded`). To wait,
+    use wait_for_completion.
+    """
     run = Run.named(project, args.run_id)
     behavior = run.behavior(args.behavior_name)
     if not run.state.live:

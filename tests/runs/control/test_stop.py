@@ -1,6 +1,6 @@
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.executables import in_environment
-from support.workspace import ENDLESS, until
+from support.workspace import ENDLESS, free_port, until
 
 
 def test_without_its_supervisor_a_run_still_shows_and_still_stops_with_a_save(real):
@@ -30,9 +30,9 @@ def test_a_run_started_by_hand_appears_and_stops_while_a_strangers_is_left_alone
     config, build = f"config/{real.config(max_steps=ENDLESS)}", real.build()
     assert server.ok("list_runs")["total"] == 0
     stranger = real.spawn(
-        learn, config, "--run-id=mine", f"--env={build}", "--base-port=7450", "--results-dir=elsewhere"
+        learn, config, "--run-id=mine", f"--env={build}", f"--base-port={free_port()}", "--results-dir=elsewhere"
     )
-    mine = real.spawn(learn, config, "--run-id", "mine", "--env", build, "--base-port=7451")
+    mine = real.spawn(learn, config, "--run-id", "mine", "--env", build, f"--base-port={free_port()}")
     until(lambda: server("check_step", run_id="mine", target_step=500).get("reached"))
     (listed,) = server.ok("list_runs", status_filter="running")["runs"]
     assert (listed["pid"], listed["inferred"], listed["max_steps"]) == (mine.pid, True, ENDLESS)

@@ -8,7 +8,7 @@ import yaml
 from support.builds import player_command
 from support.client import reply_of
 from support.runs import write_run
-from support.workspace import FOR_EVER, Workspace, race, snapshot, until
+from support.workspace import FOR_EVER, Workspace, free_port, race, snapshot, until
 
 AWKWARD = "é ü $(touch pwned) 'x'"
 
@@ -44,7 +44,7 @@ def test_one_of_several_servers_gets_a_run_id_and_all_may_stop_it(project):
 
 @pytest.mark.slow
 def test_one_of_several_servers_gets_a_port(project):
-    port = 20000 + os.getpid() % 10000
+    port = free_port()
     jobs = [project.job(name, overrides=FOR_EVER, base_port=port) for name in "abc"]
     assert race(project, "force_training", jobs) == ["", "port_in_use", "port_in_use"]
     assert project.ask("list_runs")["total"] == 1
@@ -75,6 +75,7 @@ def test_awkward_names_stay_text_and_every_launch_argument_reaches_the_game(tmp_
 
 
 @pytest.mark.xdist_group("editor")
+@pytest.mark.core
 def test_the_editor_is_asked_for_play_and_trains_when_it_is_pressed(real):
     launched = real.launch("editor", env_path=None, overrides={"behaviors.Seeker.max_steps": 10**8})
     assert (launched["waiting_for_unity"], launched["base_port"], launched["phase"]) == (True, 5004, "waiting_for_play")

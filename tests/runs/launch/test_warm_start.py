@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.runs.launch import warm_start
+from mlagents_mcp.runs.launch.request import ForceRequest
 from mlagents_mcp.trainer.config.settings import behavior_settings
 from mlagents_mcp.trainer.config.values import merge
 from mlagents_mcp.trainer.weights import read_weights
@@ -27,7 +29,9 @@ def test_behaviors_that_only_default_settings_cover_get_their_weights(project, c
     for behavior in "AB":
         write_run(project.results / "old", behavior=behavior)
     config = merge({"default_settings": {"network_settings": {"hidden_units": 32}}}, config)
-    sources, findings = warm_start.choose(project.settings, init_from, config)
+    (project.root / "any.yaml").write_text(yaml.safe_dump(config))
+    given = starting_weights(project.settings, ForceRequest(run_id="new", config_path="any.yaml", init_from=init_from))
+    sources, findings = warm_start.choose(project.settings, given, config)
     written = warm_start.with_init_paths(config, {name: source.path for name, source in sources.items()})
     paths = {name: behavior_settings(written, name)["init_path"] for name in expected}
     assert {name: path and Path(path).parent.name for name, path in paths.items()} == expected and not findings
@@ -46,6 +50,7 @@ def test_weights_that_do_not_fit_never_train_from_scratch(trained):
     assert trained.server("evaluate_model", run_id="first", env_path=other_game)["code"] == "shape_mismatch"
 
 
+@pytest.mark.core
 def test_weights_of_the_run_being_replaced_start_the_next_one_skilled(trained):
     server, before = trained.server, snapshot(trained.results / "first")
     exported = server.ok("export_model", run_id="first")

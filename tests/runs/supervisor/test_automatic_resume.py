@@ -5,6 +5,7 @@ from support.workspace import FOR_EVER, until
 
 
 @pytest.mark.slow
+@pytest.mark.core
 def test_a_run_that_keeps_crashing_uses_up_its_resumes(project):
     config = project.config(checkpoint_interval=300)
     project.launch("run", config_path=config, overrides=FOR_EVER, max_resumes=1, wait=False)

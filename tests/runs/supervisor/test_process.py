@@ -18,6 +18,7 @@ def test_a_live_run_whose_folder_is_taken_away_ends_and_leaves_no_process(projec
     assert project.train("run")
 
 
+@pytest.mark.core
 def test_a_run_outlives_its_server_and_another_stops_and_resumes_it(real):
     first = real.serve()
     launched = real.launch_endless("run", first)

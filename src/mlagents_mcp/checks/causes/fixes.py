@@ -27,3 +27,4 @@ WHOLE_BUILD_FIX = (
 MONO_FIX = "Set Project Settings > Player > Scripting Backend to Mono, and rebuild."
 ASCII_FIX = "Move the Unity project or the build to a folder whose whole path has only ASCII characters."
 NO_GRAPHICS_FIX = "Pass no_graphics. If the agents have cameras, run the trainer under xvfb-run instead."
+NO_EPISODES_FIX = "Set Max Step on the agent to more than 0, or call EndEpisode() on success and failure."

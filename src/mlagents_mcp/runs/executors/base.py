@@ -37,6 +37,10 @@ class Executor(ABC):
     def signal(self, store: RunStore, attempt: Attempt, phase: Phase) -> None:
         """Sees to it that the stop request in the run's folder is acted on. It is called until the run has ended."""
 
+    def replace_supervisor(self, store: RunStore, attempt: Attempt, *, is_frozen: bool = False) -> bool:
+        """Starts a supervisor in place of one that has died or frozen, and returns whether it did."""
+        return False
+
     def describe(self, store: RunStore, attempt: Attempt) -> dict[str, str]:
         """Returns keys for the replies of a launch and of get_run_status. Both reply types must declare them."""
         return {}

@@ -42,8 +42,20 @@ class LocalExecutor(Executor):
 
     def signal(self, store: RunStore, attempt: Attempt, phase: Phase) -> None:
         """A living supervisor finds the request by itself. One that has died is replaced, to carry the stop out."""
-        if attempt.supervisor and attempt.supervisor.is_local and not attempt.supervisor.find():
-            with store.lock():
-                if not processes.with_marker(attempt.marker("supervisor")):
-                    self.submit(store, attempt)
-                    time.sleep(0.1)  # gives the new process time to show its marker
+        self.replace_supervisor(store, attempt)
+
+    def replace_supervisor(self, store: RunStore, attempt: Attempt, *, is_frozen: bool = False) -> bool:
+        """The new one adopts the trainer."""
+        owner = attempt.supervisor or attempt.launcher
+        has_died = attempt.supervisor and not attempt.supervisor.find()
+        if (owner and not owner.is_local) or not (has_died or is_frozen):
+            return False
+        with store.lock():
+            if is_frozen:
+                processes.kill_with_marker(attempt.marker("supervisor"))
+            record = store.read()
+            if processes.with_marker(attempt.marker("supervisor")) or not record or record.attempts[-1].outcome:
+                return False
+            self.submit(store, attempt)
+            time.sleep(0.1)  # gives the new process time to show its marker
+        return True

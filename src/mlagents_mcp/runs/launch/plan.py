@@ -73,7 +73,7 @@ def resolve(
         ignore=request.given("ignore", last.ignore if last else []),
         speedups=request.given("speedups", last and last.speedups),
         executor=executor,
-        slurm=(slurm or SlurmOptions()) if executor == "slurm" else None,  # release 1.0.0 knows a Slurm job by this
+        slurm=(slurm or SlurmOptions()) if executor == "slurm" else None,
     )
 
 

@@ -35,7 +35,7 @@ class Adapt(Arguments):
 class InitFrom(Arguments):
     """The checkpoint of another run that a new run starts from."""
 
-    run_id: str = Field(description="The run, archive id or .pt path.")
+    run_id: str = Field(description="The run, archive id or path.")
     behavior_name: str | None = Field(default=None, description="Its behavior; the name may differ from the new one.")
     checkpoint: CheckpointChoice | None = Field(default=None, description="final, latest, best or a step.")
     adapt: bool | Adapt = Field(
@@ -87,7 +87,9 @@ class ForceRequest(LaunchRequest):
     config_path: str = Field(description="Trainer YAML: absolute, or under the config folder or project root.")
     run_id: str = Field(description="Name of the run's folder.")
     seed: int = Field(default=-1, ge=-1, lt=MAX_SEED + 1, description="-1 picks one at random and records it.")
-    init_from: str | InitFrom | None = Field(default=None, description="Warm start: a run id, a .pt path or an object.")
+    init_from: str | InitFrom | None = Field(
+        default=None, description="Warm start: a run id, a path, deployed or an object."
+    )
 
 
 class ResumeRequest(LaunchRequest):

@@ -103,11 +103,17 @@ def plan_force(project: Project, request: ForceRequest) -> LaunchPlan:
     return LaunchPlan(folder, settings, source, config, list(check_overrides(overrides, source.data)))
 
 
-def force(project: Project, request: ForceRequest, progress: Progress, campaign: str | None = None) -> Launched:
+def force(
+    project: Project,
+    request: ForceRequest,
+    weights: warm_start.StartingWeights | None,
+    progress: Progress,
+    campaign: str | None = None,
+) -> Launched:
     """Starts a new run. An earlier run with the same id goes to the archive."""
     refuse_if_live(project, project.run_folder(request.run_id), campaign)
     plan = plan_force(project, request)
-    sources, findings = warm_start.choose(project, request.init_from, plan.config.data)
+    sources, findings = warm_start.choose(project, weights, plan.config.data)
     plan.findings += [*findings, *_check_replaced(project, plan.folder)]
     check(project, plan, progress)
     store = RunStore(project, plan.folder)

@@ -47,7 +47,7 @@ class RunStore:
     def journal(self) -> Journal:
         return Journal(self.files.journal)
 
-    def note(self, event: Event, reason: str = "A user asked for it.", **details: Any) -> None:
+    def note(self, event: Event, reason: str = "", **details: Any) -> None:
         """Adds to the journal of a run that has a record. One that was only started by hand stays exactly as it is."""
         if self.files.record.exists():
             self.journal.add(event, reason, **details)

@@ -57,7 +57,7 @@ class TrainerMonitor:
         self._checkpoints = CheckpointLog(store, self._attempt)
         self._editor_log = EditorLogCopy(store, self._attempt)
         self.heartbeat = HeartbeatWriter(store, self._attempt)
-        self.conditions = StopConditions(store, self._attempt, self.heartbeat, folder)
+        self.conditions = StopConditions(store, record, self.heartbeat, folder)
         self.stop: StopRequest | None = None
 
     def save(self) -> None:

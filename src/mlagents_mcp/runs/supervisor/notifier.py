@@ -26,14 +26,15 @@ class Notifier:
             if health == "broken":
                 self._due = None
                 body = f"{findings[0].message} {findings[0].fix}"
-                notices.send(self._urls, f"Run {run.id} is broken", body, run.store.journal, wait=False)
+                notices.send(self._urls, f"Run {run.id} is broken", body, run.store.journal)
 
     def ended(self, run: Run) -> None:
         if not self._urls or run.stopped_by == "user":
             return
-        problems = [one for one in check_health(run)[1] if one.severity != "info"]
+        problems = [finding for finding in check_health(run)[1] if finding.severity != "info"]
         verdict = verdict_of(run, run.behavior(None)).sentence if run.has_checkpoint else ""
         usual = _NEXT_STEP if run.state.status == "completed" else "diagnose_run says how to go on."
         advice = f"{problems[0].message} {problems[0].fix}" if problems else usual
         body = " ".join(filter(None, [run.state.detail, verdict, advice]))
-        notices.send(self._urls, f"Run {run.id} {run.state.status}", body, run.store.journal, wait=True)
+        notices.send(self._urls, f"Run {run.id} {run.state.status}", body, run.store.journal)
+        notices.wait_until_sent(run.store.journal)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from mlagents_mcp.base.codes import Code, status_of
+from mlagents_mcp.base.codes import PASSING_FAULTS, status_of
 from mlagents_mcp.base.errors import Failure, as_failure
 from mlagents_mcp.base.findings import errors
 from mlagents_mcp.checks.build import port_taken
@@ -34,16 +34,6 @@ from mlagents_mcp.trainer.console import console_reader
 from mlagents_mcp.trainer.plugin import most_threads, plugin_variables
 
 _PLAY_SECONDS = 600
-# A resume may get past these faults. Any other would only happen again.
-_TRANSIENT_FAULTS: set[Code] = {
-    "player_crashed",
-    "trainer_crashed",
-    "stalled",
-    "never_connected",
-    "port_in_use",
-    "resources_low",
-    "out_of_memory",
-}
 
 
 class Supervisor:
@@ -185,7 +175,7 @@ class Supervisor:
         if self._signal or status_of(outcome.end_reason) != "failed":
             return resubmit if outcome.end_reason == "interrupted" else None
         faults = errors(check_health(as_ended(self._store, self._record))[1])
-        return faults[0].message if faults and all(one.code in _TRANSIENT_FAULTS for one in faults) else None
+        return faults[0].message if faults and all(fault.code in PASSING_FAULTS for fault in faults) else None
 
     def _next_attempt(self, outcome: Outcome, minutes: float) -> Attempt | None:
         try:

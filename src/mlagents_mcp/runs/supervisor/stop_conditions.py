@@ -14,7 +14,7 @@ from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import behavior_facts
 from mlagents_mcp.runs.options import StopWhen
-from mlagents_mcp.runs.store.records import Attempt, StopRequest
+from mlagents_mcp.runs.store.records import RunRecord, StopRequest
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.supervisor.heartbeat import HeartbeatWriter
 from mlagents_mcp.runs.supervisor.moved_folder import FolderTracker
@@ -25,6 +25,7 @@ WINDOW = 5
 BROKEN_SECONDS = 5.0  # how long an error must hold before anything acts on it
 
 _PINNED_SUMMARIES = 6
+_STUCK = ("stalled", "trainer_crashed", "never_connected", "no_decisions")
 _SAVE_ROOM = 4  # checkpoints' worth of disk: the numbered pair, checkpoint.pt, the final model and the best pair
 _WORTHWHILE_GAIN = 0.01  # of the range that the curve has covered
 
@@ -62,9 +63,13 @@ def condition_met(stop_when: StopWhen, curves: Curves, since: int, lesson_counts
 class StopConditions:
     """The reasons for which a supervisor ends a run by itself. Each is a method that returns a request to stop."""
 
-    def __init__(self, store: RunStore, attempt: Attempt, heartbeat: HeartbeatWriter, folder: FolderTracker) -> None:
+    def __init__(self, store: RunStore, record: RunRecord, heartbeat: HeartbeatWriter, folder: FolderTracker) -> None:
         self._folder = folder
-        self._store, self._attempt, self._heartbeat = store, attempt, heartbeat
+        self._store = store
+        self._attempt = attempt = record.attempts[-1]
+        self._heartbeat = heartbeat
+        # A run that hangs would hold up its whole campaign.
+        self._ends_if_stuck = bool(record.campaign) or attempt.resumes_used < attempt.settings.max_resumes
         self._stop_when = attempt.settings.stop_when or StopWhen()
         self._broken_since: float | None = None
         self._judged_steps: list[int] = []
@@ -95,7 +100,7 @@ class StopConditions:
         if free is None or free >= needed:
             return None
         self.findings.append(disk_full(free, needed))
-        return StopRequest(reason="disk_full", detail="It was stopped while there was still room to save.")
+        return StopRequest(reason="disk_full", detail="It was stopped because the disk was running out of space.")
 
     def goal_reached(self, run: Run) -> StopRequest | None:
         if self._stop_when.at_least is None and not self._stop_when.plateau_steps:
@@ -114,15 +119,14 @@ class StopConditions:
         return StopRequest(reason="stop_when", detail=met[0] or "") if met and all(met) else None
 
     def unhealthy(self, run: Run) -> StopRequest | None:
-        may_resume = self._attempt.resumes_used < self._attempt.settings.max_resumes
-        if not (self._stop_when.broken or self._attempt.settings.max_resumes):
+        if not (self._stop_when.broken or self._ends_if_stuck):
             return None
         found = errors(check_health(run)[1])
         if self._stop_when.broken:
             facts = (behavior_facts(run, behavior) for behavior in run.behaviors)
             found += [finding for behavior in facts for finding in reward_pinned(behavior, _PINNED_SUMMARIES)]
         else:
-            found = [finding for finding in found if may_resume and finding.code in ("stalled", "trainer_crashed")]
+            found = [finding for finding in found if finding.code in _STUCK]
         self._broken_since = (self._broken_since or time.monotonic()) if found else None
         if self._broken_since is None or time.monotonic() - self._broken_since < BROKEN_SECONDS:
             return None

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, caveats_of
-from mlagents_mcp.campaigns.report.content import Omissions, Row, Scores, Trained, counted
 from mlagents_mcp.campaigns.request import Sweep
 from mlagents_mcp.metrics.comparison import rank
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.reports.content import Omissions, Row, Scores, Trained, counted
 from mlagents_mcp.runs.view.comparison import check_same_build, comparison_caveats, settings_differences
 
 _MOST_SETTINGS = 15

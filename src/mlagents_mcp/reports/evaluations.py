@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mlagents_mcp.campaigns.records import Winner
-from mlagents_mcp.campaigns.report.content import Omissions, Row, RunEntry, Scores, counted
 from mlagents_mcp.evaluation.records import Comparison, Mean
 from mlagents_mcp.metrics.goal import means_success
+from mlagents_mcp.reports.content import Omissions, Row, RunEntry, Scores, counted
 from mlagents_mcp.runs.store.records import Evaluation
 
 _MOST_TABLES, _MOST_ROWS = 6, 15
@@ -100,6 +100,10 @@ def _table(played: list[tuple[str, Evaluation]], winner: Winner | None, omit: Om
         caveats.append("Against itself, a model scores near a draw however strong it is.")
     elif first.games:
         caveats.append("A draw counts half. Each rate holds only against the opponent that is named.")
+    elif any(row.tags for row in rows[1:]):
+        caveats.append(
+            "The winner was picked first, and then scored on fresh episodes. A close rival can score higher."
+        )
     elif has_others:
         caveats.append("The other tables were played under other conditions, so compare only within this one.")
     rows = omit.first(rows, _MOST_ROWS, f"evaluations of {first.behavior_name}", _ELSEWHERE)

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.evaluation.records import Entrant, ModelFile
 from mlagents_mcp.host.files import cached_sha256
-from mlagents_mcp.models.choice import choose
 from mlagents_mcp.models.deployments import all_deployments
 from mlagents_mcp.models.origins import Origins
 from mlagents_mcp.models.policy import policy_settings
 from mlagents_mcp.models.request import Model, RunModel
+from mlagents_mcp.project.records import Stored
 from mlagents_mcp.project.settings import Project, is_folder_name
-from mlagents_mcp.runs.launch.warm_start import source_run
+from mlagents_mcp.runs.diagnosis.missing_files import weights_without_model
+from mlagents_mcp.runs.options import CheckpointChoice
+from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.weights import read_weights
@@ -25,6 +27,82 @@ from mlagents_mcp.unity.project import find_unity_root, scan
 from mlagents_mcp.unity.signature import read_signature
 
 DEPLOYED = "deployed"
+
+
+class ModelFile(Stored):
+    """One `.onnx` or `.pt` file, and where it comes from."""
+
+    path: str
+    sha256: str
+    label: str  # what a message calls it
+    behavior: str | None = None  # None for a file, which plays whichever behavior it fits
+    step: int | None = None
+    run_id: str | None = None
+    run_uid: str | None = None
+    weights_sha256: str | None = None
+    settings: dict[str, Any] | None = None  # what a .pt was trained with, if that is known
+
+
+class Entrant(Stored):
+    """A model as its caller named it. A run of an asymmetric game brings a file for each of its behaviors."""
+
+    name: str | dict[str, Any]
+    main: ModelFile
+    others: list[ModelFile] = []
+    whole_run: bool = False  # whether `others` play for it against an opponent, or only fill the scene
+
+    @property
+    def files(self) -> list[ModelFile]:
+        return [self.main, *self.others]
+
+
+def source_run(project: Project, name: str) -> Run | None:
+    """Finds a run by name, among the runs, the parked weights and the archive."""
+    if not is_folder_name(name):
+        return None
+    folder = project.results / name
+    if not folder.is_dir():
+        entries = archive.entries(project).items()
+        parked = [key for key, entry in entries if (entry.kind, entry.origin) == ("weights", name)]
+        folder = archive.content_of(project, parked[-1] if parked else name)
+    return Run(project, folder, run_id=name) if folder.is_dir() else None
+
+
+def names_a_file(project: Project, name: str) -> bool:
+    """Whether the name is a path or `deployed`, and not the id of a run or of an entry in the archive."""
+    is_path = Path(name).suffix.lower() in (".onnx", ".pt", ".nn", ".sentis") or not is_folder_name(name)
+    return (is_path or name == DEPLOYED) and not source_run(project, name)
+
+
+def best_without_model(run: Run, behavior: str) -> Checkpoint | None:
+    """Returns the best checkpoint if that is one whose weights were never exported."""
+    found = run.checkpoints(behavior)
+    bare = found.best_weights
+    score = found.score
+    if bare is None or bare.model or (run.state.live and bare == found.listed[-1]):  # it may be exporting them now
+        return None
+    steps = [checkpoint.step for checkpoint in (found.best, bare) if checkpoint]
+    best = max(steps, key=lambda step: (step >= score.comparable_since, score.checkpoint_merit(step), step))
+    return bare if best == bare.step else None
+
+
+def choose(run: Run, behavior: str, which: CheckpointChoice | None, *, weights: bool = False) -> Checkpoint:
+    """Like `Checkpoints.choose`, but weights that were never exported count too. Such a checkpoint has no model."""
+    found = run.checkpoints(behavior)
+    if which == "best" and (best := best_without_model(run, behavior)):
+        return best
+    saved = run.output.status.get(behavior)
+    step = saved.final_step if which == "final" and saved else which
+    for bare in reversed(weights_without_model(run, behavior)):
+        if step in (None, "latest", bare.step):
+            return bare
+    try:
+        return found.choose(which, weights=weights)
+    except Failure as failure:
+        if failure.code == "checkpoint_not_found":  # a pointer is better pulled than exported again
+            with suppress(Failure):
+                return found.choose(which, weights=True)
+        raise
 
 
 def model_sha256(path: Path) -> str:
@@ -55,28 +133,28 @@ def partners_of(run: Run, behavior: str, step: int | None) -> list[ModelFile]:
         with suppress(Failure):
             chosen, own, theirs = choose(run, name, None), run.checkpoints(behavior), run.checkpoints(name)
             if step is not None and step < max(own.steps, default=0):
-                usable = [one for one in theirs.listed if one.usable]
+                usable = [checkpoint for checkpoint in theirs.listed if checkpoint.usable]
                 then = own.written_at(step)
-                chosen = min(usable, key=lambda one: abs(theirs.written_at(one.step) - then), default=chosen)
+                chosen = min(usable, key=lambda other: abs(theirs.written_at(other.step) - then), default=chosen)
             found.append(file_of(run, chosen))
     return found
 
 
-class Entrants:
+class ModelLookup:
     """Looks up models, and remembers the runs that they came from, whose settings say how to play."""
 
     def __init__(self, project: Project, behavior: str | None) -> None:
-        self._project, self._behavior = project, behavior
+        self._project = project
+        self._behavior = behavior
         self.runs: dict[str, Run] = {}
 
     def named(self, model: Model) -> list[Entrant]:
         """Returns one entrant, or one for each kept checkpoint."""
         if isinstance(model, RunModel):
             return list(self._of_run(model, model.model_dump(exclude_none=True)))
-        is_file = Path(model).suffix.lower() in (".onnx", ".pt", ".nn", ".sentis") or not is_folder_name(model)
         if model == DEPLOYED:
             return [self._deployed()]
-        if is_file and not source_run(self._project, model):
+        if names_a_file(self._project, model):
             return [Entrant(name=model, main=self.at_path(self._find(model), model))]
         return list(self._of_run(RunModel(run_id=model), model))
 
@@ -88,7 +166,8 @@ class Entrants:
         renamed = not model.behavior_name and len(run.behaviors) == 1 and len(self.runs) > 1
         behavior = run.trained_behavior(None if renamed else wanted)
         if model.checkpoint == "all":
-            every = [one for one in run.checkpoints(behavior).listed if one.usable] or [choose(run, behavior, None)]
+            every = [checkpoint for checkpoint in run.checkpoints(behavior).listed if checkpoint.usable]
+            every = every or [choose(run, behavior, None)]
         else:
             every = [choose(run, behavior, model.checkpoint)]
         for chosen in every:
@@ -110,7 +189,7 @@ class Entrants:
         if path.suffix.lower() != ".pt":
             read_signature(path)
             found = ModelFile(path=str(path), sha256=model_sha256(path), label=label, behavior=behavior)
-            origin = self._origins.of(path)
+            origin = self.origins.of(path)
             run_id, found.step = (origin.run and origin.run_id, origin.step) if origin else (None, None)
         elif weights := read_weights(path):
             digest = cached_sha256(path)
@@ -127,7 +206,7 @@ class Entrants:
         return found
 
     @cached_property
-    def _origins(self) -> Origins:
+    def origins(self) -> Origins:
         return Origins(self._project)
 
     @cached_property
@@ -170,10 +249,10 @@ class Entrants:
             )
             raise Failure("model_missing", message, "Give the path of a model. inspect_agents lists them.")
         main = self.at_path(self._find(models[0]), models[0], behavior)
-        others = [one for one in self.in_game() if one.behavior != behavior]
+        others = [model for model in self.in_game() if model.behavior != behavior]
         return Entrant(name=DEPLOYED, main=main, others=others, whole_run=not self._behavior)
 
     def _deployed_by_us(self) -> dict[str, list[str]]:
         """Where we last put each behavior's model, for agents that get theirs from a script."""
-        made = sorted(all_deployments(self._project), key=lambda one: one.deployed_at)
-        return {one.behavior_name: [one.destination] for one in made}
+        in_order = sorted(all_deployments(self._project), key=lambda made: made.deployed_at)
+        return {made.behavior_name: [made.destination] for made in in_order}

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from mlagents_mcp.campaigns.report.content import Chart, Omissions, RunEntry, Trained
 from mlagents_mcp.metrics.goal import means_success
 from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.metrics.series import ELO, ENTROPY, EPISODE_LENGTH, LESSON_PREFIX
+from mlagents_mcp.reports.content import Chart, Omissions, RunEntry, Trained
 
 MOST_LINES = 8
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from mlagents_mcp.base.errors import Failure, as_failure
 from mlagents_mcp.base.findings import Finding, worst_first
-from mlagents_mcp.campaigns.report.content import Omissions, RunEntry, SharedFinding, Trained
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, lessons
 from mlagents_mcp.models.deployments import Deployment
+from mlagents_mcp.reports.content import Omissions, RunEntry, SharedFinding, Trained
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import curriculum_of, verdict_of
 from mlagents_mcp.runs.view.notes import notes_of

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.campaigns.report.charts import charts_of, comparable_groups
-from mlagents_mcp.campaigns.report.content import Omissions, Report, counted
-from mlagents_mcp.campaigns.report.entries import MOST_RUNS, read_entry, shared_findings
-from mlagents_mcp.campaigns.report.evaluations import evaluation_tables
-from mlagents_mcp.campaigns.report.leaderboards import runs_board
-from mlagents_mcp.campaigns.report.runs_outcome import NAMED_AT_MOST, outcome_of_runs
-from mlagents_mcp.campaigns.report.settings import settings_of
 from mlagents_mcp.models.deployments import in_the_game
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.reports.charts import charts_of, comparable_groups
+from mlagents_mcp.reports.content import Omissions, Report, counted
+from mlagents_mcp.reports.entries import MOST_RUNS, read_entry, shared_findings
+from mlagents_mcp.reports.evaluations import evaluation_tables
+from mlagents_mcp.reports.leaderboards import runs_board
+from mlagents_mcp.reports.runs_outcome import NAMED_AT_MOST, outcome_of_runs
+from mlagents_mcp.reports.settings import settings_of
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.listing import find_runs
 from mlagents_mcp.runs.view.run import Run

@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from mlagents_mcp import __version__
-from mlagents_mcp.campaigns.report.content import Report, Scores
-from mlagents_mcp.campaigns.report.redaction import Redactor
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.reports.content import Report, Scores
+from mlagents_mcp.reports.redaction import Redactor
 
 _SMOOTHING = 0.6
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from mlagents_mcp.campaigns.report.content import Omissions, RunEntry, Settings, counted
 from mlagents_mcp.campaigns.request import Dimension, StartCampaign
 from mlagents_mcp.campaigns.sweep_planning import trial_count
+from mlagents_mcp.reports.content import Omissions, RunEntry, Settings, counted
 from mlagents_mcp.trainer.config.values import same
 
 _MOST_BEHAVIORS, _MOST_SHARED, _MOST_DIFFERENT = 6, 90, 16

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.campaigns.summary import Tone
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.state import State
@@ -13,7 +14,6 @@ from mlagents_mcp.runs.view.notes import Note
 from mlagents_mcp.runs.view.run import Run
 
 T = TypeVar("T")
-Tone = Literal["good", "neutral", "warning", "bad"]
 
 
 @dataclass

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.findings import errors
-from mlagents_mcp.campaigns.report.content import Outcome, RunEntry, Scores, Tone
+from mlagents_mcp.campaigns.summary import Tone
+from mlagents_mcp.reports.content import Outcome, RunEntry, Scores
 
 NAMED_AT_MOST = 3
 

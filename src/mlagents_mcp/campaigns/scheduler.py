@@ -1,0 +1,238 @@
+"""Launching, watching, resuming and stopping a campaign's runs, for its driver."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from mlagents_mcp.base.codes import Code, EndReason, status_of
+from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns.campaign import Campaign
+from mlagents_mcp.campaigns.capacity import ResourceUse, why_wait
+from mlagents_mcp.campaigns.goals import check_goal
+from mlagents_mcp.campaigns.healing import allows_retry, is_paused, passing_fault
+from mlagents_mcp.campaigns.planning import with_campaign_settings
+from mlagents_mcp.campaigns.records import CampaignRecord, JobResult, ShipStage
+from mlagents_mcp.campaigns.request import Job, StartCampaign
+from mlagents_mcp.campaigns.speed import speed_of
+from mlagents_mcp.campaigns.stages.base import Strategy
+from mlagents_mcp.campaigns.status import goals_of, is_unfinished
+from mlagents_mcp.host import machine, processes
+from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.models.starting_weights import starting_weights
+from mlagents_mcp.runs.control.stop import ask_to_stop
+from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.executors import executor_for
+from mlagents_mcp.runs.launch import start
+from mlagents_mcp.runs.launch.request import ResumeRequest
+from mlagents_mcp.runs.processes import ProcessTable
+from mlagents_mcp.runs.store.records import Outcome, StopRequest, Waiting
+from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.tasks.task import Silence
+
+_QUEUED_LOOKS = 5  # how many queued jobs are read again in each tick, to see if a user has stopped or deleted them
+_WORTH_WAITING_FOR: tuple[Code, ...] = ("busy", "slurm_unreachable")
+_REFUSED_SECONDS = 5.0
+
+
+class Scheduler:
+    """Carries out what the strategies of a campaign's stages decide about runs."""
+
+    def __init__(self, campaign: Campaign, request: StartCampaign, record: CampaignRecord, progress: Progress) -> None:
+        self._campaign = campaign
+        self._project = campaign.project
+        self._request = request
+        self._record = record
+        self._progress = progress
+        self._use = ResourceUse(self._project)
+        self._to_resume: set[str] = set()
+        self._given_up: set[str] = set()
+        self._queued: dict[str, None] = {}  # jobs last seen in the queue, with the one seen longest ago first
+        self._silences: dict[str, Silence] = defaultdict(lambda: Silence(self._project))
+        self._last_waiting = ""
+
+    def _run(self, run_id: str, process_table: ProcessTable | None = None) -> Run:
+        return Run(self._project, self._project.results / run_id, process_table)
+
+    def take_up(self, strategy: Strategy) -> None:
+        """Puts every job that is not done into the queue."""
+        for job in strategy.jobs():
+            with suppress(Failure):  # a job whose record is damaged fails at the first look
+                run = self._run(job.run_id)
+                if not run.files.path.is_dir() or is_unfinished(run) or self._goes_on(run, job):
+                    self._enqueue(run, job)
+
+    def _goes_on(self, run: Run, job: Job) -> bool:
+        """Nobody else resumes an auto campaign's runs, whether they have failed or have been given more steps."""
+        if not self._request.auto:
+            return False
+        if run.state.end_reason == "max_steps" and run.attempt:
+            return run.attempt.settings.overrides != job.overrides
+        return run.state.status == "failed" or run.state.end_reason == "time_limit"
+
+    def _enqueue(self, run: Run, job: Job) -> None:
+        if run.attempt:
+            self._to_resume.add(run.id)
+            return
+        config = job.config_path
+        with suppress(Failure):  # the launch will say that it is missing
+            config = self._project.shorten(self._project.config_file(config))
+        waiting = Waiting(driver=processes.own_id(), config_path=config, env_path=job.env_path)
+        run.store.enqueue(self._campaign.name, waiting, job.note)
+
+    def look(self, strategies: Sequence[Strategy]) -> tuple[dict[str, Run], list[Job]]:
+        """Notes what has ended, and returns the live runs and the jobs that are still to be launched."""
+        process_table = ProcessTable()
+        live = {}
+        jobs = [(job, strategy) for strategy in strategies for job in strategy.jobs()]
+        for run_id in list(islice(self._queued, _QUEUED_LOOKS)):
+            del self._queued[run_id]
+        for job, strategy in (pair for pair in jobs if pair[0].run_id not in self._queued):
+            run = self._run(job.run_id, process_table)
+            try:
+                if not run.files.path.is_dir():
+                    self._record.results[run.id] = JobResult(end_reason="requested")  # deleted by hand
+                elif self._awaits_launch(run):
+                    self._queued[run.id] = None
+                elif run.state.end_reason is None:
+                    live[run.id] = run
+                    self._keep_supervised(run)
+                elif self._heals(run):
+                    self._enqueue(run, job)
+                    self._queued[run.id] = None
+                else:
+                    self._note_end(run, run.state.end_reason, job, strategy)
+            except Failure as failure:  # a damaged record costs only its own job
+                self._campaign.journal.add("ended", failure.message, run_id=run.id, end_reason="error")
+                self._record.results[run.id] = JobResult(end_reason="error", broken=True)
+        return live, [job for job, _ in jobs if job.run_id in self._queued]
+
+    def _awaits_launch(self, run: Run) -> bool:
+        if run.state.live:
+            return run.attempt is None and not run.state.inferred
+        return run.id in self._to_resume
+
+    def _keep_supervised(self, run: Run) -> None:
+        if attempt := run.attempt:
+            heartbeat = run.store.heartbeat(attempt)
+            sign = (attempt.number, attempt.supervisor, heartbeat and heartbeat.at)
+            is_silent = self._silences[run.id].is_too_long(sign)
+            if executor_for(attempt.settings).replace_supervisor(run.store, attempt, is_frozen=is_silent):
+                del self._silences[run.id]
+                self._campaign.journal.add("recovered", f"The supervisor of {run.id} was replaced.", run_id=run.id)
+
+    def _heals(self, run: Run) -> bool:
+        """A job that a user wrote has max_resumes for its own faults, but that needs a living supervisor."""
+        if run.id in self._given_up or run.stopped_by == "user":
+            return False
+        if not (self._request.auto or run.state.end_reason == "lost") or not (fault := passing_fault(run)):
+            return False
+        points = filter(None, (run.checkpoints(behavior).resume_point for behavior in run.behaviors))
+        if not allows_retry(self._record, run.id, sum(step for _, step in points)):
+            return False
+        self._campaign.journal.add("recovered", f"{run.id} was started again. {fault}", run_id=run.id)
+        return True
+
+    def _note_end(self, run: Run, reason: EndReason, job: Job, strategy: Strategy) -> None:
+        self._use.measured.learn([run.id])
+        detail = run.state.detail
+        if job.require and status_of(reason) == "completed" and (missed := check_goal(run, job.require)):
+            reason = "goal_missed"
+            detail = missed.evidence
+            with suppress(OSError):
+                run.store.miss_goal(missed)
+        self._campaign.journal.add("ended", detail, run_id=run.id, end_reason=reason)
+        behavior = run.behavior(None)
+        score = Score(run.curves(behavior), goals_of(self._record).get(run.id))
+        result = JobResult(
+            end_reason=reason,
+            score=score.final,
+            lesson=score.lesson(),
+            broken=check_health(run)[0] == "broken",
+            steps=run.step(behavior),
+            speed=speed_of(run),
+        )
+        if result.succeeded and (shipping := self._record.last(ShipStage)):
+            shipping.forget()  # a continued campaign has a new model to consider
+        strategy.note_end(run, result)
+
+    def stop(self, requests: dict[str, StopRequest]) -> None:
+        for run_id, request in requests.items():
+            self._queued.pop(run_id, None)
+            self._to_resume.discard(run_id)
+            self._given_up.add(run_id)
+            with suppress(Failure):
+                if (run := self._run(run_id)).state.live:
+                    ask_to_stop(run, request.model_copy(update={"stopped_by": "campaign"}))
+
+    def advance(self, strategy: Strategy, live: dict[str, Run], pending: list[Job], save: Callable[[], None]) -> None:
+        """Stops what the stage has given up, lets it add jobs, and launches the next one if there is room."""
+        self._record.waiting_for = ""
+        own = {job.run_id for job in strategy.jobs()}
+        pending = [job for job in pending if job.run_id in own]
+        given_up = strategy.to_stop(live, pending)
+        self.stop(given_up)
+        ready = (job for job in pending if job.run_id not in given_up and strategy.may_start(job))
+        # Jobs start in order, so that small ones cannot starve a large one, and one at a time, as each takes room.
+        if first := next(ready, None):
+            if not is_paused(self._record, first.run_id) and self._has_room(first, live):
+                self._launch(with_campaign_settings(first, self._request), strategy)
+            elif self._record.waiting_for and first.run_id != self._last_waiting:
+                self._last_waiting = first.run_id
+                self._run(first.run_id).store.journal.add("waiting", f"It waits for {self._record.waiting_for}.")
+        elif strategy.advance(live, lambda job: self._has_room(job, live)):
+            save()  # a new driver must know of the jobs whose folders it finds
+            added = [job for job in strategy.jobs() if job.run_id not in own]
+            for job in added:
+                self._enqueue(self._run(job.run_id), job)
+            self.advance(strategy, live, added, save)
+
+    def _has_room(self, job: Job, live: dict[str, Run]) -> bool:
+        request = self._request
+        running = self._use.needs_of_runs(live.values())
+        wanted = self._use.needs_of(with_campaign_settings(job, request))
+        here = machine.measure(self._project.results)
+        self._record.waiting_for = why_wait(wanted, running, here, request.max_parallel, request.min_free_gb) or ""
+        return not self._record.waiting_for
+
+    def _launch(self, job: Job, strategy: Strategy) -> None:
+        self._queued.pop(job.run_id, None)
+        try:
+            if not self._awaits_launch(self._run(job.run_id)):
+                return
+        except Failure:  # the next look deals with a job that was stopped, deleted or damaged in the queue
+            return
+        try:
+            if not (job.run_id in self._to_resume and strategy.resumes_runs and self._resumed(job)):
+                job = strategy.prepared(job)
+                weights = starting_weights(self._project, job)
+                start.force(self._project, job, weights, self._progress, self._campaign.name)
+            self._campaign.journal.add("launched", "Its turn had come, and there was room.", run_id=job.run_id)
+        except (Failure, OSError) as problem:
+            failure = as_failure(problem, f"Launching {job.run_id!r}")
+            if failure.code in _WORTH_WAITING_FOR:
+                self._record.waiting_for = failure.message
+                time.sleep(_REFUSED_SECONDS)
+                return
+            store = self._run(job.run_id).store
+            store.journal.add("refused", failure.message, code=failure.code, fix=failure.fix)
+            with suppress(Failure):
+                store.end_in_queue(Outcome.of_failure(failure))
+        self._to_resume.discard(job.run_id)
+
+    def _resumed(self, job: Job, extra_steps: int | None = None) -> bool:
+        """Returns False for a run that was cut off before its first checkpoint, and so has to begin again."""
+        request = ResumeRequest(run_id=job.run_id, extra_steps=extra_steps)
+        if self._request.auto:
+            request.overrides = job.overrides
+        try:
+            start.resume(self._project, request, self._progress, self._campaign.name)
+        except Failure as failure:
+            if failure.code == "nothing_to_train" and not extra_steps:  # it was cut off just before its last save
+                return self._resumed(job, extra_steps=1)
+            if failure.code != "no_checkpoint":
+                raise
+            return False
+        return True
