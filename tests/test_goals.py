@@ -85,7 +85,7 @@ def test_a_run_keeps_its_goal_for_its_best_checkpoint_through_a_resume(project):
     assert project.ask("diagnose_run", run_id="run")["learning"] != "learned"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_sweep_and_a_requirement_go_by_the_goal(project):
     space = {RATE: {"choices": [1e-5, 0.01]}}
     sweep = {"job": project.job(""), "space": space, "sampler": "grid", "stop_early": False, "goal": LEAST_REWARD}

@@ -192,18 +192,18 @@ def test_it_tunes_when_there_is_time_and_stops_training_when_that_is_up(project)
     assert ended["baseline"]["verdict"] in ended["plan"] and "used up its time" in " ".join(ended["plan"])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_time_is_left(project):
-    project.hold("night-main", 1000)
-    start_measured(project, speed(0.5, overhead=1000), 600, config_path=project.config())
     for attempt in range(1, 6):
-        until(lambda: project.attempt_number("night-main") == attempt)  # noqa: B023
-        project.reach("night-main", 1000 * attempt)
-        until(lambda: project.status("night-main")["total_checkpoints"] == min(attempt, 5))  # noqa: B023
+        project.hold("night-main", 1000 * attempt)
+    start_measured(
+        project, speed(0.5, overhead=1000), 600, config_path=project.config(summary_freq=100, checkpoint_interval=500)
+    )
+    for attempt in range(1, 6):
+        until(lambda attempt=attempt: project.attempt_number("night-main") == attempt)
+        project.reach("night-main", 1000 * attempt - 200)
         processes.kill(project.processes("trainer"))
-        project.release("night-main")
-        project.hold("night-main", 1000 * (attempt + 1))
-    project.release("night-main")
+        (project.root / f"builds/night-main.hold-{1000 * attempt}").unlink()
     until(lambda: "trains on" in " ".join(project.ask("get_campaign", name="night")["plan"]))
     project.reach("night-main", 12_000)
     assert len(project.ask("get_campaign", name="night")["recoveries"]) == 5

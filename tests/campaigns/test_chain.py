@@ -32,7 +32,7 @@ def test_a_configs_init_path_may_name_a_parents_weights_and_protects_them(projec
     assert project.ask("prune_runs", run_ids=["base"], keep="nothing")["code"] == "run_is_needed"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_job_that_was_pruned_before_it_succeeded_starts_anew(project):
     jobs = [project.job("a", overrides=FOR_EVER), project.job("b", after="a")]
     project.server.ok("start_campaign", name="chain", jobs=jobs)

@@ -51,7 +51,7 @@ def test_after_a_power_cut_a_campaign_goes_on_from_its_checkpoints(project):
     assert [project.status(name)["attempts"] for name in "abc"] == [1, 2, 1]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_one_of_several_servers_starts_a_campaign_and_one_continues_it(project):
     campaign = {"name": "night", "jobs": [project.job("run", overrides=FOR_EVER)]}
     assert race(project, "start_campaign", [campaign] * 3).count("") == 1

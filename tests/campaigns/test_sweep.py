@@ -13,7 +13,7 @@ from support.campaigns import finish, reasons
 RATE = "hyperparameters.learning_rate"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_sweep_drops_the_hopeless_and_confirms_its_leader(project):
     job = project.job("", overrides={"behaviors.Seeker": {"max_steps": 5000}, f"behaviors.Seeker.{RATE}": 1e-4}, seed=1)
     project.hold("lr-t002", 3000)  # or it could finish before it is judged
@@ -49,7 +49,7 @@ def test_the_first_trial_is_dropped_when_it_is_far_behind_the_baseline(project):
     assert (ended["best"]["run_id"], ended["baseline"]["beaten"]) == ("lr-baseline", False)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_failed_trial_does_not_end_a_sweep_over_several_seeds(project):
     space = {"env_settings.env_args": {"choices": [["fail"], []]}}
     sweep = {"job": project.job(""), "space": space, "sampler": "grid", "seeds": [5, 6]}
@@ -60,7 +60,7 @@ def test_a_failed_trial_does_not_end_a_sweep_over_several_seeds(project):
     assert project.server.ok("start_campaign", name="s")["status"] == "completed"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_default_sweep_tries_different_settings(project):
     # What the sampler draws depends on its seed and on which trials have finished or were dropped by then.
     job = project.job("", config_path=project.config(hyperparameters={"learning_rate": 1e-5}), seed=1)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from support.runs import write_run
-from support.unity import write_agent_prefab
+from support.unity import write_agent_prefab, write_model
 from support.workspace import codes, refused, snapshot
 
 

@@ -29,7 +29,7 @@ def test_an_argument_left_out_is_as_the_config_says_and_stale_switches_are_dropp
     assert (project.root / "config" / config).read_bytes() == before
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_one_of_several_servers_gets_a_run_id_and_all_may_stop_it(project):
     before = snapshot(write_run(project.results / "run"))
     job = project.job("run", overrides=FOR_EVER)
