@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns import auto, ship_planning
 from mlagents_mcp.campaigns.budget import TUNING_SHARE, Budget
 from mlagents_mcp.campaigns.campaign import Campaign
+from mlagents_mcp.campaigns.healing import allows_retry
 from mlagents_mcp.campaigns.records import (
     AutoPlan,
     CampaignEnd,
@@ -152,6 +154,8 @@ def test_the_command_stays_until_training_has_begun_and_the_nights_name_is_no_de
     project.release("night-speed1")
     joined = project.command(*words)
     assert joined.returncode == 0 and "you can leave" in joined.stdout
+    other = {"env_path": project.build(), "config_path": "seeker.yaml", "max_minutes": 3, "rank_only": True}
+    assert project.ask("improve_model", **other)["code"] == "trainer_opaque"  # so it did not join this night
     project.reach("night-main", 1000)
     seen = project.ask("get_campaign", name="night")
     assert (seen["stage"], seen["trend_of"]) == ("training", "Environment/Cumulative Reward of night-main")
@@ -207,6 +211,36 @@ def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_ti
     until(lambda: "trains on" in " ".join(project.ask("get_campaign", name="night")["plan"]))
     project.reach("night-main", 12_000)
     assert len(project.ask("get_campaign", name="night")["recoveries"]) == 5
+
+
+@pytest.mark.slow
+def test_a_night_waits_for_a_build_that_has_gone_and_does_not_say_that_it_has_recovered(project):
+    project.hold("night-main", 1000)
+    campaign = start_measured(
+        project, speed(0.5, overhead=1000), 600, config_path=project.config(checkpoint_interval=500)
+    )
+    project.reach("night-main", 1000)
+    build = project.root / project.job("")["env_path"]
+    away = build.rename(build.with_name("Away"))
+    processes.kill(project.processes("trainer"))
+    until(lambda: campaign.journal.entries("refused"))
+    assert until(lambda: "Game" in project.ask("get_campaign", name="night").get("detail", ""))
+    assert "recoveries" not in project.ask("get_campaign", name="night")
+    assert "nothing that you need to do" in project.status("night-main")["detail"]
+    away.rename(build)
+    assert len(until(lambda: project.ask("get_campaign", name="night").get("recoveries"))) == 1
+
+
+def test_a_run_that_could_not_be_given_more_steps_is_shipped_and_a_long_night_waits_longer():
+    record = play_out(night_of(), 500, 5000)
+    del record.stages[3:]
+    record.minutes_used = 250
+    record.results["night-main"] = JobResult(end_reason="max_steps", steps=1000)
+    assert isinstance(auto.next_stage(night_of(), record), QueueStage)
+    record.results["night-main"].refusal = Finding("build_missing", "error", "It has gone.", "", "")
+    assert isinstance(auto.next_stage(night_of(), record), ShipStage)
+    tries = {minutes: [allows_retry(record, str(minutes), 0, minutes) for _ in range(9)] for minutes in (None, 480)}
+    assert (tries[None].index(False), tries[480].index(False)) == (3, 5)
 
 
 def start_measured(project, trial_speed, minutes, **game):

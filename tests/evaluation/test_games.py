@@ -149,7 +149,7 @@ def test_a_player_that_crashes_is_restarted_and_its_log_is_kept(real):
     reply = offer(real, GOOD, build)
     assert reply["comparison"]["episodes"] == 60 and brain.read_bytes() == GOOD
     (crash,) = (finding for finding in reply["findings"] if finding["code"] == "player_crashed")
-    kept = [log for log in (real.settings.store / "logs").iterdir() if log.name in crash["fix"]]
+    kept = [log for log in (real.settings.store / "logs").iterdir() if log.name in crash["evidence"]]
     assert "Spawned the arena" in kept[0].read_text()
 
 

@@ -175,7 +175,8 @@ def _after_training(night: Night, last: QueueStage, result: JobResult, budget: B
         alone = budget.one_player.model_copy(update={"episode_steps": speed.episode_steps})
         budget = replace(budget, speed=speed, one_player=alone)
     more = budget.steps_in(budget.training_ends - now)
-    if result.end_reason == "max_steps" and result.succeeded and more > _WORTH_TRAINING_ON * result.steps:
+    can_go_on = result.end_reason == "max_steps" and result.succeeded and not result.refusal
+    if can_go_on and more > _WORTH_TRAINING_ON * result.steps:
         (job,) = last.jobs
         longer = overrides_for({"max_steps": result.steps + more}, night.config)
         job = job.model_copy(update={"overrides": values.merge(job.overrides or {}, longer)})

@@ -55,10 +55,15 @@ def _refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> fl
     return request.max_minutes
 
 
+def as_asked(request: StartCampaign) -> dict[str, Any]:
+    return request.model_dump(mode="json", exclude_defaults=True, exclude={"name"})
+
+
 def check_auto(
     project: Project, request: StartCampaign, auto: Auto, progress: Progress
 ) -> tuple[list[Finding], str, AutoPlan]:
     """Fills in the request's `ship`. Returns the findings, the text of the config, and the plan."""
+    asked = as_asked(request)
     minutes = _refuse_what_it_plans_itself(project, request)
     # A trainer behind a wrapper can train with a config, but cannot be used to ask the build or to play models.
     can_play = find_trainer(project).python is not None
@@ -81,6 +86,7 @@ def check_auto(
             request.ship = _ship_for(project, request.ship or Ship(), auto, names)
             agents = check_ship(project, request.model_copy(update={"jobs": [job]}), request.ship, progress)
     plan = AutoPlan(
+        asked=asked,
         job=job.model_dump(mode="json", exclude_unset=True, exclude={"run_id", "config_path"}),
         behaviors=[] if auto.config_path else found,
         devices=devices_to_try(project, launch, progress),

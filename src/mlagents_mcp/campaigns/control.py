@@ -196,13 +196,11 @@ def _start_driver(campaign: Campaign) -> bool:
 
 def same_night(project: Project, request: StartCampaign, *, any_name: bool) -> Campaign | None:
     """Finds the running campaign that this very request has started."""
-    wanted = request.ship.model_dump(exclude_unset=True) if request.ship else {}
-    for campaign in all_campaigns(project) if any_name else [Campaign(project, check_name(request.name, "a name"))]:
+    for campaign in all_campaigns(project):
         with suppress(Failure):
-            if campaign.plan_file.exists() and campaign.is_driven(campaign.read()):
-                asked = campaign.plan().request
-                has_ship = wanted.items() <= (asked.ship.model_dump() if asked.ship else {}).items()
-                if has_ship and (asked.auto, asked.max_minutes) == (request.auto, request.max_minutes):
+            if (any_name or campaign.name == request.name) and campaign.is_driven(campaign.read()):
+                plan = campaign.plan()
+                if plan.auto and plan.auto.asked == auto_planning.as_asked(request):
                     return campaign
     return None
 
@@ -227,7 +225,7 @@ def wait_for_end(campaign: Campaign, seconds: float, progress: Progress) -> None
         if not campaign.is_driven(record):
             return
         stage = record.current.name if record.current else "ending"
-        progress.report(f"{campaign.name}: {stage}, {len(record.results)} runs have ended")
+        progress.report(f"{campaign.name}: {stage}, runs ended: {len(record.results)}")
 
 
 def stop(campaign: Campaign, progress: Progress) -> None:

@@ -6,9 +6,10 @@ from mlagents_mcp.campaigns.records import CampaignRecord, Retries
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.view.run import Run
 
-_MOST_FAILURES = 4  # in a row, with no progress between them
+_FEWEST_TRIES = 4  # in a row, with no progress between them
 _FIRST_PAUSE_MINUTES = 1 / 30
 _PAUSE_GROWTH = 4
+_LONGEST_PAUSE_SHARE = 0.05
 
 
 def passing_fault(run: Run) -> str | None:
@@ -22,13 +23,14 @@ def passing_fault(run: Run) -> str | None:
     return None
 
 
-def allows_retry(record: CampaignRecord, work: str, progress: int) -> bool:
-    """Counts a failure of the work. `progress` is a number that grows as the work gets on."""
+def allows_retry(record: CampaignRecord, work: str, progress: int, minutes: float | None) -> bool:
+    """Counts a failure of the work, whose `progress` grows as it gets on. A campaign of more `minutes` waits longer."""
     retries = record.retries.setdefault(work, Retries())
     retries.failures = 1 if progress > retries.progress else retries.failures + 1
     retries.progress = max(progress, retries.progress)
-    retries.next_at = record.minutes_used + _FIRST_PAUSE_MINUTES * _PAUSE_GROWTH ** (retries.failures - 1)
-    return retries.failures < _MOST_FAILURES
+    pause = _FIRST_PAUSE_MINUTES * _PAUSE_GROWTH ** (retries.failures - 1)
+    retries.next_at = record.minutes_used + pause
+    return retries.failures < _FEWEST_TRIES or pause <= _LONGEST_PAUSE_SHARE * (minutes or 0)
 
 
 def is_paused(record: CampaignRecord, work: str) -> bool:

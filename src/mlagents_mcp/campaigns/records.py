@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from pydantic import Field
 
 from mlagents_mcp.base.codes import EndReason, StageName, Status, status_of
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign, Sweep
 from mlagents_mcp.configs.template import Behavior
 from mlagents_mcp.evaluation.records import Comparison
@@ -16,6 +17,7 @@ class AutoPlan(Stored):
     """What an auto campaign has found out before its start."""
 
     job: dict[str, Any]  # what all of its runs have in common
+    asked: dict[str, Any] = {}  # the request as it was given, by which the same call finds the campaign again
     behaviors: list[Behavior] = []  # empty if the user gave a config
     devices: list[str | None] = [None]
     agents: int = 100  # in one copy of the game; a high guess if the game could not be asked
@@ -55,6 +57,7 @@ class JobResult(Stored):
     steps: int = 0
     rungs: dict[int, float] = {}  # a sweep trial's score at each tenth of max_steps
     speed: Speed | None = None
+    refusal: Finding | None = None  # why it could not be launched, or launched again
 
     @property
     def succeeded(self) -> bool:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from mlagents_mcp.base.codes import Code, EndReason, status_of
 from mlagents_mcp.base.errors import Failure, as_failure
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.capacity import ResourceUse, why_wait
@@ -49,6 +50,8 @@ class Scheduler:
         self._use = ResourceUse(self._project)
         self._to_resume: set[str] = set()
         self._given_up: set[str] = set()
+        self._faults: dict[str, str] = {}  # of the runs that are to be started again
+        self._refusals: dict[str, Finding] = {}  # of the runs that could not be
         self._queued: dict[str, None] = {}  # jobs last seen in the queue, with the one seen longest ago first
         self._silences: dict[str, Silence] = defaultdict(lambda: Silence(self._project))
         self._last_waiting = ""
@@ -61,13 +64,15 @@ class Scheduler:
         for job in strategy.jobs():
             with suppress(Failure):  # a job whose record is damaged fails at the first look
                 run = self._run(job.run_id)
-                if not run.files.path.is_dir() or is_unfinished(run) or self._goes_on(run, job):
+                if not run.files.path.is_dir() or is_unfinished(run) or self._goes_on(run, job, strategy):
                     self._enqueue(run, job)
 
-    def _goes_on(self, run: Run, job: Job) -> bool:
+    def _goes_on(self, run: Run, job: Job, strategy: Strategy) -> bool:
         """Nobody else resumes an auto campaign's runs, whether they have failed or have been given more steps."""
-        if not self._request.auto:
+        if not self._request.auto or run.state.live:
             return False
+        if not strategy.resumes_runs:
+            return True
         if run.state.end_reason == "max_steps" and run.attempt:
             return run.attempt.settings.overrides != job.overrides
         return run.state.status == "failed" or run.state.end_reason == "time_limit"
@@ -98,6 +103,7 @@ class Scheduler:
                     self._queued[run.id] = None
                 elif run.state.end_reason is None:
                     live[run.id] = run
+                    self._to_resume.discard(run.id)  # a user may have resumed it first
                     self._keep_supervised(run)
                 elif self._heals(run):
                     self._enqueue(run, job)
@@ -129,11 +135,15 @@ class Scheduler:
             return False
         if not (self._request.auto or run.state.end_reason == "lost") or not (fault := passing_fault(run)):
             return False
+        self._faults[run.id] = fault
+        return self._allows_retry(run)
+
+    def _allows_retry(self, run: Run) -> bool:
         points = filter(None, (run.checkpoints(behavior).resume_point for behavior in run.behaviors))
-        if not allows_retry(self._record, run.id, sum(step for _, step in points)):
-            return False
-        self._campaign.journal.add("recovered", f"{run.id} was started again. {fault}", run_id=run.id)
-        return True
+        # Until the first episode has ended, the user is waiting to hear whether the game trains at all.
+        is_attended = len(self._record.stages) == 1 and not any(map(run.rewards, run.behaviors))
+        minutes = None if is_attended else self._request.max_minutes
+        return allows_retry(self._record, run.id, sum(step for _, step in points), minutes)
 
     def _note_end(self, run: Run, reason: EndReason, job: Job, strategy: Strategy) -> None:
         self._use.measured.learn([run.id])
@@ -153,6 +163,7 @@ class Scheduler:
             broken=check_health(run)[0] == "broken",
             steps=run.step(behavior),
             speed=speed_of(run),
+            refusal=self._refusals.get(run.id),
         )
         if result.succeeded and (shipping := self._record.last(ShipStage)):
             shipping.forget()  # a continued campaign has a new model to consider
@@ -169,14 +180,16 @@ class Scheduler:
 
     def advance(self, strategy: Strategy, live: dict[str, Run], pending: list[Job], save: Callable[[], None]) -> None:
         """Stops what the stage has given up, lets it add jobs, and launches the next one if there is room."""
-        self._record.waiting_for = ""
         own = {job.run_id for job in strategy.jobs()}
         pending = [job for job in pending if job.run_id in own]
         given_up = strategy.to_stop(live, pending)
         self.stop(given_up)
         ready = (job for job in pending if job.run_id not in given_up and strategy.may_start(job))
         # Jobs start in order, so that small ones cannot starve a large one, and one at a time, as each takes room.
-        if first := next(ready, None):
+        first = next(ready, None)
+        if not (first and first.run_id in self._refusals):
+            self._record.waiting_for = ""
+        if first:
             if not is_paused(self._record, first.run_id) and self._has_room(first, live):
                 self._launch(with_campaign_settings(first, self._request), strategy)
             elif self._record.waiting_for and first.run_id != self._last_waiting:
@@ -209,18 +222,31 @@ class Scheduler:
                 job = strategy.prepared(job)
                 weights = starting_weights(self._project, job)
                 start.force(self._project, job, weights, self._progress, self._campaign.name)
-            self._campaign.journal.add("launched", "Its turn had come, and there was room.", run_id=job.run_id)
         except (Failure, OSError) as problem:
-            failure = as_failure(problem, f"Launching {job.run_id!r}")
-            if failure.code in _WORTH_WAITING_FOR:
-                self._record.waiting_for = failure.message
-                time.sleep(_REFUSED_SECONDS)
-                return
-            store = self._run(job.run_id).store
-            store.journal.add("refused", failure.message, code=failure.code, fix=failure.fix)
-            with suppress(Failure):
-                store.end_in_queue(Outcome.of_failure(failure))
+            self._note_refusal(self._run(job.run_id), as_failure(problem, f"Launching {job.run_id!r}"))
+            return
         self._to_resume.discard(job.run_id)
+        self._refusals.pop(job.run_id, None)
+        self._campaign.journal.add("launched", "Its turn had come, and there was room.", run_id=job.run_id)
+        if fault := self._faults.pop(job.run_id, None):
+            self._campaign.journal.add("recovered", f"{job.run_id} was started again. {fault}", run_id=job.run_id)
+
+    def _note_refusal(self, run: Run, failure: Failure) -> None:
+        self._record.waiting_for = f"this to pass: {failure.message.rstrip('.')}"
+        if failure.code in _WORTH_WAITING_FOR:
+            time.sleep(_REFUSED_SECONDS)
+            return
+        for journal in (run.store.journal, self._campaign.journal):
+            journal.add("refused", failure.message, code=failure.code, fix=failure.fix, run_id=run.id)
+        self._refusals[run.id] = failure.findings[0]
+        with suppress(Failure):
+            # All that an auto campaign launches has passed these checks before, so the cause may well go away.
+            if self._request.auto and self._allows_retry(run):
+                return
+        self._to_resume.discard(run.id)
+        self._given_up.add(run.id)
+        with suppress(Failure):
+            run.store.end_in_queue(Outcome.of_failure(failure))
 
     def _resumed(self, job: Job, extra_steps: int | None = None) -> bool:
         """Returns False for a run that was cut off before its first checkpoint, and so has to begin again."""

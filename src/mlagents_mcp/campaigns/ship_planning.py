@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mlagents_mcp.base.errors import Failure, did_you_mean, refuse_on_error
-from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.budget import LONGEST_EPISODE
 from mlagents_mcp.campaigns.planning import invalid, last_jobs
@@ -98,14 +98,13 @@ def _check_episodes(brains: Sequence[SeenBrain]) -> Iterator[Finding]:
         yield Finding("no_episodes", "error", message, evidence, NO_EPISODES_FIX)
 
 
-def _check_shapes(
-    project: Project, name: str, target: Path, new: Signature, old: Signature | None
-) -> Iterator[Finding]:
+def _check_shapes(project: Project, name: str, target: Path, new: Signature, old: Signature | None) -> list[Finding]:
     """Makes the checks of a deployment now, for a model with the shapes that the build has."""
     users, agents = deploy.agents_for(project, name, target)
-    for finding in check_fit(new, agents):
+    findings = list(check_fit(new, agents))
+    if errors(findings):
         message = "The build is stale: a model that it trains would not fit the saved agent."
-        yield replace(finding, code="build_stale", message=message, fix="Save the scene, and build the game again.")
-    for finding in check_replacement(new, old, target.name, users):
-        message = f"The build has other observations or actions than {target.name}, so the two cannot be compared."
-        yield replace(finding, message=message, fix="Build the game again if it is stale, or give another destination.")
+        return [replace(findings[0], code="build_stale", message=message, fix="Save the scene, and build it again.")]
+    message = f"The build has other observations or actions than {target.name}, so no model could be compared with it."
+    fix = "Build the game again if it is stale, or give another destination."
+    return [replace(finding, message=message, fix=fix) for finding in check_replacement(new, old, target.name, users)]

@@ -56,8 +56,10 @@ def job_status(run: Run, result: JobResult | None, goal: Goal | None, driven: bo
     return JobStatus(state, run.step(behavior), Score(run.curves(behavior), goal).final)
 
 
-def cause_of(project: Project, run_id: str) -> Finding | None:
+def cause_of(project: Project, run_id: str, results: Results) -> Finding | None:
     """Returns why a run did not succeed, if that is known."""
+    if refusal := results[run_id].refusal:
+        return refusal
     with suppress(Failure):  # it may have been pruned
         run = Run.named(project, run_id)
         return next(iter(errors(check_health(run)[1]) or run.state.findings), None)
@@ -66,8 +68,8 @@ def cause_of(project: Project, run_id: str) -> Finding | None:
 
 def why_it_failed(project: Project, run_id: str, results: Results) -> str:
     """Says how a run ended that did not succeed, with the cause and its fix if they are known."""
-    cause = cause_of(project, run_id)
-    said = [cause.message, cause.evidence[:300], cause.fix] if cause else []
+    cause = cause_of(project, run_id, results)
+    said = [cause.message, cause.evidence and f"(Evidence: {cause.evidence[:300]})", cause.fix] if cause else []
     return " ".join(filter(None, [f"{run_id} ended as {results[run_id].end_reason}.", *said]))
 
 

@@ -105,7 +105,7 @@ def _causes(project: Project, record: CampaignRecord) -> dict[str, Finding]:
     failed = [run_id for run_id, result in record.results.items() if not result.succeeded]
     causes: dict[str, Finding] = {}
     for run_id in failed[:_MOST_DIAGNOSED]:
-        cause = cause_of(project, run_id)
+        cause = cause_of(project, run_id, record.results)
         if cause and cause.severity == "error" and all(cause.message != known.message for known in causes.values()):
             causes[run_id] = cause
     return dict(list(causes.items())[:_MOST_CAUSES])

@@ -1,6 +1,7 @@
 """The process that replaces a campaign's driver when that dies or freezes. The driver replaces it in turn."""
 
 import time
+from contextlib import suppress
 
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.project.settings import Project
@@ -29,7 +30,8 @@ def main(project_json: str, name: str) -> None:
             driver.kill()
             deaths = deaths + 1 if time.monotonic() - started_at < _QUICK_SECONDS else 0
             campaign.journal.add("recovered", f"Its driver {'froze' if is_frozen else 'died'}, and was replaced.")
-            campaign.start_task("driver")
+            with suppress(OSError):  # as when memory is short, and then the next round tries again
+                campaign.start_task("driver")
             started_at = time.monotonic()
     driver.kill()
     if urls := " ".join(notices.addresses()):

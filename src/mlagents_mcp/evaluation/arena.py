@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -115,9 +115,12 @@ class Arena:
                 failures = 1 if progress() > before else failures + 1
                 if not self._can_relaunch or failure.code not in PASSING_FAULTS or failures == _MOST_CRASHES:
                     raise
-                message = f"The game was restarted, and what had been cut off was played again. {failure.message}"
-                crash = replace(failure.findings[0], code="player_crashed", severity="warning", message=message)
-                self.findings[crash.code] = crash
+                message = (
+                    "The game crashed or froze. It was started again, and the episodes that were cut off replayed."
+                )
+                fix = "Nothing for this result. Read the Player log, since your players may meet the same crash."
+                evidence = failure.findings[0].evidence or failure.message
+                self.findings["player_crashed"] = Finding("player_crashed", "warning", message, evidence, fix)
 
     def _policy(self, model: Playable, seed: int) -> Policy:
         return Policy(model.path, model.signature, seed, self._plan.conditions.is_deterministic(model.behavior))

@@ -145,7 +145,8 @@ class Player:
         seen = GameFacts(log, program, 1, game.no_graphics, machine.has_display(), os.environ)
         console = replace(console, connected="The game connected." if self.versions else None)
         first = errors(check_console(RunFacts(console, failed=True, editor=game.env_path is None, game=seen)))[0]
-        first = replace(first, fix=f"{_FIXES.get(first.code, first.fix)} {self._keep(log)}".strip())
+        evidence = f"{first.evidence}\n{self._keep(log)}".strip() or "It left no log."
+        first = replace(first, evidence=evidence, fix=_FIXES.get(first.code, first.fix))
         return Failure(first.code, first.message, first.fix, findings=[first, *self.findings()])
 
     def _keep(self, log: list[str]) -> str:

@@ -130,7 +130,9 @@ def improve_model(project: Project, args: ImproveModel, progress: Progress) -> C
     began = time.monotonic()
     request = args.as_campaign()
     reply: CampaignState = {}
-    if args.dry_run or not (campaign := control.same_night(project, request, any_name=args.name is None)):
+    campaign = None if args.dry_run else control.same_night(project, request, any_name=args.name is None)
+    joined = "The same request had already started this campaign. " if campaign else ""
+    if not campaign:
         reply |= start_campaign.handler(project, request, progress)
         if args.dry_run:
             return reply
@@ -144,7 +146,7 @@ def improve_model(project: Project, args: ImproveModel, progress: Progress) -> C
     if not has_begun:
         note = f"It goes on, but has not finished an episode yet. The same call again waits for that. {follow}"
         return {**reply, "timed_out": True, "note": note}
-    reply.setdefault("note", f"Training has begun, and you can leave. Keep this machine on. {follow}")
+    reply.setdefault("note", f"{joined}Training has begun, and you can leave. Keep this machine on. {follow}")
     return reply
 
 
@@ -198,6 +200,16 @@ def stop_campaign(project: Project, args: StopCampaign, progress: Progress) -> C
     return _state(campaign, None)
 
 
+def will_resume(run: Run) -> bool:
+    """Whether the run has ended, and its campaign is about to start it again."""
+    with suppress(Failure):
+        if not run.state.live and run.record and run.record.campaign:
+            campaign = Campaign.existing(run.project, run.record.campaign)
+            record = campaign.read()
+            return run.id in record.retries.keys() - record.results.keys() and campaign.is_driven(record)
+    return False
+
+
 def brief(campaign: Campaign) -> CampaignBrief:
     """The answer of a tool for runs that was given a campaign's name."""
     state = _state(campaign, 0)
@@ -205,7 +217,7 @@ def brief(campaign: Campaign) -> CampaignBrief:
         "campaign": campaign.name,
         "status": state["status"] or "running",
         "stage": state["stage"],
-        "note": f"It is a campaign, and get_campaign(name='{campaign.name}') has all of it.",
+        "note": f"{state.get('next_step', '')} get_campaign(name='{campaign.name}') tells more.".strip(),
     }
     if detail := state["outcome"]["reason"] if "outcome" in state else state.get("detail"):
         reply["detail"] = detail

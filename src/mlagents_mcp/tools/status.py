@@ -15,7 +15,7 @@ from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.notes import Note, notes_of
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
-from mlagents_mcp.tools.campaigns import brief
+from mlagents_mcp.tools.campaigns import brief, will_resume
 from mlagents_mcp.tools.replies import CampaignBrief, CheckpointFile, Point
 from mlagents_mcp.tools.tool import BehaviorArguments, LastN, tool
 from mlagents_mcp.trainer.config.settings import curricula
@@ -135,6 +135,8 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reply["note"] = record.note
     if record and record.parents:
         reply["parents"] = {name: parent.model_dump() for name, parent in record.parents.items()}
+    if will_resume(run):
+        reply["detail"] = "Its campaign is about to start it again, so there is nothing that you need to do."
     if record and record.campaign:
         reply["campaign"] = record.campaign
     return reply

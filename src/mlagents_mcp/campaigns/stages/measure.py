@@ -86,7 +86,7 @@ class MeasureStrategy(Strategy):
     def note_end(self, run: Run, result: JobResult) -> None:
         super().note_end(run, result)
         # A game that keeps crashing after a while can still be trained, a piece at a time.
-        is_last_hope = run.id in self.record.retries and not fastest(self.stage.trials)
+        is_last_hope = run.id in self.record.retries and not (fastest(self.stage.trials) or result.refusal)
         is_usable = (result.succeeded or is_last_hope) and not self._lacks_episode(run)
         for trial in self.stage.trials:
             if trial.run_id == run.id:
@@ -99,6 +99,10 @@ class MeasureStrategy(Strategy):
             return CampaignEnd(status="completed", reason="finished")
         run_id = self.stage.trials[0].run_id
         waited = f"{self.record.minutes_used:.3g} minutes"
+        if self.results[run_id].end_reason == "requested":
+            return CampaignEnd(
+                status="stopped", reason="requested", detail=f"{run_id} was stopped before it had measured."
+            )
         if not self.results[run_id].succeeded:
             cause = f"The build does not train. {why_it_failed(self.campaign.project, run_id, self.results)}"
         elif steps := self.results[run_id].steps:

@@ -57,13 +57,17 @@ class QueueStrategy(Strategy):
 
     def note_end(self, run: Run, result: JobResult) -> None:
         super().note_end(run, result)
-        if self.is_overdue and result.steps:
+        if result.refusal and self.stage.until:
+            self.stage.decisions.append(f"{run.id} could not be started again. {result.refusal.message}")
+        elif self.is_overdue and result.steps:
             self.stage.decisions.append(f"{run.id} used up its time before its steps, near step {result.steps:,}.")
 
     def ending(self) -> CampaignEnd:
         bad = {run_id: self.results[run_id] for run_id in self.stage.run_ids if not self.results[run_id].succeeded}
         # A run that was still being resumed when the time was up has done all that it could.
-        is_healing = all(self.record.retries.get(run_id) and result.steps for run_id, result in bad.items())
+        is_healing = all(
+            run_id in self.record.retries and result.steps and not result.refusal for run_id, result in bad.items()
+        )
         if not bad or (self.is_overdue and is_healing):
             return CampaignEnd(status="completed", reason="finished")
         failed = any(result.broken or status_of(result.end_reason) == "failed" for result in bad.values())

@@ -38,6 +38,7 @@ from mlagents_mcp.tasks.task import Silence
 _WAIT_SECONDS = 3.0  # and then the driver looks whether it is asked to stop
 _PLAY_SECONDS = 4 * 3600  # nobody is there to raise it, and episodes that never end are noticed anyway
 _WORK = "shipping"
+_PASSING = {*PASSING_FAULTS, "build_missing"}  # it may be being built again
 
 
 def last_runs(record: CampaignRecord) -> list[str]:
@@ -80,9 +81,10 @@ class ShipStrategy(Strategy):
         return False
 
     def _after_failure(self, failure: Failure) -> None:
+        has_ranked = self.stage.winner is not None
         if failure.code == "no_winner":
             self.stage.outcome = self._outcome(False, f"{failure.message} {failure.fix}")
-        elif failure.code in PASSING_FAULTS and allows_retry(self.record, _WORK, progress=bool(self.stage.winner)):
+        elif failure.code in _PASSING and allows_retry(self.record, _WORK, has_ranked, self._request.max_minutes):
             self.campaign.journal.add("recovered", f"Shipping was tried again. {failure.message}")
         else:
             evidence = failure.findings[0].evidence[-300:]
@@ -99,7 +101,7 @@ class ShipStrategy(Strategy):
         self._playing = None if answer.result else answer
         for finding in answer.result.findings if answer.result else ():
             if finding.code == "player_crashed":
-                self.campaign.journal.add("recovered", f"{finding.message} {finding.fix}")
+                self.campaign.journal.add("recovered", f"{finding.message} {finding.evidence.splitlines()[-1]}")
         return answer
 
     def _outcome(self, deployed: bool, reason: str, findings: Sequence[Finding] = ()) -> ShipOutcome:
