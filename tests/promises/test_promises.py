@@ -71,6 +71,13 @@ def test_a_campaign_of_format_1_opens_and_repeats_nothing(stored):
     assert stored.ask("list_runs")["total"] == 2
 
 
+def test_a_ledger_of_format_2_opens(project):
+    shutil.copytree(STORED.with_name("format-2"), project.root, dirs_exist_ok=True)
+    night = project.ask("get_campaign", name="night")
+    assert (night["status"], night["outcome"]["step"], len(night["plan"])) == ("completed", 900_000, 6)
+    assert [run["run_id"] for run in night["runs"]] == ["s", "night-main"]
+
+
 @pytest.mark.parametrize(
     ("pattern", "tool", "arguments"),
     [

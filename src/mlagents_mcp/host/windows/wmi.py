@@ -1,4 +1,7 @@
-"""Calls WMI's Win32_Process.Create through COM, as Windows 11 has no wmic and PowerShell is often locked down."""
+"""Calls WMI's Win32_Process.Create through COM, as Windows 11 has no wmic and PowerShell is often locked down.
+
+win32com would be shorter, but could not be tested: Wine lacks SpawnInstance_ in the scripting interface that it uses.
+"""
 
 import ctypes
 import subprocess

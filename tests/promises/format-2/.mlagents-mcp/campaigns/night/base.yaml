@@ -1,0 +1,3 @@
+behaviors:
+  Seeker:
+    trainer_type: ppo
