@@ -206,7 +206,7 @@ def test_what_a_shipping_campaign_stored_opens_whole(old, trained):
 @pytest.mark.parametrize(("held", "stage"), [("speed1", "measuring"), ("t001", "tuning"), ("main", "training")])
 def test_a_night_of_auto_is_followed_and_then_goes_on_under_a_new_driver(old, project, held, stage):
     config = project.config(hyperparameters={"buffer_size": 1024})
-    project.hold(f"night-{held}", 1000)
+    project.hold(f"night-{held}", 3000)
     old.call(
         project,
         "start_campaign",
@@ -234,7 +234,7 @@ def test_a_night_of_auto_is_followed_and_then_goes_on_under_a_new_driver(old, pr
     project.power_cut()
     project.release(f"night-{held}")
     project.server.ok("start_campaign", name="night")
-    project.reach(f"night-{held}", 2000)
+    project.reach(f"night-{held}", 3500)
     stopped = project.server.ok("stop_campaign", name="night")
     assert stopped["plan"][: len(then["plan"])] == then["plan"] and reasons(stopped).keys() >= reasons(then).keys()
     assert project.status(f"night-{held}")["attempts"] == (1 if stage == "measuring" else 2)
