@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mlagents_mcp.base.progress import POLL_SECONDS, Progress
 from mlagents_mcp.host import processes, spawn
-from mlagents_mcp.host.files import modified
+from mlagents_mcp.host.files import modified, retry_while_locked
 from mlagents_mcp.host.processes import Marker, ProcessId
 from mlagents_mcp.host.text import last_lines
 from mlagents_mcp.project.records import Record, load_if_sound
@@ -90,7 +90,7 @@ class Task:
         return bool(family)
 
     def finish(self) -> None:
-        self._status_file.unlink(missing_ok=True)
+        retry_while_locked(lambda: self._status_file.unlink(missing_ok=True))
 
     @contextmanager
     def working(self) -> Iterator[Progress]:
