@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import pytest
 from hypothesis import given
@@ -229,6 +230,19 @@ def test_a_night_waits_for_a_build_that_has_gone_and_does_not_say_that_it_has_re
     assert "nothing that you need to do" in project.status("night-main")["detail"]
     away.rename(build)
     assert len(until(lambda: project.ask("get_campaign", name="night").get("recoveries"))) == 1
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a signal that freezes a process")
+def test_a_measuring_run_that_freezes_before_it_has_saved_is_made_again(project):
+    project.hold("night-speed1", 5000)
+    game = {"env_path": project.build(), "config_path": project.config()}
+    project.server.ok("start_campaign", name="night", auto=game, max_minutes=15)
+    project.reach("night-speed1", 5000)
+    project.attempt("night-speed1").process.find().suspend()
+    project.release("night-speed1")
+    (recovery,) = until(lambda: project.ask("get_campaign", name="night").get("recoveries"), 300)
+    assert "had frozen" in recovery
 
 
 def test_a_run_that_could_not_be_given_more_steps_is_shipped_and_a_long_night_waits_longer():

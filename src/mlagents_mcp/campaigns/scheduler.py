@@ -184,6 +184,8 @@ class Scheduler:
         pending = [job for job in pending if job.run_id in own]
         given_up = strategy.to_stop(live, pending)
         self.stop(given_up)
+        # A run that is stopped for being done is still wanted, should it fail to save.
+        self._given_up -= {run_id for run_id, request in given_up.items() if status_of(request.reason) == "completed"}
         ready = (job for job in pending if job.run_id not in given_up and strategy.may_start(job))
         # Jobs start in order, so that small ones cannot starve a large one, and one at a time, as each takes room.
         first = next(ready, None)

@@ -21,7 +21,7 @@ _ENDLESS = {"max_steps": 10**9, "checkpoint_interval": 10**9, "summary_freq": 25
 _PLAYERS_ON_A_CLUSTER = 8  # its nodes cannot be seen from here
 _TRIAL_SHARE = 0.2  # of the time for measuring
 _TRIAL_SECONDS = (4.0, 90.0)
-_MEASURED = StopRequest(reason="time_limit", detail="Its speed has been measured.")
+_MEASURED = StopRequest(reason="time_limit", detail="Its speed has been measured.", timeout=30)
 
 
 class MeasureStrategy(Strategy):

@@ -59,6 +59,7 @@ class TrainerMonitor:
         self.heartbeat = HeartbeatWriter(store, self._attempt)
         self.conditions = StopConditions(store, record, self.heartbeat, folder)
         self.stop: StopRequest | None = None
+        self.ignored_interrupt = False
 
     def save(self) -> None:
         with suppress(OSError):  # on a full disk the run must still be watched
@@ -141,7 +142,8 @@ class TrainerMonitor:
             self._stopping = GracefulStop(
                 self._folder.written_to, stop.timeout, self._store.files.attempt(self._attempt.number).interrupt_sent
             )
-        return "It did not exit after the interrupt." if self._stopping.is_overdue(self._trainer, console) else None
+        self.ignored_interrupt = self._stopping.is_overdue(self._trainer, console)
+        return "It did not exit after the interrupt." if self.ignored_interrupt else None
 
     def _find_trainer(self) -> None:
         self._trainer = innermost_trainer(processes.process_tree(self._root), self._attempt) or self._root

@@ -9,7 +9,7 @@ import psutil
 
 from mlagents_mcp.base.codes import PASSING_FAULTS, status_of
 from mlagents_mcp.base.errors import Failure, as_failure
-from mlagents_mcp.base.findings import errors
+from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.checks.build import port_taken
 from mlagents_mcp.host import machine, ports, processes, spawn
 from mlagents_mcp.host.files import write_atomically
@@ -34,6 +34,13 @@ from mlagents_mcp.trainer.console import console_reader
 from mlagents_mcp.trainer.plugin import most_threads, plugin_variables
 
 _PLAY_SECONDS = 600
+_FROZEN = Finding(
+    "stalled",
+    "error",
+    "The trainer had frozen, so it was killed.",
+    "It did not save or exit when it was asked to stop.",
+    "Close what competes for the machine, and train on from its last checkpoint.",
+)
 
 
 class Supervisor:
@@ -73,6 +80,8 @@ class Supervisor:
                 monitor.stop or self._signal,
             )
             outcome.findings += monitor.conditions.findings
+            if monitor.ignored_interrupt and outcome.end_reason == "error" and not errors(outcome.findings):
+                outcome.findings.append(_FROZEN)
             outcome.peak_memory = monitor.heartbeat.latest.peak_memory
             outcome.peak_cores = monitor.heartbeat.latest.peak_cores
             resubmit = self._executor.why_resubmit(self._warned) if self._signal else None
