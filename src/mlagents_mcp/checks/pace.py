@@ -9,6 +9,7 @@ from mlagents_mcp.checks.causes.fixes import NEVER_CONNECTED_FIX, NO_DECISIONS_F
 from mlagents_mcp.checks.facts import BehaviorFacts, LiveFacts, RunFacts
 
 _WARNING_SECONDS = 30.0
+_CONNECT_SECONDS = (60.0, 120.0)  # the trainer itself waits a minute for a player
 _USUAL_GAPS = 4
 _LONGEST_GAPS = 10
 _GAPS_KEPT = 1000
@@ -40,7 +41,8 @@ def _severity(live: LiveFacts, quiet: float, longest_gap: float = 0.0) -> Severi
 
 def _never_connected(live: LiveFacts) -> Iterator[Finding]:
     waited = live.awake(live.started_at)
-    if live.supervised and not live.editor and waited > 4 * _WARNING_SECONDS:
+    usual = min(max(_LONGEST_GAPS * live.patience / 2, _CONNECT_SECONDS[0]), _CONNECT_SECONDS[1])
+    if live.supervised and not live.editor and waited > usual:
         evidence = f"The trainer started {waited:.0f} s ago."
         severity = _severity(live, waited, live.patience / 2)
         yield Finding("never_connected", severity, "No player has connected yet.", evidence, NEVER_CONNECTED_FIX)
