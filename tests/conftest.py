@@ -38,10 +38,10 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if {"trainer_prefix", "older_prefix"} & set(item.fixturenames):
             item.add_marker("real_trainer")
-        if item.get_closest_marker("real_trainer") and not item.get_closest_marker("core"):
-            item.add_marker("exhaustive")
         if any(map(item.get_closest_marker, ("real_trainer", "slurm", "exhaustive"))):
             item.add_marker("slow")
+        if item.get_closest_marker("slow") and not item.get_closest_marker("core"):
+            item.add_marker("exhaustive")
         if item.get_closest_marker("slurm") and not os.environ.get("MLAGENTS_TEST_SLURM"):
             item.add_marker(pytest.mark.skip(reason="needs a Slurm cluster (.ci/slurm)"))
         if item.get_closest_marker("windows") and sys.platform != "win32":
