@@ -15,10 +15,13 @@ _LONGEST_PAUSE_SHARE = 0.05
 def passing_fault(run: Run) -> str | None:
     """Says what ended the run, if another attempt may get past that."""
     state = run.state
+    was_cut_off = state.end_reason in ("lost", "interrupted", "disk_full")
+    if not (was_cut_off or state.status == "failed"):
+        return None
     faults = errors(check_health(run)[1])
-    if state.end_reason in ("lost", "interrupted", "disk_full"):
+    if was_cut_off:
         return faults[0].message if faults else state.detail or "It was cut off."
-    if state.status == "failed" and faults and all(fault.code in PASSING_FAULTS for fault in faults):
+    if faults and all(fault.code in PASSING_FAULTS for fault in faults):
         return faults[0].message
     return None
 

@@ -95,9 +95,12 @@ def destination_for(project: Project, behavior: str, given: str | None) -> Path:
 def agents_for(project: Project, behavior: str, target: Path) -> tuple[list[Agent], list[Agent]]:
     """Returns the saved agents that use the asset, and those that will run the model: these, or else the behavior's."""
     root = unity_root_of(project)
-    saved = _scan(root).agents
-    users = [agent for agent in saved if agent.model == target.relative_to(root).as_posix()]
-    return users, users or [agent for agent in saved if agent.behavior_name == behavior]
+    return _agents_in(_scan(root), behavior, target.relative_to(root).as_posix())
+
+
+def _agents_in(found: Scan, behavior: str, asset: str) -> tuple[list[Agent], list[Agent]]:
+    users = [agent for agent in found.agents if agent.model == asset]
+    return users, users or [agent for agent in found.agents if agent.behavior_name == behavior]
 
 
 def _live_runs(project: Project) -> Iterator[Finding]:
@@ -159,7 +162,7 @@ def prepare(project: Project, request: Deploy, progress: Progress) -> Prepared:
     target = _destination(project, root, found, behavior, request.destination)
     signature = exported.signature
     asset = target.relative_to(root).as_posix()
-    users, agents = agents_for(project, behavior, target)
+    users, agents = _agents_in(found, behavior, asset)
     attempt = run.effective_attempt if run else None
     period = attempt.settings.decision_periods.get(behavior) if attempt else None
     old = next((model.signature for model in found.models if model.path == asset), None)
