@@ -51,30 +51,36 @@ class Academy:
 
     def run(self, load_scene: Callable[[Academy], object]) -> None:
         import grpc
-        from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
         from mlagents_envs.communicator_objects.unity_to_external_pb2_grpc import UnityToExternalProtoStub
 
+        with grpc.insecure_channel(f"localhost:{self.options.port}", [("grpc.enable_http_proxy", 0)]) as channel:
+            self.play(UnityToExternalProtoStub(channel).Exchange, load_scene)
+
+    def play(self, exchange: Callable[[Any], Any], load_scene: Callable[[Academy], object]) -> None:
+        """`exchange` sends a message to the trainer, and returns its reply."""
+        import grpc
+        from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
+
+        self.exchange = exchange
         self.message_type = UnityMessageProto
         self._outgoing = UnityMessageProto(header={"status": _OK})
-        with grpc.insecure_channel(f"localhost:{self.options.port}", [("grpc.enable_http_proxy", 0)]) as channel:
-            self.exchange = UnityToExternalProtoStub(channel).Exchange
-            try:
-                self._connect()
-            except (grpc.RpcError, Quit):
-                self.log(
-                    f"Couldn't connect to trainer on port {self.options.port} using API version {self.api_version}. "
-                    "Will perform inference instead."
-                )
-                return
-            try:
-                load_scene(self)
-                self._reset()
-                while True:
-                    self.step()
-            except grpc.RpcError as error:
-                self.log(f"The connection to the trainer ended: {error.code().name}")
-            except Quit:
-                self.log("Shutting down.")
+        try:
+            self._connect()
+        except (grpc.RpcError, Quit):
+            self.log(
+                f"Couldn't connect to trainer on port {self.options.port} using API version {self.api_version}. "
+                "Will perform inference instead."
+            )
+            return
+        try:
+            load_scene(self)
+            self._reset()
+            while True:
+                self.step()
+        except grpc.RpcError as error:
+            self.log(f"The connection to the trainer ended: {error.code().name}")
+        except Quit:
+            self.log("Shutting down.")
 
     def _ask(self, message: Any) -> Any:
         reply = self.exchange(message)

@@ -8,6 +8,7 @@ from typing import Callable, Sequence
 
 from .academy import Academy, ignore_ctrl_c, unity_arguments
 from .agent import Agent, Group
+from .sensing import Explorer, Forager, Spotter
 
 
 class Walker(Agent):
@@ -256,6 +257,9 @@ GAMES: dict[str, tuple[Callable[[Academy], object], int]] = {
     "rescue": (Rescue, 8),
     "track": (Runner, 16),
     "nim": (Nim, 8),
+    "maze": (Explorer, 16),
+    "forage": (Forager, 16),
+    "spot": (Spotter, 16),
 }
 
 
