@@ -1,24 +1,19 @@
 """Real training curves from all over the default space, recorded once into the user's cache."""
 
-import hashlib
 import json
 import math
-import os
-import subprocess
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import yaml
+from learning_runs import located, train_missing
 from scipy.stats import qmc
 
 from mlagents_mcp.campaigns.request import Dimension
 from mlagents_mcp.campaigns.space import Space, default_space, overrides_for
-from mlagents_mcp.host.executables import in_environment
-from mlagents_mcp.host.files import cache_dir
 from mlagents_mcp.metrics.series import Curves, Series
-from mlagents_mcp.trainer import install
 from mlagents_mcp.trainer.config.values import merge
 from mlagents_mcp.trainer.demo_project import CONFIG
 
@@ -78,9 +73,9 @@ class Task:
 
     def job(self, params: dict[str, Any], seed: int) -> dict[str, Any]:
         config = merge(self.config, overrides_for(params, self.config))
-        job = {"config": config, "switches": self.switches, "seed": seed}
-        name = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:16]
-        return job | {"path": str(cache_dir() / "benchmark-curves" / f"{name}.json")}
+        return located(
+            {"config": config, "player": "test", "learner": "stock", "switches": self.switches, "seed": seed}
+        )
 
     def curves(self, params: dict[str, Any], seed: int) -> Curves:
         scalars = {}
@@ -105,11 +100,6 @@ TASKS = (
 
 
 def record_missing() -> None:
-    """Trains on one core, and goes on from where an earlier call was stopped."""
     in_turn = zip(*([(task, params) for params in [UNTUNED, *task.settings]] for task in TASKS), strict=True)
     jobs = [task.job(params, seed) for pair in in_turn for task, params in pair for seed in SEEDS]
-    if missing := [job for job in jobs if not Path(job["path"]).exists()]:
-        Path(missing[0]["path"]).parent.mkdir(parents=True, exist_ok=True)
-        command = [in_environment(install.install(print), "python"), Path(__file__).with_name("sweep_trainer.py")]
-        lines = "\n".join(map(json.dumps, missing))
-        subprocess.run(command, input=lines, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+    train_missing(jobs)

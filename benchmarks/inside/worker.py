@@ -7,12 +7,13 @@ process, so that torch is imported once; the player is in the same process; and 
 import gc
 import json
 import multiprocessing
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 import gym_player
-import torch._dynamo  # noqa: F401  # or each run's optimizer would import it again
+import torch._dynamo  # or each run's optimizer would import it again
 from line import Line
 from mlagents.trainers import learn
 from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
@@ -22,7 +23,7 @@ from mlagents.trainers.stats import StatsWriter
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
-from plugin import speedups
+from plugin import learning, speedups
 
 
 class RewardCurves(StatsWriter):
@@ -47,10 +48,7 @@ def run_trainer(job):
     applied, _ = speedups.apply("exact")
     for name in {"observations", "actions"}.intersection(applied):
         speedups.module_of(name).apply()
-    if job["learner"] != "stock":
-        from plugin import learning
-
-        learning.install()
+    learning.install(job["learner"], None, lambda *_, **__: None)
     TorchModelSaver.export = TorchModelSaver.copy_final_model = lambda *_: None
     learn.SubprocessEnvManager = connect
     learn.register_stats_writer_plugins = lambda _: [curves]
@@ -85,6 +83,9 @@ def train(job):
 
 
 if __name__ == "__main__":
+    # On one core, the trainer and the player take turns much faster.
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(sys.argv[1]) % len(cores)]})
     learn.register_trainer_plugins()
     gc.freeze()
     for text in sys.stdin.readlines():

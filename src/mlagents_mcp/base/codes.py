@@ -39,6 +39,7 @@ EndReason = Literal[
     "error", "lost", "unhealthy", "goal_missed",
 ]
 Speedups = Literal["exact", "batched", "off"]
+Learner = Literal["stock", "improved"]
 # Who caused a stop. A campaign that is continued takes up the runs that it stopped itself, and not those a user did.
 StoppedBy = Literal["user", "campaign", "supervisor"]
 # What an entry in a journal is about. docs/formats.md explains each one.
@@ -47,7 +48,7 @@ Event = Literal[
     "stop_requested", "stopping", "killed", "moved", "check_failed", "ended", "evaluated",
     "deployed", "pruned", "driver_started", "goal_missed", "notified", "recovered",
 ]
-StageName = Literal["measuring", "tuning", "training", "shipping", "ended"]
+StageName = Literal["measuring", "choosing", "tuning", "training", "shipping", "ended"]
 
 # Another try may get past these faults. Any other would only happen again.
 PASSING_FAULTS: set[Code] = {

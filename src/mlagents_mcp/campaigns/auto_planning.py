@@ -9,8 +9,8 @@ from typing import Any
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.campaigns.auto import TRIALS, main_run_id
-from mlagents_mcp.campaigns.budget import MEASURING_SHARE, TUNING_SHARE, rounded
+from mlagents_mcp.campaigns.auto import inheriting, main_run_id, training_run_ids
+from mlagents_mcp.campaigns.budget import rounded
 from mlagents_mcp.campaigns.planning import (
     check_job,
     invalid,
@@ -18,12 +18,15 @@ from mlagents_mcp.campaigns.planning import (
     refuse_used,
     with_campaign_settings,
 )
-from mlagents_mcp.campaigns.records import AutoPlan
+from mlagents_mcp.campaigns.records import AutoPlan, Start
 from mlagents_mcp.campaigns.request import Auto, Job, Ship, StartCampaign
 from mlagents_mcp.campaigns.ship_planning import check_ship
 from mlagents_mcp.campaigns.speed import speed_of
+from mlagents_mcp.campaigns.starts import SCRATCH, fitting_starts, named_start
+from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.configs.template import USUAL_STEPS, config_text
 from mlagents_mcp.models import deploy
+from mlagents_mcp.models.starting_weights import as_init_from
 from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch import warm_start
@@ -32,7 +35,8 @@ from mlagents_mcp.runs.launch.plan import LaunchPlan
 from mlagents_mcp.runs.store.records import read_record
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer import probe
-from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings
+from mlagents_mcp.trainer.config import document
+from mlagents_mcp.trainer.config.settings import behavior_names
 from mlagents_mcp.trainer.locate import find_trainer
 from mlagents_mcp.unity.project import find_unity_root
 
@@ -50,7 +54,7 @@ def _refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> fl
         raise invalid(message, f"Give at least {_FEWEST_MINUTES} minutes. A real game needs hours.")
     check_name(f"{request.name}-baseline-c00", "a run id")
     for run_id in project.run_ids():
-        if run_id == main_run_id(request.name) or is_trial_id(request.name, run_id):
+        if run_id in training_run_ids(request.name) or is_trial_id(request.name, run_id):
             refuse_used(project, run_id)
     return request.max_minutes
 
@@ -71,29 +75,59 @@ def check_auto(
         message = "The build cannot be asked for its behaviors, as the trainer is behind a wrapper."
         raise Failure("trainer_opaque", message, "Give a config_path. create_config writes one from saved scenes.")
     found = behaviors_in_build(project, auto.env_path, progress, auto.config_path) if can_play else []
+    given = document.read(project.config_file(auto.config_path), saved=True).data if auto.config_path else None
+    names = [behavior.name for behavior in found] or behavior_names(given or {})
+    if can_play or request.ship:
+        request.ship = _ship_for(project, request.ship or Ship(), auto, names)
+    starts, passed_over = _starts(project, request, auto, found, given, names, progress)
     with tempfile.TemporaryDirectory(prefix="mlagents-mcp-", ignore_cleanup_errors=True) as folder:
         if not (config_path := auto.config_path):
-            Path(config_path := f"{folder}/auto.yaml").write_text(config_text(found, None, USUAL_STEPS), "utf-8")
+            text = config_text(inheriting(found, starts[0] if starts else None), None, USUAL_STEPS)
+            Path(config_path := f"{folder}/auto.yaml").write_text(text, "utf-8")
         job = Job(run_id=main_run_id(request.name), config_path=config_path, env_path=auto.env_path)
         job.goal = auto.goal or (request.ship.goal if request.ship else None)
+        job.learner = auto.learner or ("stock" if auto.config_path else "improved")
         if found and not any(behavior.needs_graphics for behavior in found):
             job.no_graphics = True
+        if auto.start_from == SCRATCH and given and warm_start.named_in(project, given):
+            raise invalid("The config names weights to start from.", "Take its init_path out, or leave start_from out.")
+        # Measuring begins as the night will, so that weights which do not load show while the user is waiting.
+        job.init_from = starts[0].init_from if starts else None
         job = with_campaign_settings(job, request)
         launch = check_job(project, job, progress)
-        names = [behavior.name for behavior in found] or behavior_names(launch.config.data)
         agents = None
-        if can_play or request.ship:
-            request.ship = _ship_for(project, request.ship or Ship(), auto, names)
+        if request.ship:
             agents = check_ship(project, request.model_copy(update={"jobs": [job]}), request.ship, progress)
+    outline = _outline(project, request, auto, names, minutes, launch.config.data, starts)
     plan = AutoPlan(
         asked=asked,
         job=job.model_dump(mode="json", exclude_unset=True, exclude={"run_id", "config_path"}),
         behaviors=[] if auto.config_path else found,
+        starts=starts,
         devices=devices_to_try(project, launch, progress),
-        decisions=list(_outline(project, request, auto, names, minutes, launch.config.data)),
+        decisions=list(filter(None, [passed_over, *outline])),
     )
     plan.agents = agents or plan.agents
     return launch.findings, launch.source.text, plan
+
+
+def _starts(
+    project: Project,
+    request: StartCampaign,
+    auto: Auto,
+    found: list[Behavior],
+    config: dict[Any, Any] | None,
+    names: list[str],
+    progress: Progress,
+) -> tuple[list[Start], str]:
+    """Returns the models that it may go on from, and a sentence about one that it cannot."""
+    shipped = request.ship.behavior_name if request.ship else None
+    if auto.start_from and auto.start_from != SCRATCH:
+        wanted = as_init_from(auto.start_from)
+        return [named_start(project, wanted, wanted.run_id, names, shipped)], ""
+    if auto.start_from or not (found and shipped) or (config and warm_start.named_in(project, config)):
+        return [], ""
+    return fitting_starts(project, found, shipped, config, progress)
 
 
 def _ship_for(project: Project, ship: Ship, auto: Auto, names: list[str]) -> Ship:
@@ -124,18 +158,24 @@ def devices_to_try(project: Project, launch: LaunchPlan, progress: Progress) -> 
 
 
 def _outline(
-    project: Project, request: StartCampaign, auto: Auto, names: list[str], minutes: float, data: dict[Any, Any]
+    project: Project,
+    request: StartCampaign,
+    auto: Auto,
+    names: list[str],
+    minutes: float,
+    data: dict[Any, Any],
+    starts: list[Start],
 ) -> Iterator[str]:
     config = f"the settings in {auto.config_path}" if auto.config_path else "a config that it writes for the game"
     start = "the weights that the config names" if warm_start.named_in(project, data) else "scratch"
-    yield f"It trains {', '.join(names) or 'the game'} from {start} with {config}, for at most {minutes:g} minutes."
-    tuning = f"Tuning takes about {TUNING_SHARE:.0%}, if that is enough for {TRIALS} trials."
-    if any(behavior_settings(data, name)["self_play"] for name in names or [""]):
-        tuning = "Self-play is not tuned."
-    yield (
-        f"Measuring the speed takes up to {MEASURING_SHARE:.0%} of that. {tuning} One long run gets the rest, less "
-        "what it takes to play its models."
-    )
+    if starts:
+        start = starts[0].label if len(starts) == 1 else "the best model that fits"
+    yield f"It trains {', '.join(names) or 'the game'} from {start}, with {config}, for at most {minutes:g} minutes."
+    if len(starts) > 1:
+        yield f"To find that one, it plays these: {'; '.join(start.label for start in starts)}."
+    if auto.config_path and not auto.learner:
+        yield "Your config trains as in the stock trainer. With learner set to improved, it learns from fewer steps."
+    yield "It measures the speed briefly, and then trains until only the time to play its models is left."
     if request.dry_run:
         yield _earlier_speed(project, auto.env_path, minutes)
     if not (ship := request.ship):

@@ -149,7 +149,8 @@ class Driver:
         campaign = self._campaign
         if not self._plan.auto:
             return False
-        night = auto.Night(self._request, document.read(campaign.base_config).data, self._plan.auto.behaviors)
+        config = document.read(campaign.base_config).data
+        night = auto.Night(self._request, config, self._plan.auto.behaviors, self._plan.auto.starts)
         if not (stage := auto.next_stage(night, self._record)):
             return False
         if stage.config:

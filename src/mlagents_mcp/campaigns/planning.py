@@ -56,7 +56,7 @@ def check_job(project: Project, job: Job, progress: Progress, *, weights_exist: 
         named = [] if job.init_from else warm_start.named_in(project, plan.config.data).values()
         to_come = any(path.is_relative_to(project.results / parent) for path in named for parent in job.after)
         if weights_exist and not to_come:
-            plan.findings += warm_start.choose(project, starting_weights(project, job), plan.config.data)[1]
+            plan.findings += warm_start.choose(project, starting_weights(project, job, progress), plan.config.data)[1]
         launch.check(project, plan, progress)
     except Failure as failure:
         raise Failure(failure.code, f"Job {job.run_id!r}: {failure.message}", failure.fix, **failure.details) from None

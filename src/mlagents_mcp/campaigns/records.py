@@ -7,10 +7,19 @@ from pydantic import Field
 from mlagents_mcp.base.codes import EndReason, StageName, Status, status_of
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign, Sweep
-from mlagents_mcp.configs.template import Behavior
+from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.evaluation.records import Comparison
 from mlagents_mcp.host.processes import ProcessId
 from mlagents_mcp.project.records import Record, Stored
+from mlagents_mcp.runs.launch.request import InitFrom
+
+
+class Start(Stored):
+    """A model that an auto campaign may go on from."""
+
+    init_from: InitFrom
+    label: str
+    inherited: dict[str, dict[str, Any]] = {}  # each behavior's trainer_type and network_settings
 
 
 class AutoPlan(Stored):
@@ -19,6 +28,7 @@ class AutoPlan(Stored):
     job: dict[str, Any]  # what all of its runs have in common
     asked: dict[str, Any] = {}  # the request as it was given, by which the same call finds the campaign again
     behaviors: list[Behavior] = []  # empty if the user gave a config
+    starts: list[Start] = []  # the likeliest first; with none it trains from scratch
     devices: list[str | None] = [None]
     agents: int = 100  # in one copy of the game; a high guess if the game could not be asked
     decisions: list[str] = []
@@ -52,6 +62,7 @@ class JobResult(Stored):
 
     end_reason: EndReason
     score: float | None = None
+    sign: int = 1  # -1 if a lower score is better
     lesson: int = 0  # how many lessons it passed
     broken: bool = False
     steps: int = 0
@@ -163,6 +174,17 @@ class MeasureStage(Stage):
         return [trial.run_id for trial in self.trials]
 
 
+class ChooseStage(Stage):
+    """Playing the models that the night could go on from, to find the best."""
+
+    name = "choosing"
+
+    kind: Literal["choose"] = "choose"
+    starts: list[Start]
+    env_path: str
+    chosen: Start | None = None
+
+
 class SweepStage(Stage):
     """A search for the best settings."""
 
@@ -207,7 +229,7 @@ class ShipStage(Stage):
         self.winner = self.outcome = self.ending = self.ranking_began = None
 
 
-AnyStage = Annotated[MeasureStage | SweepStage | QueueStage | ShipStage, Field(discriminator="kind")]
+AnyStage = Annotated[MeasureStage | ChooseStage | SweepStage | QueueStage | ShipStage, Field(discriminator="kind")]
 S = TypeVar("S", bound=Stage)
 
 

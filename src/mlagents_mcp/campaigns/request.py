@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.codes import Learner
 from mlagents_mcp.metrics.goal import Goal, GoalArgument, as_goal, goal_for_metric
 from mlagents_mcp.runs.executors import ExecutorName
-from mlagents_mcp.runs.launch.request import ForceRequest
+from mlagents_mcp.runs.launch.request import ForceRequest, InitFrom
 from mlagents_mcp.runs.options import SlurmOptions
 
 MAX_RUNS = 1000
@@ -52,6 +53,8 @@ class Auto(Arguments):
     config_path: str | None = Field(default=None, description="Default: it writes one.")
     behavior_name: str | None = Field(default=None, description="The one to ship.")
     goal: GoalArgument = None
+    start_from: str | InitFrom | None = Field(default=None, description="A model, or scratch.")
+    learner: Learner | None = Field(default=None, description="Default: stock with config_path.")
 
 
 class Job(ForceRequest):

@@ -159,6 +159,7 @@ class Scheduler:
         result = JobResult(
             end_reason=reason,
             score=score.final,
+            sign=score.goal.sign,
             lesson=score.lesson(),
             broken=check_health(run)[0] == "broken",
             steps=run.step(behavior),
@@ -220,9 +221,9 @@ class Scheduler:
         except Failure:  # the next look deals with a job that was stopped, deleted or damaged in the queue
             return
         try:
+            job = strategy.prepared(job)
             if not (job.run_id in self._to_resume and strategy.resumes_runs and self._resumed(job)):
-                job = strategy.prepared(job)
-                weights = starting_weights(self._project, job)
+                weights = starting_weights(self._project, job, self._progress)
                 start.force(self._project, job, weights, self._progress, self._campaign.name)
         except (Failure, OSError) as problem:
             self._note_refusal(self._run(job.run_id), as_failure(problem, f"Launching {job.run_id!r}"))
@@ -255,6 +256,8 @@ class Scheduler:
         request = ResumeRequest(run_id=job.run_id, extra_steps=extra_steps)
         if self._request.auto:
             request.overrides = job.overrides
+            request.by_clock = job.by_clock
+            request.max_minutes = job.max_minutes
         try:
             start.resume(self._project, request, self._progress, self._campaign.name)
         except Failure as failure:

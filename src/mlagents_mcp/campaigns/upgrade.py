@@ -13,6 +13,7 @@ from mlagents_mcp.campaigns.records import (
 )
 
 _FINISHED = CampaignEnd(status="completed", reason="finished")
+_TUNING_DEADLINE = 0.55  # of the night, which is what its trials were sized for
 _MOVED = {
     "measure": {"speed_trials": "trials"},
     "sweep": {"trials": "trials"},
@@ -38,7 +39,8 @@ def from_format_1(record: CampaignRecord, plan: CampaignPlan, config_path: str) 
     measuring = record.last(MeasureStage)
     if measuring and (present := record.last(QueueStage) or record.last(SweepStage)):
         budget = auto.budget_of(request, measuring, behaviors=1)
-        present.until = (budget.training_ends if isinstance(present, QueueStage) else budget.tuning_ends) / 60
+        tuning_ends = _TUNING_DEADLINE * budget.seconds
+        present.until = (budget.training_ends if isinstance(present, QueueStage) else tuning_ends) / 60
         if verdict := getattr(plan.auto, "tuning", ""):
             present.decisions = [verdict]
         for stage in record.stages[: record.stages.index(present)]:

@@ -23,7 +23,7 @@ _CUSTOM_COMMANDS = {
         "Install the trainer that suits the Unity project.",
         "Set up",
     ),
-    "auto": ("auto:auto", "Tune, train and ship a better model within some hours.", "Runs"),
+    "auto": ("auto:auto", "Train and ship a better model within some hours.", "Runs"),
     "watch": ("watch:watch", "Follow runs or a campaign live. Ctrl-C leaves them going.", "Look"),
     "campaign start": (
         "document_commands:start_campaign",

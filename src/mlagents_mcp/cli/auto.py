@@ -5,6 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from mlagents_mcp.base.codes import Learner
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.flags import Json, name_or_object
 from mlagents_mcp.cli.run_tool import refuse, run_tool
@@ -17,6 +18,8 @@ def auto(
     config_path: Annotated[str | None, Parameter(alias="--config", help="Default: it writes one.")] = None,
     behavior_name: Annotated[str | None, Parameter(help="The behavior to ship, if there are several.")] = None,
     goal: Annotated[str | None, Parameter(help="A statistic of the game, or {metric: NAME, direction: min}.")] = None,
+    start_from: Annotated[str | None, Parameter(help="A model, or scratch. Default: the best one that fits.")] = None,
+    learner: Annotated[Learner | None, Parameter(help="Default: improved, but stock with --config.")] = None,
     destination: Annotated[str | None, Parameter(help="An .onnx path under Assets. Default: the game's model.")] = None,
     rank_only: Annotated[bool, Parameter(negative="", help="Name the best model, and deploy nothing.")] = False,
     name: Annotated[str | None, Parameter(help="The campaign's name. Default: one with the date.")] = None,
@@ -26,8 +29,10 @@ def auto(
 ) -> int:
     try:
         wanted = name_or_object("goal", goal or "")
+        start = name_or_object("start_from", start_from or "")
     except Failure as failure:
         return refuse(failure, json)
     names = {"name": name, "config_path": config_path, "behavior_name": behavior_name, "goal": wanted or None}
+    names |= {"start_from": start or None, "learner": learner}
     shipping = {"destination": destination, "rank_only": rank_only, "dry_run": dry_run, "wait_timeout": wait_timeout}
     return run_tool("improve_model", {"env_path": build, "max_minutes": 60 * hours, **names, **shipping}, json)

@@ -53,7 +53,7 @@ def demo(
     folder: Annotated[Path, Parameter(help="Where to make the demo project.")] = Path("mlagents-demo"),
     *,
     auto: Annotated[bool, Parameter(negative="", help="Show a night in miniature: measure, train, ship.")] = False,
-    minutes: Annotated[float, Parameter(help="How long --auto may take. It tunes if there is time.")] = 4,
+    minutes: Annotated[float, Parameter(help="How long --auto may take.")] = 3,
 ) -> int:
     trainer, folder = _trainer(), folder.expanduser().resolve()
     if trainer.python is None:

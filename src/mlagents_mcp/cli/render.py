@@ -62,7 +62,7 @@ _LAYOUTS = {
         "agents:asset,object_name,behavior_name,behavior_type,model agents:asset,object_name,verdict,reason,trained_by "
         "other_models:path,observations,referenced_by unreadable"
     ),
-    "create_config": "config_path",
+    "create_config": "config_path launch",
     "measure_speed": "trials best bottleneck shares",
     "plot_metrics": "path",
     "write_report": "path",

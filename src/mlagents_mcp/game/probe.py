@@ -1,4 +1,4 @@
-"""Playing a build at random for a moment, to learn its behaviors."""
+"""Playing a build at random for a moment, to learn its behaviors and what they earn."""
 
 import time
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.game.player import CONNECT_SECONDS, Player, PlayerSettings, open_player
+from mlagents_mcp.game.random_play import RandomPlay
 from mlagents_mcp.game.steps import BehaviorSpec, random_actions
 from mlagents_mcp.host import machine
 from mlagents_mcp.project.settings import Project
@@ -31,6 +32,8 @@ class SeenBrain:
     has_groups: bool = False
     decisions: int = 0
     has_ended_an_episode: bool = False
+    seconds: float = 0.0  # in which it made those decisions
+    play: RandomPlay = field(default_factory=RandomPlay)
 
 
 @dataclass
@@ -42,8 +45,17 @@ class Probe:
     findings: list[Finding] = field(default_factory=list)
 
 
-def _has_seen_enough(_: Probe, steps: int, seconds: float) -> bool:
+IsOver = Callable[[Probe, int, float], bool]
+
+
+def has_seen_behaviors(_: Probe, steps: int, seconds: float) -> bool:
     return steps >= _STEPS or seconds > _SECONDS
+
+
+def has_seen_episodes(probe: Probe, steps: int, seconds: float) -> bool:
+    """Gives a slow game longer, since the end of an episode tells how far its agents must look ahead."""
+    have_ended = all(seen.has_ended_an_episode for seen in probe.brains.values())
+    return steps >= _STEPS or seconds > (_SECONDS if have_ended else 2 * _SECONDS)
 
 
 def probe_build(
@@ -52,7 +64,7 @@ def probe_build(
     game: GameSettings,
     progress: Progress,
     connect_seconds: int | None = None,
-    is_over: Callable[[Probe, int, float], bool] = _has_seen_enough,
+    is_over: IsOver = has_seen_behaviors,
 ) -> Probe:
     """`is_over` is asked after each step, with the steps and the seconds so far."""
     # It is started as it would be for training, since a game with cameras may need graphics.
@@ -71,7 +83,7 @@ def probe_build(
     return probe
 
 
-def _watch(player: Player, probe: Probe, progress: Progress, is_over: Callable[[Probe, int, float], bool]) -> None:
+def _watch(player: Player, probe: Probe, progress: Progress, is_over: IsOver) -> None:
     rng = np.random.default_rng(0)
     playing: dict[str, set[int]] = {}
     frame = player.start(0, progress)
@@ -86,6 +98,8 @@ def _watch(player: Player, probe: Probe, progress: Progress, is_over: Callable[[
             seen.has_groups |= any(decision.group for decision in steps.deciding)
             seen.decisions += len(steps.deciding)
             seen.has_ended_an_episode |= bool(steps.ending)
+            seen.seconds = time.monotonic() - began
+            seen.play.add(steps)
         if is_over(probe, step, time.monotonic() - began):
             return
         asking = {brain: steps for brain, steps in frame.steps.items() if steps.deciding}

@@ -1,4 +1,7 @@
-"""Exports saved weights as the trainer would have: `python export.py REQUEST.json REPLY.json`."""
+"""Exports saved weights as the trainer would have: `python export.py REQUEST.json REPLY.json`.
+
+Given `layers_path`, it takes the weights from those arrays, and saves them as a checkpoint too.
+"""
 
 from __future__ import annotations
 
@@ -51,6 +54,7 @@ def layers_of(state: dict[str, Any]) -> dict[str, list[int]]:
 
 def export(request: dict[str, Any]) -> str | None:
     """Writes the model, or returns why the weights do not fit the network that the request describes."""
+    import numpy as np
     from mlagents.torch_utils import set_torch_config, torch
     from mlagents.trainers import learn
     from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
@@ -63,7 +67,10 @@ def export(request: dict[str, Any]) -> str | None:
     set_torch_config(options.torch_settings)
     factory = TrainerFactory(options.behaviors, str(target.parent), False, False, 0, EnvironmentParameterManager())
     trainer = factory.generate(name)
-    state = torch.load(request["weights_path"], map_location="cpu")["Policy"]
+    if "layers_path" in request:
+        state = {layer: torch.tensor(array) for layer, array in np.load(request["layers_path"]).items()}
+    else:
+        state = torch.load(request["weights_path"], map_location="cpu")["Policy"]
     stored, fitting, misfit = layers_of(state), [], ""
     for spec in behavior_specs(request, any("hypernet" in layer for layer in stored)):
         try:
@@ -80,6 +87,10 @@ def export(request: dict[str, Any]) -> str | None:
     if len(fitting) != 1:
         return "The weights do not show which sensor is the goal signal." if fitting else misfit
     fitting[0].actor.load_state_dict({layer: state[layer] for layer in stored}, strict=False)
+    if "layers_path" in request:
+        torch.save(
+            {name: module.state_dict() for name, module in fitting[0].get_modules().items()}, request["weights_path"]
+        )
     serializer_class()(fitting[0]).export_policy_model(str(target.with_suffix("")))
     return None
 

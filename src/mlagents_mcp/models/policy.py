@@ -38,12 +38,16 @@ def settings_from_layers(weights: Weights) -> dict[str, Any]:
         "hidden_units": weights.hidden_units,
         "num_layers": weights.num_layers,
         "normalize": weights.normalize,
-        "memory": {"memory_size": weights.memory_size, "sequence_length": 8} if weights.memory_size else None,
-        "vis_encode_type": "resnet" if ".sequential." in layers else encoder,
+        "memory": {"memory_size": weights.memory_size, "sequence_length": 32} if weights.memory_size else None,
+        "vis_encode_type": ("resnet" if ".sequential." in layers else encoder) if ".dense." in layers else None,
+        "goal_conditioning_type": "hyper" if ".hypernet." in layers else "none",
     }
     # Only SAC computes the spread of its actions from the observations. Otherwise all trainers' policies are alike.
     trainer_type = "sac" if "log_sigma.weight" in layers else "ppo"
-    return {"trainer_type": trainer_type, "network_settings": {key: value for key, value in network.items() if value}}
+    return {
+        "trainer_type": trainer_type,
+        "network_settings": {key: value for key, value in network.items() if value is not None},
+    }
 
 
 def trainer_with_python(project: Project, purpose: str) -> Trainer:

@@ -64,17 +64,16 @@ def export_weights(
     """Exports with the first source that fits every layer. Without `settings`, the layers tell the network."""
     misfits = {}
     with script_process(project, trainer_with_python(project, _PURPOSE)) as running:
-        paths = {key: running.folder / name for key, name in _FILES.items()}
-        copy_atomically(path, paths["weights_path"])  # a live run may delete it meanwhile
-        weights = read_weights(paths["weights_path"])
+        copy = running.folder / _FILES["weights_path"]
+        copy_atomically(path, copy)  # a live run may delete it meanwhile
+        weights = read_weights(copy)
         if weights is None:
             raise Failure("model_unreadable", f"{path.name} is damaged.", "Choose another checkpoint.")
-        config = {"behaviors": {_BEHAVIOR: settings or settings_from_layers(weights)}}
-        paths["config_path"].write_text(values.dump(config), encoding="utf-8")
+        paths = export_files(running, settings or settings_from_layers(weights))
         for source in sources_for(weights):
             if source.spaces in misfits:
                 continue
-            misfit = _export(running, source, paths, progress)
+            misfit = run_export(running, source, paths, progress)
             if misfit is None:
                 return ModelData(read_whole_model(paths["model_path"]), read_signature(paths["model_path"])), source
             misfits[source.spaces] = f"By {source.name}: {misfit}"
@@ -88,7 +87,14 @@ def export_weights(
     )
 
 
-def _export(running: ScriptProcess, source: Source, paths: dict[str, Path], progress: Progress) -> str | None:
+def export_files(running: ScriptProcess, settings: dict[str, Any]) -> dict[str, Path]:
+    """Writes the config, and returns the files that the export script works with."""
+    paths = {key: running.folder / name for key, name in _FILES.items()}
+    paths["config_path"].write_text(values.dump({"behaviors": {_BEHAVIOR: settings}}), encoding="utf-8")
+    return paths
+
+
+def run_export(running: ScriptProcess, source: Source, paths: dict[str, Path], progress: Progress) -> str | None:
     """Returns why the weights do not fit what the source says, or None once the model is written."""
     request = {"behavior_name": _BEHAVIOR, "channels_first": source.channels_first, **source.spaces._asdict()}
     reply = running.folder / "reply.json"

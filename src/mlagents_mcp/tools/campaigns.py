@@ -9,7 +9,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from mlagents_mcp.base.arguments import Arguments, Text
-from mlagents_mcp.base.codes import EndReason, Phase, StageName, Status
+from mlagents_mcp.base.codes import EndReason, Learner, Phase, StageName, Status
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import control, planning, sweep_planning
@@ -23,6 +23,7 @@ from mlagents_mcp.metrics.goal import Goal, GoalArgument
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.models.request import WaitTimeout
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tools import replies
@@ -44,6 +45,10 @@ class ImproveModel(Arguments):
     config_path: str | None = Field(default=None, description="The user's trainer YAML. Default: it writes one.")
     behavior_name: str | None = Field(default=None, description="The one to ship, if there are several.")
     goal: GoalArgument = None
+    start_from: str | InitFrom | None = Field(
+        default=None, description="A model as in init_from, or scratch. Default: the best one that fits."
+    )
+    learner: Learner | None = Field(default=None, description="Default: improved, but stock with config_path.")
     destination: Text | None = Field(default=None, description="An .onnx path under Assets. Default: the game's model.")
     rank_only: bool = Field(default=False, description="Name the best model, and deploy nothing.")
     dry_run: bool = Field(default=False, description="Check and show the plan, and start nothing.")
@@ -123,9 +128,9 @@ class CampaignState(Reply, SweepState, total=False):
 
 @tool("destroys", idempotent=False, waits="wait_timeout")
 def improve_model(project: Project, args: ImproveModel, progress: Progress) -> CampaignState:
-    """Get a better model into the game by morning: it checks, tunes, trains, and deploys only a model that beats the
-    game's. Use it first whenever the user has a build and some hours. It returns once training has begun; get_campaign
-    has the rest. For one run use force_training, and for a plan of your own start_campaign.
+    """Get a better model into the game by morning: it trains on from the best model so far, and deploys only one that
+    beats the game's. Use it first whenever the user has a build and some hours. It returns once training has begun;
+    get_campaign has the rest. For one run use force_training, and for a plan of your own start_campaign.
     """
     began = time.monotonic()
     request = args.as_campaign()

@@ -63,6 +63,7 @@ class LaunchReply(Waited, total=False):
     archived: str
     slurm_job: str
     speedups: dict[str, Any]
+    learner: dict[str, str]
     adapted: dict[str, Any]
     resumed_from: dict[str, int]
     overrides: dict[str, Any]
@@ -89,7 +90,7 @@ def force_training(project: Project, args: ForceTraining, progress: Progress) ->
     To continue a run use resume_training, and for a whole night improve_model.
     """
     with _refusals_as_failed_starts(args.run_id):
-        launched = start.force(project, args, starting_weights(project, args), progress)
+        launched = start.force(project, args, starting_weights(project, args, progress), progress)
     return _await_ready(project, launched, args.wait_timeout if args.wait else None, progress)
 
 

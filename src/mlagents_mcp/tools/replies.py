@@ -215,7 +215,12 @@ def plugin_keys(run: Run) -> dict[str, Any]:
         return {}
     report = run.store.report(run.attempt)
     missing = {"applied": [], "skipped": {"all": "The plugin did not start in this trainer."}}
-    return {"speedups": report.speedups if report and report.speedups else missing, **_adapted(run)}
+    keys = {"speedups": report.speedups if report and report.speedups else missing, **_adapted(run)}
+    if run.attempt.settings.learner != "stock" and (not report or report.behaviors):
+        keys["learner"] = (
+            {name: seen.learner for name, seen in report.behaviors.items()} if report else {"all": "stock"}
+        )
+    return keys
 
 
 def _adapted(run: Run) -> dict[str, Any]:

@@ -72,6 +72,7 @@ class RunStatus(CampaignBrief, total=False):
     parents: dict[str, dict[str, Any]]
     slurm_job: str
     speedups: dict[str, Any]
+    learner: dict[str, str]
     adapted: dict[str, Any]
     build_hash: str
     git_commit: str

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from mlagents_mcp.host.files import open_shared, read_shared
 
-_BODY_LAYER = re.compile(r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.seq_layers\.\d+\.weight")
+_BODY_LAYER = re.compile(r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.(?:seq_)?layers\.\d+\.bias")
 _MAX_INDEX_BYTES = 16 * 2**20
 _READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
@@ -85,10 +85,10 @@ def read_weights(path: Path, *, verify: bool = True) -> Weights | None:
         step = struct.unpack_from({"FloatStorage": "<f", "IntStorage": "<i"}.get(kind, "<q"), values)[0]
     except (*_READ_ERRORS, pickle.UnpicklingError, StopIteration, LookupError, AttributeError, TypeError, ValueError):
         return None
-    return _describe(int(step), shapes)
+    return describe(int(step), shapes)
 
 
-def _describe(step: int, shapes: dict[str, tuple[int, ...]]) -> Weights:
+def describe(step: int | None, shapes: dict[str, tuple[int, ...]]) -> Weights:
     layers = [shape for name, shape in shapes.items() if _BODY_LAYER.fullmatch(name)]
     recurrent = next((shape for name, shape in shapes.items() if name.endswith("lstm.weight_hh_l0")), None)
     normalizes = any(".normalizer." in name for name in shapes)

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.launch.request import ForceRequest
@@ -30,7 +31,9 @@ def test_behaviors_that_only_default_settings_cover_get_their_weights(project, c
         write_run(project.results / "old", behavior=behavior)
     config = merge({"default_settings": {"network_settings": {"hidden_units": 32}}}, config)
     (project.root / "any.yaml").write_text(yaml.safe_dump(config))
-    given = starting_weights(project.settings, ForceRequest(run_id="new", config_path="any.yaml", init_from=init_from))
+    given = starting_weights(
+        project.settings, ForceRequest(run_id="new", config_path="any.yaml", init_from=init_from), Progress()
+    )
     sources, findings = warm_start.choose(project.settings, given, config)
     written = warm_start.with_init_paths(config, {name: source.path for name, source in sources.items()})
     paths = {name: behavior_settings(written, name)["init_path"] for name in expected}

@@ -1,8 +1,9 @@
 """What a campaign does next in each kind of stage. The driver only carries out what a stage's strategy says."""
 
 from mlagents_mcp.campaigns.campaign import Campaign
-from mlagents_mcp.campaigns.records import AnyStage, CampaignRecord, MeasureStage, QueueStage, SweepStage
+from mlagents_mcp.campaigns.records import AnyStage, CampaignRecord, ChooseStage, MeasureStage, QueueStage, SweepStage
 from mlagents_mcp.campaigns.stages.base import Strategy
+from mlagents_mcp.campaigns.stages.choose import ChooseStrategy
 from mlagents_mcp.campaigns.stages.measure import MeasureStrategy
 from mlagents_mcp.campaigns.stages.queue import QueueStrategy
 from mlagents_mcp.campaigns.stages.ship import ShipStrategy
@@ -11,6 +12,8 @@ from mlagents_mcp.campaigns.stages.ship import ShipStrategy
 def strategy_for(campaign: Campaign, record: CampaignRecord, stage: AnyStage) -> Strategy:
     if isinstance(stage, MeasureStage):
         return MeasureStrategy(campaign, record, stage)
+    if isinstance(stage, ChooseStage):
+        return ChooseStrategy(campaign, record, stage)
     if isinstance(stage, QueueStage):
         return QueueStrategy(campaign, record, stage)
     if isinstance(stage, SweepStage):

@@ -31,6 +31,8 @@ class QueueStrategy(Strategy):
         return [job for job in self.stage.jobs if job.run_id not in self.results]
 
     def prepared(self, job: Job) -> Job:
+        if job.by_clock and self.stage.until:
+            return job.model_copy(update={"max_minutes": max(0.01, self.stage.until - self.record.minutes_used)})
         if not (job.tuned and self._tuning):
             return job
         data = config_of(self.campaign.project, job)[2].data
@@ -59,8 +61,6 @@ class QueueStrategy(Strategy):
         super().note_end(run, result)
         if result.refusal and self.stage.until:
             self.stage.decisions.append(f"{run.id} could not be started again. {result.refusal.message}")
-        elif self.is_overdue and result.steps:
-            self.stage.decisions.append(f"{run.id} used up its time before its steps, near step {result.steps:,}.")
 
     def ending(self) -> CampaignEnd:
         bad = {run_id: self.results[run_id] for run_id in self.stage.run_ids if not self.results[run_id].succeeded}

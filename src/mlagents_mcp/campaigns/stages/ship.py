@@ -43,8 +43,9 @@ _PASSING = {*PASSING_FAULTS, "build_missing"}  # it may be being built again
 
 def last_runs(record: CampaignRecord) -> list[str]:
     """The runs whose models are shipped."""
-    if training := record.last(QueueStage):
-        return [job.run_id for job in last_jobs(training.jobs)]
+    stages = [stage for stage in record.stages if isinstance(stage, QueueStage)]
+    if stages:
+        return list(dict.fromkeys(job.run_id for stage in stages for job in last_jobs(stage.jobs)))
     tuning = record.last(SweepStage)
     return [entry.best_run for entry in leaderboard(tuning, record.results)[:1]] if tuning else []
 
@@ -143,8 +144,8 @@ class ShipStrategy(Strategy):
         return newest.game.env_path if newest else None
 
     def _candidates(self) -> list[RunModel]:
-        """The best and the final checkpoint of each last run that succeeded. An auto campaign has just the one run,
-        so it also takes the best from before that failed."""
+        """The best and the final checkpoint of each last run that succeeded. An auto campaign has so few runs
+        that it also takes the best from before one failed."""
         found: dict[tuple[str, int], None] = {}
         kept = set(self._project.run_ids())
         for run_id in filter(kept.__contains__, last_runs(self.record)):

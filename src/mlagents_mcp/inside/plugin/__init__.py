@@ -1,6 +1,6 @@
 """A plugin that mlagents-learn loads through PYTHONPATH. It reports what the trainer loads, saves and plays.
 
-It also applies the speed-ups, adapts starting weights, and changes how the trainer connects to the game.
+It also applies the speed-ups and the improved learner, adapts starting weights, and changes how the game is connected.
 
 A fault in reporting must never cost a run, so every hook keeps its errors to itself.
 """
@@ -14,13 +14,15 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
-from . import adapting, loopback, speedups, workers
+from . import adapting, learning, loopback, speedups, workers
 from .reporter import Reporter
 from .speedups import threads
 
 ATTEMPT_VARIABLE = "MLAGENTS_MCP_ATTEMPT"
 TIMEOUT_VARIABLE = "MLAGENTS_MCP_TIMEOUT"
 SPEEDUPS_VARIABLE = "MLAGENTS_MCP_SPEEDUPS"
+LEARNER_VARIABLE = "MLAGENTS_MCP_LEARNER"
+SECONDS_VARIABLE = "MLAGENTS_MCP_SECONDS"
 THREADS_VARIABLE = "MLAGENTS_MCP_THREADS"
 
 
@@ -117,6 +119,7 @@ def register(run_options: Any) -> list[Any]:
         hook(TorchModelSaver, "copy_final_model", reporter.finished)
         tolerate_open_checkpoints()
         reporter.update(None)
+        learning.install(os.environ[LEARNER_VARIABLE], float(os.environ[SECONDS_VARIABLE] or 0), reporter.update)
     except Exception as fault:
         print(f"  mlagents-mcp goes by the trainer's files, because its plugin does not fit this trainer: {fault!r}")
     return []

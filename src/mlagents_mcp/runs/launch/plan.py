@@ -72,6 +72,8 @@ def resolve(
         max_resumes=request.given("max_resumes", last.max_resumes if last else 0),
         ignore=request.given("ignore", last.ignore if last else []),
         speedups=request.given("speedups", last and last.speedups),
+        learner=request.given("learner", last.learner if last else "stock"),
+        by_clock=request.given("by_clock", last.by_clock if last else False),
         executor=executor,
         slurm=(slurm or SlurmOptions()) if executor == "slurm" else None,
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from mlagents_mcp.base.arguments import Arguments, Text
-from mlagents_mcp.base.codes import Speedups
+from mlagents_mcp.base.codes import Learner, Speedups
 from mlagents_mcp.metrics.goal import GoalArgument
 from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.options import CheckpointChoice, SlurmOptions, StopWhen
@@ -72,6 +72,8 @@ class LaunchRequest(Arguments):
     note: str | None = Field(default=None, max_length=2000, description="Why this run exists; kept with it.")
     ignore: list[str] | None = Field(default=None, description="Finding codes to launch despite.")
     speedups: Speedups | None = Field(default=None, description="Default: exact, which changes no calculation.")
+    learner: Learner | None = Field(default=None, description="improved learns more from each step. Default: stock.")
+    by_clock: bool | None = Field(default=None, description="Schedules end at max_minutes, if that comes first.")
     executor: ExecutorName | None = Field(default=None, description="Where to run; local by default.")
     slurm: SlurmOptions | None = Field(default=None, description="Resources of the Slurm job.")
 

@@ -8,7 +8,7 @@ from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.environment import check_api
 from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, needs_graphics
-from mlagents_mcp.game.probe import SeenBrain, probe_build
+from mlagents_mcp.game.probe import IsOver, SeenBrain, has_seen_behaviors, probe_build
 from mlagents_mcp.game.steps import BehaviorSpec, behavior_of
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.game import game_in
@@ -54,14 +54,18 @@ def check_everything(
     return checks, trainer, config
 
 
-def check_running_build(checks: Preflight, config: Document | None) -> dict[str, SeenBrain] | None:
+def check_running_build(
+    checks: Preflight, config: Document | None, is_over: IsOver = has_seen_behaviors
+) -> dict[str, SeenBrain] | None:
     """Starts the build for a moment, and gives its real behaviors."""
     trainer, game = checks.usable_trainer, checks.game
     unrunnable = any(finding.code in ("build_missing", "build_unrunnable") for finding in errors(checks.findings))
     if trainer is None or game.env_path is None or unrunnable:
         checks.skipped.append("The probe: it needs a build that can run, and the trainer's Python.")
         return None
-    probe = probe_build(checks.project, trainer, game, checks.progress, timeout_in(config.data if config else {}))
+    probe = probe_build(
+        checks.project, trainer, game, checks.progress, timeout_in(config.data if config else {}), is_over
+    )
     api = probe.versions.get("api")
     checks.versions |= {"build_package": probe.versions.get("package"), "build_communication_api": api}
     checks.findings += list(check_api(api, checks.versions, "error", "The build")) or probe.findings

@@ -98,7 +98,7 @@ def choose(
         settings = behavior_settings(config, name)
         adapts = given is not None and given.adapts
         findings += check_weights(name, source.weights, settings, source.parent.path, adapts=adapts)
-        if not source.weights.step:
+        if source.weights.step == 0:
             message, fix = "The starting weights are untrained.", "Choose a checkpoint past step 0."
             findings.append(Finding("init_invalid", "warning", message, f"{source.parent.path} is at step 0.", fix))
     if given and (cold := [name for name in behavior_names(config) if name not in sources]):

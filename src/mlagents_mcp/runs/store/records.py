@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from mlagents_mcp.base.codes import EndReason, Speedups, StoppedBy
+from mlagents_mcp.base.codes import EndReason, Learner, Speedups, StoppedBy
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, Health
 from mlagents_mcp.host.files import folder_id, same_folder
@@ -74,6 +74,8 @@ class Settings(Stored):
     decision_periods: dict[str, int] = {}
     build_hash: str | None = None
     speedups: Speedups | None = None  # None leaves it to MLAGENTS_SPEEDUPS, also in a later resume
+    learner: Learner = "stock"
+    by_clock: bool = False
 
     def model_post_init(self, _: Any) -> None:
         self.executor = self.executor or ("slurm" if self.slurm else "local")
@@ -106,6 +108,12 @@ class Attempt(Stored):
     connected_at: float | None = None
     ready: str | None = None  # the console line that showed the trainer to be ready
     outcome: Outcome | None = None
+
+    @property
+    def seconds_by_clock(self) -> float | None:
+        """How long it will train, if its schedules go by that."""
+        limit = self.settings.max_minutes
+        return 60 * max(0.01, limit - self.minutes_used) if limit and self.settings.by_clock else None
 
     def marker(self, role: Literal["supervisor", "trainer"]) -> Marker:
         return Marker(role, self.token, self.folder)
@@ -187,6 +195,7 @@ class BehaviorReport(Stored):
     load_errors: list[str] = []
     adapted: dict[str, Any] | None = None
     not_adapted: str | None = None  # the reason
+    learner: Learner = "stock"
     final_step: int | None = None
 
 

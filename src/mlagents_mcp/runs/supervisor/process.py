@@ -163,6 +163,8 @@ class Supervisor:
             env,
             attempt=attempt.number,
             timeout=timeout,
+            learner=attempt.settings.learner,
+            seconds=attempt.seconds_by_clock,
             speedups=attempt.settings.speedups or self._store.project.speedups,
             threads=most_threads(cores, attempt.settings.game.num_envs, len(others)),
         )
