@@ -1,33 +1,41 @@
 import json
+import math
 import shutil
 import sys
+from collections import Counter
+from dataclasses import replace
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns import auto, ship_planning
-from mlagents_mcp.campaigns.budget import TUNING_SHARE, Budget
+from mlagents_mcp.campaigns.budget import Budget
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.healing import allows_retry
 from mlagents_mcp.campaigns.records import (
     AutoPlan,
     CampaignEnd,
     CampaignRecord,
+    ChooseStage,
     JobResult,
     QueueStage,
     ShipStage,
     Speed,
     SpeedTrial,
-    SweepStage,
+    Start,
 )
 from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.campaigns.speed import fastest
+from mlagents_mcp.campaigns.stages.ship import last_runs
+from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.host import processes
+from mlagents_mcp.runs.store.records import read_record
 from support.campaigns import editing, finish, reasons
 from support.policies import walker
-from support.unity import write_agent_prefab, write_model
+from support.unity import write_agent_prefab, write_asset, write_model
 from support.workspace import codes, refused, snapshot, until
 
 
@@ -40,16 +48,16 @@ def test_every_stage_fits_into_the_time(seconds, rate, overhead, episode):
     measured = speed(rate, overhead, episode)
     budget = Budget(seconds, measured, measured, 1, 200)
     if steps := budget.trial_steps(15, 0, 0):
-        assert 15 * (steps / rate + overhead) <= TUNING_SHARE * seconds
-    assert budget.tuning_ends < budget.training_ends <= 0.95 * seconds + 1e-6
-    steps = budget.training_steps(budget.tuning_ends)
-    assert steps == 1000 or budget.tuning_ends + overhead + steps / rate <= budget.training_ends
+        assert 15 * (steps / rate + overhead) <= budget.tuning_ends <= 0.15 * seconds
+    assert 0.65 * seconds - 1e-6 <= budget.training_ends <= 0.98 * seconds + 1e-6
+    steps = budget.training_steps(0, budget.training_ends)
+    assert steps == 1000 or overhead + steps / rate <= 1.05 * budget.training_ends
 
 
 def test_a_night_is_enough_to_tune_and_ten_minutes_are_not_and_long_episodes_are_played_fewer_times():
     night, short = (Budget(seconds, speed(500), speed(500), 1, 200) for seconds in (8 * 3600, 600))
     assert night.trial_steps(15, 0, 0) and not night.trial_steps(15, 10**6, 0) and not short.trial_steps(15, 0, 0)
-    slow = Budget(3600, speed(500), speed(500, episode=1000), 1, 200)
+    slow = Budget(3600, speed(500), speed(500, episode=200), 1, 200)
     assert night.episodes_that_fit(night.training_ends) == 200 > slow.episodes_that_fit(slow.training_ends) > 30
 
 
@@ -74,9 +82,20 @@ def test_what_cannot_work_is_refused(project, more, code):
     assert refused(project, "start_campaign", **asked | more) == code
 
 
-def night_of(minutes=480, **settings):
+def night_of(minutes=480, starts=(), **settings):
     request = StartCampaign(name="night", max_minutes=minutes, auto={"env_path": "Game"}, ship={})
-    return auto.Night(request, {"behaviors": {"Seeker": settings}}, [])
+    settings = {"hyperparameters": {"buffer_size": 4096}, **settings}
+    return auto.Night(request, {"behaviors": {"Seeker": settings}}, [], starts)
+
+
+def own_night(minutes=480, starts=()):
+    behaviors = [Behavior("Seeker", [(4,)], continuous=True, groups=False, self_play=False)]
+    return replace(night_of(minutes, starts), behaviors=behaviors)
+
+
+def start(run_id, units=32):
+    network = {"trainer_type": "ppo", "network_settings": {"hidden_units": units}}
+    return Start(init_from={"run_id": run_id}, label=run_id, inherited={"Seeker": network})
 
 
 def measured(night, trial_speed):
@@ -89,43 +108,82 @@ def max_steps(stage):
     return stage.jobs[0].overrides["behaviors"]["Seeker"]["max_steps"]
 
 
-def play_out(night, rate, true_rate):
-    """Carries a night out on paper, with a main run that trains at `true_rate`."""
+def play_out(night, rate, true_rate, stuck=None, scores=None):
+    """Carries a night out on paper. Its runs train at `true_rate`, and those in `stuck` stop after so many minutes."""
     record = measured(night, speed(rate))
-    steps = 0
+    record.trained = 0.0
+    steps = Counter()
     while stage := auto.next_stage(night, record):
         record.stages.append(stage)
-        if isinstance(stage, SweepStage):
-            record.minutes_used += TUNING_SHARE * night.request.max_minutes
-        elif isinstance(stage, QueueStage):
-            needed = (10 + (max_steps(stage) - steps) / true_rate) / 60
-            had = min(needed, stage.until - record.minutes_used)
-            steps += round((60 * had - 10) * true_rate)
-            reason = "max_steps" if had == needed else "time_limit"
-            record.results["night-main"] = JobResult(end_reason=reason, steps=steps, speed=speed(true_rate))
-            record.minutes_used += had
+        night = replace(night, config=yaml.safe_load(stage.config)) if stage.config else night
+        if isinstance(stage, ChooseStage):
+            stage.chosen = stage.starts[-1]
+        if isinstance(stage, QueueStage):
+            (job,) = stage.jobs
+            ends = {
+                "max_steps": (10 + (max_steps(stage) - steps[job.run_id]) / true_rate) / 60,
+                "time_limit": stage.until - record.minutes_used,
+                "stop_when": (stuck or {}).get(job.run_id, math.inf) if job.stop_when else math.inf,
+            }
+            reason = min(ends, key=ends.get)
+            steps[job.run_id] += round((60 * ends[reason] - 10) * true_rate)
+            result = {"steps": steps[job.run_id], "speed": speed(true_rate), "score": (scores or {}).get(job.run_id)}
+            record.results[job.run_id] = JobResult(end_reason=reason, **result)
+            record.minutes_used += ends[reason]
+            record.trained += ends[reason] - 10 / 60
+        elif stage.until:
+            record.minutes_used = stage.until
     return record
 
 
-@given(st.floats(10, 1000), st.floats(50, 5000), st.floats(0.1, 10))
-def test_a_night_uses_its_time_and_ships_in_it_however_wrong_the_measured_speed_was(minutes, rate, error):
-    record = play_out(night_of(minutes), rate, rate * error)
-    assert isinstance(record.stages[-1], ShipStage) and len(record.stages) <= 6
-    assert 0.5 * minutes <= record.minutes_used <= 0.95 * minutes + 1e-6
+@given(st.floats(60, 1000), st.floats(200, 5000), st.floats(1, 50), st.booleans(), st.integers(0, 2))
+def test_a_night_trains_for_most_of_its_time_however_wrong_the_measured_speed_was(minutes, rate, error, is_own, starts):
+    night = (own_night if is_own else night_of)(minutes, [start("a"), start("b")][:starts])
+    for true_rate in (rate * error, max(200, rate / error)):
+        record = play_out(night, rate, true_rate)
+        assert isinstance(record.stages[-1], ShipStage) and len(record.stages) <= 6
+        assert 0.85 * minutes <= record.trained < record.minutes_used <= 0.98 * minutes + 1e-6
 
 
 @pytest.mark.parametrize(
     ("night", "true_rate", "stages"),
     [
         (night_of(), 500, "measure sweep queue ship"),
-        (night_of(), 2500, "measure sweep queue queue ship"),
+        (night_of(), 25_000, "measure sweep queue queue ship"),
         (night_of(10), 500, "measure queue ship"),
         (night_of(self_play={"window": 5}), 100, "measure queue ship"),
         (night_of(hyperparameters={"buffer_size": 10**6}), 500, "measure queue ship"),
+        (night_of(starts=[start("a")]), 500, "measure queue ship"),
+        (own_night(), 500, "measure queue ship"),
+        (own_night(starts=[start("a"), start("b")]), 500, "measure choose queue ship"),
     ],
 )
 def test_the_stages_of_a_night(night, true_rate, stages):
     assert [stage.kind for stage in play_out(night, 500, true_rate).stages] == stages.split()
+
+
+def units_in(stage):
+    return yaml.safe_load(stage.config)["behaviors"]["Seeker"]["network_settings"]["hidden_units"]
+
+
+@pytest.mark.parametrize(("fresh_score", "winner", "units"), [(2.0, "night-fresh", 128), (0.5, "night-main", 48)])
+def test_a_stuck_model_meets_a_fresh_start_and_the_better_one_is_refined(fresh_score, winner, units):
+    night = own_night(starts=[start("a"), start("b", units=48)])
+    record = play_out(night, 500, 500, {"night-main": 120}, {"night-main": 1.0, "night-fresh": fresh_score})
+    main, fresh, final = record.stages[2:-1]
+    assert (main.jobs[0].init_from.run_id, units_in(main), fresh.jobs[0].init_from) == ("b", 48, None)
+    assert (final.jobs[0].init_from.run_id, units_in(final), final.jobs[0].stop_when) == (winner, units, None)
+    assert last_runs(record) == list(auto.training_run_ids("night")) and record.trained > 0.85 * 480
+
+
+def test_a_late_plateau_leaves_no_time_for_a_fresh_start_and_lessons_are_never_begun_again():
+    late = play_out(own_night(), 500, 500, {"night-main": 400})
+    assert last_runs(late) == ["night-main", "night-final"]
+    night = night_of(starts=[start("a")])
+    night.config["environment_parameters"] = {
+        "size": {"curriculum": [{"name": "a", "value": 1}, {"name": "b", "value": 2}]}
+    }
+    assert last_runs(play_out(night, 500, 500, {"night-main": 100})) == ["night-main"]
 
 
 def test_deciding_changes_nothing_and_a_build_that_does_not_train_ends_the_night():
@@ -182,7 +240,7 @@ def test_it_tunes_when_there_is_time_and_stops_training_when_that_is_up(project)
     config = project.config(hyperparameters={"learning_rate": 1e-6, "buffer_size": 1024})
     project.hold("night-main", 1000)
     # Given speeds make the plan the same on every machine.
-    campaign = start_measured(project, speed(15), 600, config_path=config)
+    campaign = start_measured(project, speed(75, episode=10), 600, config_path=config)
     until(lambda: project.ask("get_run_status", run_id="night-main").get("current_step") == 1000, 600)
     assert 0 < project.ask("get_campaign", name="night")["eta_seconds"] < 600 * 60
     project.kill_driver()
@@ -194,7 +252,9 @@ def test_it_tunes_when_there_is_time_and_stops_training_when_that_is_up(project)
     settings = project.attempt("night-main").settings.overrides["behaviors"]["Seeker"]
     won = ended["best"]["params"]["hyperparameters.learning_rate"]
     assert settings["hyperparameters"]["learning_rate"] == won > 1e-6 and settings["max_steps"] > 300_000
-    assert ended["baseline"]["verdict"] in ended["plan"] and "used up its time" in " ".join(ended["plan"])
+    assert ended["baseline"]["verdict"] in ended["plan"]
+    (parent,) = read_record(project.results / "night-main").parents.values()
+    assert parent.run_id.startswith("night-t") and f"It goes on from the weights of {parent.run_id}." in ended["plan"]
 
 
 @pytest.mark.exhaustive
@@ -210,7 +270,7 @@ def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_ti
         processes.kill(project.processes("trainer"))
         (project.root / f"builds/night-main.hold-{1000 * attempt}").unlink()
     until(lambda: "trains on" in " ".join(project.ask("get_campaign", name="night")["plan"]))
-    project.reach("night-main", 12_000)
+    project.reach("night-main", 200_000)
     assert len(project.ask("get_campaign", name="night")["recoveries"]) == 5
 
 
@@ -218,7 +278,7 @@ def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_ti
 def test_a_night_waits_for_a_build_that_has_gone_and_does_not_say_that_it_has_recovered(project):
     project.hold("night-main", 1000)
     campaign = start_measured(
-        project, speed(0.5, overhead=1000), 600, config_path=project.config(checkpoint_interval=500)
+        project, speed(0.5, overhead=1000), 600, config_path=project.config(summary_freq=100, checkpoint_interval=500)
     )
     project.reach("night-main", 1000)
     build = project.root / project.job("")["env_path"]
@@ -246,7 +306,7 @@ def test_a_measuring_run_that_freezes_before_it_has_saved_is_made_again(project)
 
 
 def test_a_run_that_could_not_be_given_more_steps_is_shipped_and_a_long_night_waits_longer():
-    record = play_out(night_of(), 500, 5000)
+    record = play_out(night_of(), 500, 50_000)
     del record.stages[3:]
     record.minutes_used = 250
     record.results["night-main"] = JobResult(end_reason="max_steps", steps=1000)
@@ -345,3 +405,23 @@ def test_the_best_checkpoint_of_a_run_that_failed_replaces_a_model_that_no_longe
     assert campaign.read().minutes_used > 40
     trained.server.ok("restore_archived", archive_id=outcome["archived"])
     assert brain.read_bytes() == old
+
+
+def test_a_night_goes_on_from_the_model_that_plays_best_and_says_which_does_not_fit(trained):
+    trained.train(
+        "weak", config_path=trained.config("weak.yaml", max_steps=5500, hyperparameters={"learning_rate": 1e-9})
+    )
+    guid = write_asset(trained.root / "Assets/Brain.onnx", (trained.results / "weak/Seeker.onnx").read_bytes())
+    write_agent_prefab(trained.root / "Assets/Seeker.prefab", "Seeker", model_guid=guid)
+    shutil.rmtree(trained.results / "weak")
+    wide = trained.config("wide.yaml", network_settings={"hidden_units": 64})
+    plan = trained.server.ok("improve_model", env_path=trained.build(), max_minutes=60, config_path=wide, dry_run=True)[
+        "plan"
+    ]
+    assert "hidden_units is 32" in plan[0] and "from scratch" in plan[1]
+    start_measured(trained, speed(500), 600)
+    trained.reach("night-main", 1)
+    assert read_record(trained.results / "night-main").parents["Seeker"].run_id == "first"
+    assert trained.status("night-main")["learner"] == {"Seeker": "improved"}
+    plan = " ".join(trained.ask("get_campaign", name="night")["plan"])
+    assert "the game's model, Assets/Brain.onnx; first at step" in plan and "came first in play" in plan

@@ -39,6 +39,11 @@ if "mlagents-learn" in " ".join(getattr(sys, "orig_argv", ())):
 
     AgentManager._process_step = shaped
 """
+# The one thing that we change in a user's own run: SAC saves and loads its entropy coefficient.
+KEEPING_ENTROPY = (
+    "from mlagents.trainers import learn; from mlagents.trainers.sac.optimizer_torch import TorchSACOptimizer as sac; "
+    "stock = sac.get_modules; sac.get_modules = lambda self: {**stock(self), 'entropy': self._log_ent_coef}"
+)
 # The trainer goes through sets of names, whose order differs between two stock runs unless this is fixed.
 REPEATABLE = {"PYTHONHASHSEED": "0"}
 
@@ -56,7 +61,7 @@ def write_config(project, steps, changes):
 def train_by_hand(project, build, *flags):
     # The stock trainer would choose its own number of threads, whatever the environment asks for.
     threads = project.env["OMP_NUM_THREADS"]
-    start = f"from mlagents.trainers import learn; import torch; torch.set_num_threads({threads}); learn.main()"
+    start = f"{KEEPING_ENTROPY}; import torch; torch.set_num_threads({threads}); learn.main()"
     given = ["all.yaml", "--run-id=stock", "--seed=1", f"--env={build}", f"--base-port={free_port()}", *flags]
     stock = project.spawn(project.python, "-c", start, *given, env=project.env | REPEATABLE, stderr=subprocess.PIPE)
     complaints = stock.communicate(timeout=600)[1]

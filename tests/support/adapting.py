@@ -146,5 +146,6 @@ def run(case):
     }
 
 
-learn.parse_command_line([])  # registers the kinds of trainer
-Path("results.json").write_text(json.dumps([run(json.loads(line)) for line in sys.stdin]))
+if __name__ == "__main__":
+    learn.parse_command_line([])  # registers the kinds of trainer
+    Path("results.json").write_text(json.dumps([run(json.loads(line)) for line in sys.stdin]))

@@ -1,8 +1,14 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
+from mlagents_mcp.configs.calibration import Behavior, Measured
+from mlagents_mcp.configs.template import config_text
 from mlagents_mcp.trainer import demo_project
 from support.samples import SAMPLES, needs_samples
 from support.unity import behavior_parameters, game_object, write_agent_prefab
@@ -59,3 +65,36 @@ def test_it_learns_each_bundled_game(real, game, steps):
     first = real.ask("export_model", run_id="run", last_n=-1)["checkpoints"][0]["steps"]
     ranked = real.server.ok("rank_models", models=[{"run_id": "run", "checkpoint": first}, "run"], episodes=100)
     assert ranked["clear_winner"] and ranked["ranking"][0]["model"] == "run" and ranked["ranking"][0]["score"] > 0.5
+
+
+def test_the_config_goes_by_what_random_play_shows(real):
+    made = real.server.ok("create_config", save_as="maze.yaml", env_path=real.build("--game", "maze"), max_steps=20_000)
+    measured = made["measured"]["Explorer"]
+    assert (measured["agents"], measured["time_limit"], measured["reward_is_sparse"]) == (16, 100, True)
+    real.server.ok("force_training", run_id="run", seed=1, wait_timeout=600, **made["launch"])
+    assert real.finish("run")["completed"] and real.status("run")["learner"] == {"Explorer": "improved"}
+    assert real.status("run")["reward_trend"][-1]["value"] > 0.5
+
+
+def settings_for(steps=150_000, **changes):
+    usual = Measured(16, 500, 50, 200, 200, 1.0, False, 3.0, False)
+    behavior = Behavior("A", [(8,)], True, False, False, measured=replace(usual, **changes))
+    return yaml.safe_load(config_text([behavior], None, steps))["behaviors"]["A"]
+
+
+@given(st.floats(1e-6, 1e6), st.integers(1, 3000), st.integers(1000, 10**9))
+def test_returns_get_a_usual_size_and_agents_in_step_bring_just_over_a_buffer(size, agents, steps):
+    made = settings_for(steps, typical_return=size, agents=agents)
+    assert 0.1 <= size * made["reward_signals"]["extrinsic"]["strength"] <= 10
+    buffer, batch = (made["hyperparameters"][key] for key in ("buffer_size", "batch_size"))
+    wave = agents * made["time_horizon"]
+    assert buffer % batch == 0 and (buffer // wave + 1) * wave < 1.1 * buffer
+
+
+def test_a_slow_game_gets_more_updates_and_a_long_run_larger_ones():
+    usual = settings_for()["hyperparameters"]
+    assert settings_for(steps_per_second=20_000)["hyperparameters"]["num_epoch"] < usual["num_epoch"]
+    long = settings_for(15_000_000)["hyperparameters"]
+    assert long["buffer_size"] > 4 * usual["buffer_size"] and long["learning_rate"] < usual["learning_rate"]
+    gammas = [settings_for(**seen)["reward_signals"]["extrinsic"]["gamma"] for seen in ({}, {"reward_is_sparse": True})]
+    assert gammas[0] < gammas[1]

@@ -49,9 +49,9 @@ def _outputs(path: Path) -> Any:
     sensors = [
         name for kind in kinds for name in sorted(inputs, key=lambda name: (len(name), name)) if name.startswith(kind)
     ]
-    rng = np.random.default_rng(0)
     results = []
     for sample in range(_SAMPLES):
+        rng = np.random.default_rng(sample)
         size = 10.0 ** (sample % 4 - 2)  # so that some stay within the normalizer's range, and some leave it
         feed = {
             name: size * rng.normal(size=(1, *shape))

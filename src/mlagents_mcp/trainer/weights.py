@@ -16,7 +16,10 @@ from google.protobuf.message import DecodeError
 
 from mlagents_mcp.host.files import open_shared, read_shared
 
-_BODY_LAYER = re.compile(r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.(?:seq_)?layers\.\d+\.bias")
+_BODY_LAYER = re.compile(
+    # A layer whose weights a goal makes has only a bias of its own.
+    r"network_body\.(?:_body_endoder|_body_encoder|linear_encoder)\.(?:seq_layers\.\d+\.weight|layers\.\d+\.bias)"
+)
 _MAX_INDEX_BYTES = 16 * 2**20
 _READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError)
 
