@@ -13,10 +13,10 @@ class _Prompt(NamedTuple):
 
 _PROMPTS = {
     "train_overnight": _Prompt(
-        "Tune, train and ship a better model by morning.",
+        "Train and ship a better model by morning.",
         {"env_path": "The build.", "hours": "How long it may take."},
         "Get a better model into my ML-Agents game, using the build {env_path} (hours: {hours}; ask me if none).\n"
-        "1. Use improve_model, first as a dry_run. Pass my config if I have one.\n"
+        "1. Use improve_model, first as a dry_run. Pass my config only if the game needs something in it.\n"
         "2. Show me its plan, above all which model it may replace, and mend every error. Then start it.\n"
         "3. Repeat that call while it has timed_out, and tell me when training has begun and I can leave.\n"
         "4. When I ask later, read get_campaign. Tell me the outcome first, and then the path of the report.",
