@@ -33,6 +33,7 @@ from mlagents_mcp.campaigns.stages.ship import last_runs
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.host import processes
 from mlagents_mcp.runs.store.records import read_record
+from mlagents_mcp.trainer.config.values import merge
 from support.campaigns import editing, finish, reasons
 from support.policies import walker
 from support.unity import write_agent_prefab, write_asset, write_model
@@ -176,6 +177,19 @@ def test_a_stuck_model_meets_a_fresh_start_and_the_better_one_is_refined(fresh_s
     assert last_runs(record) == list(auto.training_run_ids("night")) and record.trained > 0.85 * 480
 
 
+def test_a_fresh_start_drops_the_configs_weights_and_a_flat_run_keeps_its_settings():
+    night = night_of(init_path="old.pt", hyperparameters={"buffer_size": 10**6})
+    night.config["checkpoint_settings"] = {"initialize_from": "old"}
+    record = play_out(night, 500, 500, {"night-main": 100, "night-fresh": 100}, {"night-main": -1, "night-fresh": -1})
+    fresh = merge(night.config, record.stages[2].jobs[0].overrides)
+    assert fresh["behaviors"]["Seeker"]["init_path"] is fresh["checkpoint_settings"]["initialize_from"] is None
+    del record.stages[3:]
+    record.minutes_used = 220
+    record.results["night-main"].is_flat = True
+    (final,) = auto.next_stage(night, record).jobs
+    assert final.init_from.checkpoint == "latest" and "hyperparameters" not in final.overrides["behaviors"]["Seeker"]
+
+
 def test_a_late_plateau_leaves_no_time_for_a_fresh_start_and_lessons_are_never_begun_again():
     late = play_out(own_night(), 500, 500, {"night-main": 400})
     assert last_runs(late) == ["night-main", "night-final"]
@@ -272,6 +286,18 @@ def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_ti
     until(lambda: "trains on" in " ".join(project.ask("get_campaign", name="night")["plan"]))
     project.reach("night-main", 200_000)
     assert len(project.ask("get_campaign", name="night")["recoveries"]) == 5
+
+
+@pytest.mark.exhaustive
+def test_a_night_that_is_stuck_starts_afresh_and_then_refines(project):
+    config = project.config(summary_freq=1000, hyperparameters={"buffer_size": 10**6})
+    start_measured(project, speed(8, episode=1), 600, config_path=config)
+    project.reach("night-final", 1000)
+    ended = reasons(project.ask("get_campaign", name="night"))
+    assert (ended["night-main"], ended["night-fresh"]) == ("stop_when", "stop_when")
+    parents = [read_record(project.results / run_id).parents for run_id in ("night-fresh", "night-final")]
+    assert not parents[0] and parents[1]["Seeker"].run_id in ("night-main", "night-fresh")
+    assert project.status("night-final")["eta_seconds"] <= 600 * 60
 
 
 @pytest.mark.slow
@@ -419,6 +445,9 @@ def test_a_night_goes_on_from_the_model_that_plays_best_and_says_which_does_not_
         "plan"
     ]
     assert "hidden_units is 32" in plan[0] and "from scratch" in plan[1]
+    words = ("auto", trained.build("--signal", name="Grown"), "--hours", 1, "--dry-run", "--json", "--start-from")
+    refusal = json.loads(trained.command(*words, "{run_id: first, checkpoint: best}").stdout)
+    assert refusal["code"] == "init_invalid" and "adapt: true" in refusal["fix"]
     start_measured(trained, speed(500), 600)
     trained.reach("night-main", 1)
     assert read_record(trained.results / "night-main").parents["Seeker"].run_id == "first"

@@ -8,7 +8,7 @@ import yaml
 from mlagents_mcp.metrics.series import REWARD
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.values import merge
-from support.workspace import ENDLESS, free_port
+from support.workspace import ENDLESS, free_port, until
 
 SMALL = {
     "trainer_type": "ppo",
@@ -86,6 +86,22 @@ def test_by_the_clock_schedules_and_lessons_end_with_the_time(real):
     assert rates[-1] < 0.5 * 0.003 < rates[0]
     passed = curve(real, "run", "Seeker", "Environment/Lesson Number/size")
     assert (passed[0], passed[-1]) == (0, 1)
+
+
+def test_a_resume_under_self_play_goes_on_with_its_schedule(real):
+    config = real.config(
+        max_steps=6000, summary_freq=200, hyperparameters={"buffer_size": 256}, self_play={"window": 2}
+    )
+    real.train("run", config_path=config, env_path=real.build("--teams", 2))
+    before = len(curve(real, "run", "Seeker", "Policy/Learning Rate"))
+    real.server.ok(
+        "resume_training", run_id="run", extra_steps=ENDLESS, max_minutes=0.3, by_clock=True, wait_timeout=600
+    )
+    assert until(lambda: real.status("run").get("eta_seconds")) <= 18
+    assert real.finish("run")["end_reason"] == "time_limit"
+    series = Run.named(real.settings, "run").curves("Seeker").scalars["Policy/Learning Rate"]
+    middle = (before + len(series)) // 2
+    assert series.values[middle] == pytest.approx(0.003 * (1 - series.steps[middle] / series.steps[-1]), abs=0.0009)
 
 
 def test_sac_keeps_its_entropy_coefficient_across_a_resume(real):

@@ -98,3 +98,13 @@ def test_a_slow_game_gets_more_updates_and_a_long_run_larger_ones():
     assert long["buffer_size"] > 4 * usual["buffer_size"] and long["learning_rate"] < usual["learning_rate"]
     gammas = [settings_for(**seen)["reward_signals"]["extrinsic"]["gamma"] for seen in ({}, {"reward_is_sparse": True})]
     assert gammas[0] < gammas[1]
+
+
+def test_a_sac_model_beside_another_behavior_gives_a_config_that_the_trainer_takes(real):
+    inherited = {"trainer_type": "sac", "network_settings": {"hidden_units": 16}}
+    behaviors = [
+        Behavior("A", [(8,)], True, False, False, inherited=inherited),
+        Behavior("B", [(8,)], True, False, False),
+    ]
+    (real.root / "mixed.yaml").write_text(config_text(behaviors, None, 100_000))
+    assert not codes(real.server.ok("check_setup", config_path="mixed.yaml"), "error")

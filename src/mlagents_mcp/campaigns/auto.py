@@ -37,7 +37,7 @@ from mlagents_mcp.configs.template import config_text
 from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.trainer.config import values
-from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, curricula
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, curricula, section
 
 TRIALS = 8
 
@@ -166,10 +166,9 @@ def _for_each(config: dict[Any, Any], changes: Callable[[dict[str, Any]], dict[s
 
 
 def _exploring(settings: dict[str, Any]) -> dict[str, Any]:
-    key = "init_entcoef" if settings["trainer_type"] == "sac" else "beta"
-    return (
-        {f"hyperparameters.{key}": 2 * settings["hyperparameters"][key]} if key in settings["hyperparameters"] else {}
-    )
+    own = settings["hyperparameters"]
+    changes: dict[str, Any] = {f"hyperparameters.{key}": 2 * own[key] for key in ("beta", "init_entcoef") if key in own}
+    return changes | ({"init_path": None} if settings["init_path"] else {})
 
 
 def _refining(settings: dict[str, Any]) -> dict[str, Any]:
@@ -277,25 +276,29 @@ class _Planner:
         has_time = left > _WORTH_A_START * budget.speed.overhead_seconds
         is_stuck = job.run_id == main_id and result.end_reason == "stop_when"
         if has_time and result.end_reason == "max_steps" and result.succeeded and not result.refusal:
-            return planner._longer(job, result)
+            return planner._longer(last, result)
         if is_stuck and left >= _FRESH_NEEDS * budget.seconds:
             return planner._fresh(job, fresh_id, result)
         if has_time and (is_stuck or (job.run_id == fresh_id and result.end_reason != "requested")):
             return planner._final(stages, record.results, final_id)
         return planner._shipping(result)
 
-    def _longer(self, job: Job, result: JobResult) -> QueueStage:
+    def _longer(self, last: QueueStage, result: JobResult) -> QueueStage:
+        (job,) = last.jobs
         more = self.budget.training_steps(self.now, self.budget.training_ends)
         longer = overrides_for({"max_steps": result.steps + _SPARE_STEPS * more}, self.night.config)
         job = job.model_copy(update={"overrides": values.merge(job.overrides or {}, longer), "by_clock": True})
         decision = f"{job.run_id} was faster than planned, so it trains on for about {more:,} steps."
-        return QueueStage(jobs=[job], until=self.budget.training_ends / 60, decisions=[decision])
+        return QueueStage(jobs=[job], config=last.config, until=self.budget.training_ends / 60, decisions=[decision])
 
     def _fresh(self, main: Job, run_id: str, result: JobResult) -> QueueStage:
         until = self.now + _FRESH_GETS * (self.budget.training_ends - self.now)
         night, config = self.night.written(None, main.num_envs, self.budget.training_steps(self.now, until))
         job = main.model_copy(update={"run_id": run_id, "init_from": None, "seed": -1})
-        stage = self._training(night, job, until, _for_each(night.config, _exploring), may_stall=True)
+        changes = _for_each(night.config, _exploring)
+        if section(night.config, "checkpoint_settings").get("initialize_from"):
+            changes["checkpoint_settings"] = {"initialize_from": None}
+        stage = self._training(night, job, until, changes, may_stall=True)
         why = f"{main.run_id} was stuck at step {result.steps:,}, so it tries a fresh start that explores more."
         return stage.model_copy(update={"config": config, "decisions": [why, *stage.decisions]})
 
@@ -308,12 +311,18 @@ class _Planner:
         (job,) = stages[best].jobs
         config = stages[best].config
         night = replace(self.night, config=yaml.safe_load(config)) if config else self.night
-        as_trained = values.merge(night.config, job.overrides or {})
-        changes = values.merge(job.overrides or {}, _for_each(as_trained, _refining))
-        job = job.model_copy(update={"run_id": run_id, "init_from": InitFrom(run_id=best, checkpoint="best")})
+        changes = job.overrides or {}
+        # A rare reward may still be found, and smaller steps would not help with that.
+        is_searching = results[best].is_flat and not job.init_from
+        if is_searching:
+            why = f"No run has learned yet, so it goes on from {best} with the same settings."
+        else:
+            changes = values.merge(changes, _for_each(values.merge(night.config, changes), _refining))
+            how = "has the best score" if len(stages) > 1 else "had stopped improving"
+            why = f"{best} {how}, so it refines that with larger batches and smaller steps."
+        start = InitFrom(run_id=best, checkpoint="latest" if is_searching else "best")
+        job = job.model_copy(update={"run_id": run_id, "init_from": start})
         stage = self._training(night, job, self.budget.training_ends, changes, may_stall=False)
-        how = "has the best score" if len(stages) > 1 else "had stopped improving"
-        why = f"{best} {how}, so it refines that with larger batches and smaller steps."
         return stage.model_copy(update={"config": config, "decisions": [why, *stage.decisions]})
 
     def _shipping(self, result: JobResult) -> ShipStage | None:

@@ -22,7 +22,7 @@ from mlagents_mcp.campaigns.records import AutoPlan, Start
 from mlagents_mcp.campaigns.request import Auto, Job, Ship, StartCampaign
 from mlagents_mcp.campaigns.ship_planning import check_ship
 from mlagents_mcp.campaigns.speed import speed_of
-from mlagents_mcp.campaigns.starts import SCRATCH, fitting_starts, named_start
+from mlagents_mcp.campaigns.starts import SCRATCH, fitting_starts, named_start, refuse_misfit
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.configs.template import USUAL_STEPS, config_text
 from mlagents_mcp.models import deploy
@@ -124,7 +124,13 @@ def _starts(
     shipped = request.ship.behavior_name if request.ship else None
     if auto.start_from and auto.start_from != SCRATCH:
         wanted = as_init_from(auto.start_from)
-        return [named_start(project, wanted, wanted.run_id, names, shipped)], ""
+        start = named_start(project, wanted, wanted.run_id, names, shipped)
+        try:
+            if found and not wanted.adapt:
+                refuse_misfit(project, start, found, config, {})
+        except Failure as failure:
+            raise Failure(failure.code, f"It cannot go on from {start.label}. {failure.message}", failure.fix) from None
+        return [start], ""
     if auto.start_from or not (found and shipped) or (config and warm_start.named_in(project, config)):
         return [], ""
     return fitting_starts(project, found, shipped, config, progress)
@@ -175,7 +181,9 @@ def _outline(
         yield f"To find that one, it plays these: {'; '.join(start.label for start in starts)}."
     if auto.config_path and not auto.learner:
         yield "Your config trains as in the stock trainer. With learner set to improved, it learns from fewer steps."
-    yield "It measures the speed briefly, and then trains until only the time to play its models is left."
+    if auto.config_path and not starts:
+        yield "It tunes the config first, if training can spare the time."
+    yield "It measures the speed briefly, and trains until only the time to play its models is left."
     if request.dry_run:
         yield _earlier_speed(project, auto.env_path, minutes)
     if not (ship := request.ship):

@@ -65,6 +65,7 @@ class JobResult(Stored):
     sign: int = 1  # -1 if a lower score is better
     lesson: int = 0  # how many lessons it passed
     broken: bool = False
+    is_flat: bool = False  # a plateau stopped it, and it had learned nothing
     steps: int = 0
     rungs: dict[int, float] = {}  # a sweep trial's score at each tenth of max_steps
     speed: Speed | None = None

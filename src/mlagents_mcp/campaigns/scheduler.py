@@ -25,6 +25,7 @@ from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.diagnosis.health import check_health
+from mlagents_mcp.runs.diagnosis.verdict import verdict_of
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch import start
 from mlagents_mcp.runs.launch.request import ResumeRequest
@@ -154,7 +155,8 @@ class Scheduler:
             with suppress(OSError):
                 run.store.miss_goal(missed)
         self._campaign.journal.add("ended", detail, run_id=run.id, end_reason=reason)
-        behavior = run.behavior(None)
+        shipped = self._request.ship.behavior_name if self._request.auto and self._request.ship else None
+        behavior = shipped if shipped in run.behaviors else run.behavior(None)
         score = Score(run.curves(behavior), goals_of(self._record).get(run.id))
         result = JobResult(
             end_reason=reason,
@@ -162,6 +164,7 @@ class Scheduler:
             sign=score.goal.sign,
             lesson=score.lesson(),
             broken=check_health(run)[0] == "broken",
+            is_flat=reason == "stop_when" and verdict_of(run, behavior).learning == "not_learning",
             steps=run.step(behavior),
             speed=speed_of(run),
             refusal=self._refusals.get(run.id),

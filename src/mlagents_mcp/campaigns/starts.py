@@ -7,6 +7,7 @@ from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.campaigns.planning import is_trial_id
 from mlagents_mcp.campaigns.records import Start
 from mlagents_mcp.checks.network import check_weights, network_of
 from mlagents_mcp.configs.calibration import Behavior
@@ -27,8 +28,10 @@ from mlagents_mcp.unity.signature import Signature, differences, read_signature
 SCRATCH = "scratch"
 
 _MOST_RUNS = 3
-_MOST_LOOKED_AT = 30
-_FEWEST_STEPS = 5000  # a shorter run was aborted, or measured the speed
+_MOST_LOOKED_AT = 100
+_FEWEST_STEPS = 5000  # a shorter run was aborted
+_ANOTHER = "Name another model in start_from."
+_WITHOUT_CONFIG = "To go on from it, leave config_path out."
 
 
 def _config_of(names: list[str]) -> dict[str, Any]:
@@ -48,32 +51,33 @@ def named_start(project: Project, wanted: InitFrom, label: str, names: list[str]
     return Start(init_from=wanted, label=label, inherited=inherited)
 
 
-def _refuse_misfit(
+def refuse_misfit(
     project: Project, start: Start, behaviors: list[Behavior], config: dict[Any, Any] | None, models: dict[str, Path]
 ) -> None:
     """A checkpoint does not state its observations, so this goes by `models`, or by the one beside it."""
     by_name = {behavior.name: behavior for behavior in behaviors}
     for name, found in starting_files(project, start.init_from, _config_of(list(by_name))).items():
-        behavior = by_name.get(name)
+        behavior = by_name.get(name) or by_name.get(next(iter(start.inherited)))
         if not (behavior and behavior.actions):
-            raise invalid(f"It was trained for {name}.", "")
+            raise invalid(f"It was trained for {name}.", _ANOTHER)
         if (model := models.get(name, found.path.with_suffix(".onnx"))).is_file():
             game = Signature(tuple(behavior.observations), *behavior.actions)
             if differing := differences(read_signature(model), game):
-                raise invalid(differing[0], "")
-        is_sac = start.inherited[name]["trainer_type"] == "sac"
+                fix = f"To carry it over, give start_from: {{run_id: {start.init_from.run_id}, adapt: true}}."
+                raise invalid(f"It does not fit the build, whose sizes come second. {differing[0]}", fix)
+        is_sac = start.inherited[behavior.name]["trainer_type"] == "sac"
         if config is None:
             if is_sac and behavior.groups:
-                raise invalid("It was trained with SAC, which cannot train groups.", "")
+                raise invalid("It was trained with SAC, which cannot train groups.", _ANOTHER)
             continue
-        settings = behavior_settings(config, name)
+        settings = behavior_settings(config, behavior.name)
         if misfit := next(check_weights(name, _weights(project, found.path), settings, ""), None):
-            raise invalid(f"It has another network than the config: {misfit.evidence}.", "")
+            raise invalid(f"It has another network than the config: {misfit.evidence}.", _WITHOUT_CONFIG)
         encoder = start.inherited[name]["network_settings"].get("vis_encode_type")
         if encoder not in (None, network_of(settings)["vis_encode_type"]):
-            raise invalid(f"It has another vis_encode_type than the config: {encoder}.", "")
+            raise invalid(f"It has another vis_encode_type than the config: {encoder}.", _WITHOUT_CONFIG)
         if behavior.continuous and is_sac != (settings["trainer_type"] == "sac"):
-            raise invalid("SAC's continuous actions do not fit those of PPO and POCA.", "")
+            raise invalid("SAC's continuous actions do not fit those of PPO and POCA.", _WITHOUT_CONFIG)
 
 
 def _models(project: Project, shipped: str, is_alone: bool) -> Iterator[tuple[InitFrom, str, Path]]:
@@ -87,10 +91,12 @@ def _models(project: Project, shipped: str, is_alone: bool) -> Iterator[tuple[In
     for run_id in newest[:_MOST_LOOKED_AT]:
         with suppress(Failure):
             run = Run.named(project, run_id)
-            best = choose(run, shipped, "best" if run.checkpoints(shipped).best else None)
-            if best.model and best.step >= _FEWEST_STEPS and not run.state.live:
-                # Other behaviors count their own steps.
-                which: CheckpointChoice = best.step if len(run.behaviors) == 1 else "latest"
+            campaign = run.record.campaign if run.record else None
+            if run.state.live or run.step(shipped) < _FEWEST_STEPS or (campaign and is_trial_id(campaign, run_id)):
+                continue
+            # Each behavior counts its own steps, so the checkpoint goes by its name.
+            which: CheckpointChoice = "best" if all(run.checkpoints(name).best for name in run.behaviors) else "latest"
+            if (best := choose(run, shipped, which)).model:
                 yield InitFrom(run_id=run_id, checkpoint=which), f"{run_id} at step {best.step:,}", best.model
 
 
@@ -105,14 +111,14 @@ def fitting_starts(
         try:
             digest = model_sha256(model)
             start = named_start(project, wanted, label, names, shipped)
-            _refuse_misfit(project, start, behaviors, config, {shipped: model})
+            refuse_misfit(project, start, behaviors, config, {shipped: model})
             for found in starting_files(project, wanted, _config_of(names)).values():
                 if found.path.suffix != ".pt":
                     recover(project, found.path, progress)
             starts.setdefault(digest, start)
         except Failure as failure:
             if not (starts or passed_over):
-                passed_over = f"It cannot go on from {label}. {failure.message}"
+                passed_over = f"It cannot go on from {label}. {failure.message} {failure.fix}"
         if len(starts) > _MOST_RUNS:
             break
     return list(starts.values()), passed_over

@@ -113,7 +113,7 @@ def gamma(behavior: Behavior, steps: int) -> Choice:
     farthest = 200 if steps >= 5_000_000 else 100
     if measured and measured.episodes and not measured.time_limit:
         ahead = 200
-        why = "Its own play ends an episode, and a quick gain must not hide that."
+        why = "The game ends episodes before Max Step, and a quick gain must not hide such an end."
     elif not (measured and measured.time_limit):
         ahead = farthest
         why = "Random play showed no time limit." if measured else "Raise it if reward comes later than that."

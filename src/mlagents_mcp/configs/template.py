@@ -51,9 +51,10 @@ def config_text(behaviors: Sequence[Behavior], trainer_type: TrainerType | None,
         name = yaml.safe_dump(behavior.name, default_style='"', width=10**6).strip()
         lines.append(f"  {name}:  # Must match the Behavior Name in Unity.")
         lines += (f"    {line}" for line in _lines(behavior, trainer_type, steps))
-    lines.append("default_settings:  # For a behavior that appears only later in the game, and is not named above.")
-    # The trainer also gives these to every named behavior, and POCA's settings are valid for PPO too.
-    has_sac = any(calibration.trainer_type(behavior, trainer_type).value == "sac" for behavior in behaviors)
-    lines.append(f"  trainer_type: {'sac' if has_sac else 'poca'}")
-    lines += [f"  max_steps: {steps // 10}", f"  checkpoint_interval: {steps // 10}"]
+    are_sac = {calibration.trainer_type(behavior, trainer_type).value == "sac" for behavior in behaviors}
+    # The trainer also gives these to every named behavior. POCA's settings are valid for PPO too, and SAC's are not.
+    if len(are_sac) < 2:
+        lines.append("default_settings:  # For a behavior that appears only later in the game, and is not named above.")
+        lines.append(f"  trainer_type: {'sac' if any(are_sac) else 'poca'}")
+        lines += [f"  max_steps: {steps // 10}", f"  checkpoint_interval: {steps // 10}"]
     return "\n".join([*lines, ""])

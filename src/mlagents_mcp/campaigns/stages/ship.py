@@ -151,7 +151,8 @@ class ShipStrategy(Strategy):
         for run_id in filter(kept.__contains__, last_runs(self.record)):
             run = Run.named(self._project, run_id)
             result = self.results[run_id]
-            if result.succeeded:
+            # A run that another has followed had stopped improving, so its final checkpoint adds nothing.
+            if result.succeeded and (not self._request.auto or run_id == last_runs(self.record)[-1]):
                 found[run_id, choose(run, run.trained_behavior(self._ship.behavior_name), None).step] = None
             if result.succeeded or (self._request.auto and result.end_reason != "requested"):
                 with suppress(Failure):  # a run with no summary has no best

@@ -1,5 +1,6 @@
 """Reading a run."""
 
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -232,7 +233,12 @@ class Run:
 
     def seconds_left(self, behavior: str | None) -> int | None:
         rate, goal = self.steps_per_second(behavior), self.max_steps(behavior)
-        return round(max(0, goal - self.step(behavior)) / rate) if rate and goal else None
+        if not (rate and goal):
+            return None
+        seconds = max(0, goal - self.step(behavior)) / rate
+        if (attempt := self.attempt) and attempt.connected_at and (limit := attempt.settings.max_minutes):
+            seconds = min(seconds, 60 * (limit - attempt.minutes_used) - (time.time() - attempt.connected_at))
+        return max(0, round(seconds))
 
     def rewards(self, behavior: str | None) -> Series | None:
         return self.curves(behavior).scalars.get(REWARD)

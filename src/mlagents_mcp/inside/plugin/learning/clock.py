@@ -18,8 +18,8 @@ def install(seconds: float) -> None:
 
     def last_step(trainer: Any) -> int:
         now = time.monotonic()
-        began, first_step = starts.setdefault(trainer.brain_name, (now, trainer.get_step))
-        if trainer.get_step <= first_step or now <= began:
+        began, first_step = starts.get(trainer.brain_name, (now, 0))
+        if now <= began or trainer.get_step <= first_step:
             return int(configured(trainer))
         speed = (trainer.get_step - first_step) / (now - began)
         left = max(_LEAST_SECONDS, began + seconds - now)
@@ -27,6 +27,7 @@ def install(seconds: float) -> None:
 
     def increment_and_reschedule(trainer: Any, *args: Any, **kwargs: Any) -> None:
         increment_step(trainer, *args, **kwargs)
+        starts.setdefault(trainer.brain_name, (time.monotonic(), trainer.get_step))  # a checkpoint is loaded by now
         for name, schedule in vars(trainer.optimizer).items():
             if name.startswith("decay_"):
                 schedule.max_step = trainer.get_max_steps

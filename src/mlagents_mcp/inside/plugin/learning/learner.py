@@ -19,19 +19,25 @@ _FIRST_GAIN = 0.05
 _KL = 0.02  # how far an update should move the policy
 _MOST_WEIGHT = 2.0
 _LEAST_SPREAD = 0.001  # advantages below this share of the returns are noise, and are not blown up
+_SPREAD_KEPT = 0.9
 _WARM_UP = 50  # gradient steps in which Adam's estimates are still poor
 _FASTER = 2.0  # for the critic and the noise, which a large step harms less than it does the policy
 
 
-def initialize(optimizer: Any) -> None:
-    """Starts with a policy that tries everything alike, and with a critic that assumes no scale of reward."""
+def initialize_policy(actor: Any) -> None:
+    """Starts with a policy that tries everything alike."""
     with torch.no_grad():
-        for name, weights in optimizer.policy.actor.action_model.named_parameters():
+        for name, weights in actor.action_model.named_parameters():
             if name.endswith("log_sigma"):
                 weights.fill_(math.log(_ACTION_RANGE * _FIRST_NOISE))
             else:
                 weights.mul_(_FIRST_GAIN)
-        for weights in optimizer.critic.value_heads.parameters():
+
+
+def initialize_critic(critic: Any) -> None:
+    """Starts with a critic that assumes no scale of reward."""
+    with torch.no_grad():
+        for weights in critic.value_heads.parameters():
             weights.zero_()
 
 
@@ -57,6 +63,7 @@ class Learner:
         self.has_groups = hasattr(self.critic, "baseline")
         self.scales = dict.fromkeys(self.optimizer.reward_signals, 0.0)  # the typical size of each kind of return
         self.actor_rate = self.settings.learning_rate / 2
+        self.spread = 0.0  # of the advantages
         self.gradient_steps = 0
         release = tuple(map(int, torch.__version__.split(".")[:2]))
         fused = {"fused": True} if release >= (2, 4) else {}  # before that, it ran only on a card
@@ -123,7 +130,9 @@ class Learner:
             # It falls slowly, so that a rare reward keeps its size through the buffers that lack it.
             self.scales[name] = max(values[is_real].square().mean().sqrt().item(), 0.98 * self.scales[name], 1e-8)
         advantages = as_tensor(buffer[BufferKey.ADVANTAGES])
-        spread = advantages[is_real].std(unbiased=False) + _LEAST_SPREAD * sum(self.scales.values())
+        # Agents in step can fill a buffer with a quiet part of their episodes, whose noise must not count as much.
+        self.spread = max(advantages[is_real].std(unbiased=False).item(), _SPREAD_KEPT * self.spread)
+        spread = self.spread + _LEAST_SPREAD * sum(self.scales.values())
         return Targets(log_probs, weights, (advantages - advantages[is_real].mean()) / spread, returns)
 
     def _policy_loss(self, batch: Batch, targets: Targets, epsilon: float, beta: float) -> tuple[Any, Any, float]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.torch_utils import torch
-from mlagents.trainers.buffer import BufferKey
+from mlagents.trainers.buffer import AgentBufferField, BufferKey
 from mlagents.trainers.trajectory import GroupObsUtil, ObsUtil
 
 from ..speedups.fingerprints import find
@@ -40,6 +40,8 @@ def select(value: Any, rows: Any) -> Any:
     """Takes these rows of every tensor in a batch, a list or a dictionary."""
     if isinstance(value, torch.Tensor):
         return value.index_select(0, rows)
+    if isinstance(value, AgentBufferField):
+        return as_tensor([value[row] for row in rows.tolist()])
     if isinstance(value, dict):
         return {key: select(item, rows) for key, item in value.items()}
     if value is None:
@@ -53,7 +55,8 @@ def steps_of(buffer: Any, sensors: int, has_groups: bool) -> Batch:
     memories = (BufferKey.MEMORY, BufferKey.CRITIC_MEMORY, BufferKey.BASELINE_MEMORY)
     played = (buffer[BufferKey.CONTINUOUS_LOG_PROBS], buffer[BufferKey.DISCRETE_LOG_PROBS])
     return Batch(
-        obs=[as_tensor(field) for field in ObsUtil.from_buffer(buffer, sensors)],
+        # Images stay where they are, since a second copy of them all may not fit the memory.
+        obs=[field if np.ndim(field[0]) == 3 else as_tensor(field) for field in ObsUtil.from_buffer(buffer, sensors)],
         action_masks=as_tensor(buffer[BufferKey.ACTION_MASK]),
         continuous=as_tensor(buffer[BufferKey.CONTINUOUS_ACTION]),
         discrete=as_tensor(buffer[BufferKey.DISCRETE_ACTION], np.int64),

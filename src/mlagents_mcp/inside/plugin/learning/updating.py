@@ -6,12 +6,16 @@ from typing import Any, Callable
 
 import numpy as np
 
-from .learner import Learner, initialize
+from .learner import Learner, initialize_critic, initialize_policy
+from .settling import lacks_critic
 
 
 def take_over(trainer: Any, report: Callable[..., None]) -> None:
-    if not (trainer.load or trainer.trainer_settings.init_path):
-        initialize(trainer.optimizer)
+    weights = trainer.trainer_settings.init_path
+    if not (trainer.load or weights):
+        initialize_policy(trainer.policy.actor)
+    if not trainer.load and (not weights or lacks_critic(weights)):
+        initialize_critic(trainer.optimizer.critic)
     learner = Learner(trainer)
 
     def update_policy() -> bool:
