@@ -291,13 +291,18 @@ def test_the_main_run_is_resumed_for_as_long_as_it_gets_on_and_trains_on_when_ti
 @pytest.mark.exhaustive
 def test_a_night_that_is_stuck_starts_afresh_and_then_refines(project):
     config = project.config(summary_freq=1000, hyperparameters={"buffer_size": 10**6})
-    start_measured(project, speed(8, episode=1), 600, config_path=config)
+    campaign = start_measured(project, speed(8, episode=1), 600, config_path=config)
+    project.reach("night-fresh", 3000)
+    project.kill_driver()
+    with editing(campaign) as record:
+        record.minutes_used = 500
+    project.server.ok("start_campaign", name="night")
     project.reach("night-final", 1000)
     ended = reasons(project.ask("get_campaign", name="night"))
-    assert (ended["night-main"], ended["night-fresh"]) == ("stop_when", "stop_when")
+    assert (ended["night-main"], ended["night-fresh"]) == ("stop_when", "time_limit")
     parents = [read_record(project.results / run_id).parents for run_id in ("night-fresh", "night-final")]
     assert not parents[0] and parents[1]["Seeker"].run_id in ("night-main", "night-fresh")
-    assert project.status("night-final")["eta_seconds"] <= 600 * 60
+    assert 0 < until(lambda: project.status("night-final").get("eta_seconds")) <= 100 * 60
 
 
 @pytest.mark.slow

@@ -45,7 +45,7 @@ class Mishap:
             stage = rng.choice(["measuring", "training", "training"])
             victim = rng.choice(["trainer", "worker", "player", "supervisor"])
         else:
-            stage = rng.choices(["measuring", "tuning", "training", "shipping", "reporting"], [3, 1, 3, 2, 1])[0]
+            stage = rng.choices(["measuring", "training", "shipping", "reporting"], [3, 4, 2, 1])[0]
             victim = rng.choice({"shipping": _OF_SHIPPING, "reporting": ("driver", "report")}.get(stage, _OURS))
         return cls(stage, victim, rng.choice(list(SIGNALS)), is_real, is_real or rng.random() < 0.7, rng.uniform(0, 3))
 
@@ -56,7 +56,7 @@ class Mishap:
     @property
     def minutes(self):
         """A freeze takes as long to notice here as in a night of hours, so its night is longer."""
-        if self.stage == "tuning" or (self.fault == "freeze" and (self.ships or self.victim in _OURS[2:])):
+        if self.fault == "freeze" and (self.ships or self.victim in _OURS[2:]):
             return 6
         return 4 if self.ships else 3 if self.fault == "freeze" else 2
 
