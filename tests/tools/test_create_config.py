@@ -57,11 +57,11 @@ def test_a_scripted_opponent_does_not_turn_on_self_play(project, behavior_type, 
     assert ("self_play" in made["config"]["behaviors"]["Duel"]) == has_self_play
 
 
-@pytest.mark.parametrize(("game", "steps"), [("Seeker", 60_000), ("Race", 20_000)])
-def test_it_learns_each_bundled_game(real, game, steps):
+@pytest.mark.parametrize(("game", "steps", "learner"), [("Seeker", 60_000, "stock"), ("Race", 20_000, "improved")])
+def test_it_learns_each_bundled_game(real, game, steps, learner):
     demo_project.create(real.root, Path(real.python))
     real.server.ok("create_config", save_as="made.yaml", env_path=f"builds/{game}", max_steps=steps)
-    real.train("run", config_path="made.yaml", env_path=f"builds/{game}")
+    real.train("run", config_path="made.yaml", env_path=f"builds/{game}", learner=learner)
     first = real.ask("export_model", run_id="run", last_n=-1)["checkpoints"][0]["steps"]
     ranked = real.server.ok("rank_models", models=[{"run_id": "run", "checkpoint": first}, "run"], episodes=100)
     assert ranked["clear_winner"] and ranked["ranking"][0]["model"] == "run" and ranked["ranking"][0]["score"] > 0.5
