@@ -101,9 +101,10 @@ def row(task, runs):
 
 
 def draw(tasks, runs):
-    figure = Figure(figsize=(12, 5.2), layout="constrained")
+    figure = Figure(figsize=(12, 7), layout="constrained")
     plain = [task for task in tasks if not task.same_as]
-    for task, axes in zip(plain, figure.subplots(2, len(plain) // 2, sharex=True).flat, strict=True):
+    for place, task in enumerate(plain, 1):
+        axes = figure.add_subplot(3, 4, place)
         for (learner, label), color in zip(_LABELS.items(), ("C0", "C1", "C7"), strict=True):
             if runs[task.name, learner]:
                 steps, values = curve(runs[task.name, learner])

@@ -46,6 +46,7 @@ TASKS = (
     Task("Pendulum", "--gym Pendulum-v1", True),
     Task("LunarLander", "--gym LunarLander-v3"),
     Task("Hopper", "--gym Hopper-v4", True),
+    Task("Acrobot", "--gym Acrobot-v1"),
     Task("Maze (rare reward)", "--game maze"),
     Task("Forage (rays)", "--game forage"),
     Task("Spot (camera)", "--game spot"),
@@ -53,7 +54,7 @@ TASKS = (
     Task("LunarLander, reward × 100", "--gym LunarLander-v3 --reward-scale 100", False, 100, "LunarLander"),
     Task("Pendulum, reward × 0.01", "--gym Pendulum-v1 --reward-scale 0.01", True, 0.01, "Pendulum"),
     Task("CartPole, unscaled", "--gym CartPole-v1 --unscaled", same_as="CartPole"),
-    Task("Acrobot", "--gym Acrobot-v1", is_held_out=True),
+    Task("InvertedDoublePendulum", "--gym InvertedDoublePendulum-v4", True, is_held_out=True),
     Task("HalfCheetah", "--gym HalfCheetah-v4", True, is_held_out=True),
 )
 

@@ -16,6 +16,7 @@ import gym_player
 import torch._dynamo  # or each run's optimizer would import it again
 from line import Line
 from mlagents.trainers import learn
+from mlagents.trainers.env_manager import EnvironmentStep
 from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 from mlagents.trainers.settings import RunOptions
 from mlagents.trainers.simple_env_manager import SimpleEnvManager
@@ -38,9 +39,22 @@ class RewardCurves(StatsWriter):
                 self.points.setdefault(key, []).append([step, float(summary.aggregated_value)])
 
 
+class OneGame(SimpleEnvManager):
+    """As the trainer's usual manager does, it sends no actions in a step in which nobody has asked for one."""
+
+    def _step(self):
+        self.previous_all_action_info = self._take_step(self.previous_step)
+        for brain, actions in self.previous_all_action_info.items():
+            if len(actions.agent_ids):
+                self.env.set_actions(brain, actions.env_action)
+        self.env.step()
+        self.previous_step = EnvironmentStep(self._generate_all_results(), 0, self.previous_all_action_info, {})
+        return [self.previous_step]
+
+
 def connect(make_environment, *_):
     parameters = EnvironmentParametersChannel()
-    return SimpleEnvManager(make_environment(0, [parameters, StatsSideChannel()]), parameters)
+    return OneGame(make_environment(0, [parameters, StatsSideChannel()]), parameters)
 
 
 def run_trainer(job):

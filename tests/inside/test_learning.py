@@ -2,10 +2,12 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 import yaml
 
 from mlagents_mcp.metrics.series import REWARD
+from mlagents_mcp.models.from_onnx import layers_in
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.values import merge
 from support.workspace import ENDLESS, free_port, until
@@ -17,6 +19,7 @@ SMALL = {
     "time_horizon": 12,
     "hyperparameters": {"batch_size": 64, "buffer_size": 256},
 }
+MEAN = "action_model._continuous_distribution.mu.weight"
 MEMORY = {"network_settings": {"memory": {"memory_size": 16, "sequence_length": 8}}}
 BEHAVIORS = {
     "ppo": {"reward_signals": {"extrinsic": {}, "curiosity": {"strength": 0.1}}},
@@ -68,6 +71,13 @@ def test_it_learns_whatever_the_scale_of_the_reward(real, strength):
     )
     real.train("run", config_path=config, learner="improved")
     assert curve(real, "run", "Seeker", REWARD)[-1] > 0.7
+
+
+def test_it_tries_other_policies_while_no_reward_differs(real):
+    config = real.config(max_steps=5000, hyperparameters={"buffer_size": 256, "learning_rate": 1e-12}, time_horizon=17)
+    real.train("run", config_path=config, env_path=real.build("--endless"), learner="improved")
+    heads = [layers_in(path)[MEAN] for path in real.results.glob("run/Seeker/*.onnx")]
+    assert np.ptp(heads, axis=0).max() > 0.1
 
 
 def test_by_the_clock_schedules_and_lessons_end_with_the_time(real):

@@ -12,6 +12,7 @@ from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
 
 from . import settling
 from .rollout import Batch, as_tensor, select, split, steps_of
+from .searching import Search
 
 _ACTION_RANGE = 3.0  # the trainer clips a continuous action to this, and divides it by this
 _FIRST_NOISE = 0.6  # as a share of an action's range
@@ -64,6 +65,7 @@ class Learner:
         self.scales = dict.fromkeys(self.optimizer.reward_signals, 0.0)  # the typical size of each kind of return
         self.actor_rate = self.settings.learning_rate / 2
         self.spread = 0.0  # of the advantages
+        self.search = Search(trainer)
         self.gradient_steps = 0
         release = tuple(map(int, torch.__version__.split(".")[:2]))
         fused = {"fused": True} if release >= (2, 4) else {}  # before that, it ran only on a card
@@ -163,7 +165,8 @@ class Learner:
         rate = self.optimizer.decay_learning_rate.get_value(self.trainer.get_step)
         epsilon = self.optimizer.decay_epsilon.get_value(self.trainer.get_step)
         beta = self.optimizer.decay_beta.get_value(self.trainer.get_step)
-        actor_share = settling.actor_share(self.trainer)
+        is_searching = self.search.goes_on()
+        actor_share = 0.0 if is_searching else settling.actor_share(self.trainer)
         rates = self._rates(rate, actor_share)
         losses: dict[str, list[float]] = defaultdict(list)
         divergence = 0.0
@@ -185,8 +188,11 @@ class Learner:
                     divergence = float(np.mean(divergences))
                     loss = loss + policy_loss
                 self._descend(loss, rates)
+        if is_searching:
+            self.search.try_another()
         if actor_share == 1:
             factor = math.sqrt(_KL / max(divergence, 1e-9))
             self.actor_rate = min(rate, self.actor_rate * min(1.25, max(0.5, factor)))
+        losses.setdefault("Losses/Policy Loss", [0.0])  # which is what the objective of an unchanged policy comes to
         stats = {name: float(np.mean(values)) for name, values in losses.items()}
         return {**stats, "Policy/Learning Rate": rate, "Policy/Epsilon": epsilon, "Policy/Beta": beta}
