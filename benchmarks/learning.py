@@ -89,7 +89,9 @@ def row(task, runs):
     seeds = sorted(map(score, ours))
     cells = [f"{task.name} (held out)" if task.is_held_out else task.name, number(final(defaults))]
     cells.append(number(final(peer)) if peer else "no teams")
-    cells.append(f"{number(final(ours))} ({number(seeds[0])} to {number(seeds[-1])})")
+    cells.append(
+        f"{number(final(ours))} ({number(seeds[0])} to {number(seeds[-1])})" if seeds[1:] else number(seeds[0])
+    )
     cells.append("" if share is None else "yes" if share >= _LEVEL else "**no**")
     # The best that the peer's curve has reached, so that a peer which has got worse again is not the easier to beat.
     goal = np.nanmax(curve(defaults)[1])
@@ -97,6 +99,7 @@ def row(task, runs):
     goal = min(final(ours), final(earlier))
     cells.append(f"{cost(ours, goal)[1] / cost(earlier, goal)[1]:.2f}")
     cells.append(f"{cost(ours, np.inf)[1] / cost(peer, np.inf)[1]:.2f}" if peer else "")
+    cells.append(", ".join(str(len(own)) for own in (defaults, peer, ours)))
     return f"| {' | '.join(cells)} |", share
 
 
@@ -119,7 +122,9 @@ def draw(tasks, runs):
 def report(tasks, runs):
     print(
         "| Task | Defaults | stable-baselines3 | Ours (worst to best seed) | Level | Steps to the defaults' best | "
-        "Time to the earlier config's return | Time for all steps, against stable-baselines3 |\n" + "|---" * 8 + "|"
+        "Time to the earlier config's return | Time for all steps, against stable-baselines3 | Seeds |\n"
+        + "|---" * 9
+        + "|"
     )
     lines, shares = zip(*(row(task, runs) for task in tasks), strict=True)
     print(*lines, sep="\n")
