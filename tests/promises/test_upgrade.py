@@ -203,10 +203,10 @@ def test_what_a_shipping_campaign_stored_opens_whole(old, trained):
 
 
 @pytest.mark.parametrize("old_package", ["1.1.0"], indirect=True)
-@pytest.mark.parametrize(("held", "stage"), [("speed1", "measuring"), ("t001", "tuning"), ("main", "training")])
+@pytest.mark.parametrize(("held", "stage"), [("speed1", "measuring"), ("baseline", "tuning"), ("main", "training")])
 def test_a_night_of_auto_is_followed_and_then_goes_on_under_a_new_driver(old, project, held, stage):
     config = project.config(hyperparameters={"buffer_size": 1024})
-    project.hold(f"night-{held}", 3000)
+    project.hold(f"night-{held}", 3000)  # a sweep may drop any trial by chance, but never its baseline
     old.call(
         project,
         "start_campaign",
