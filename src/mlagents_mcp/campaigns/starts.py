@@ -73,7 +73,7 @@ def refuse_misfit(
         settings = behavior_settings(config, behavior.name)
         if misfit := next(check_weights(name, _weights(project, found.path), settings, ""), None):
             raise invalid(f"It has another network than the config: {misfit.evidence}.", _WITHOUT_CONFIG)
-        encoder = start.inherited[name]["network_settings"].get("vis_encode_type")
+        encoder = start.inherited[behavior.name]["network_settings"].get("vis_encode_type")
         if encoder not in (None, network_of(settings)["vis_encode_type"]):
             raise invalid(f"It has another vis_encode_type than the config: {encoder}.", _WITHOUT_CONFIG)
         if behavior.continuous and is_sac != (settings["trainer_type"] == "sac"):
