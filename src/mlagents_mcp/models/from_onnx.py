@@ -108,7 +108,11 @@ def layers_in(path: Path) -> dict[str, Any]:
 
 
 def network_in(path: Path) -> Weights:
-    return describe(None, {name: tensor.shape for name, tensor in layers_in(path).items()})
+    return _network_of(layers_in(path))
+
+
+def _network_of(layers: dict[str, Any]) -> Weights:
+    return describe(None, {name: tensor.shape for name, tensor in layers.items()})
 
 
 def recover(project: Project, path: Path, progress: Progress) -> Path:
@@ -121,7 +125,7 @@ def recover(project: Project, path: Path, progress: Progress) -> Path:
     signature = read_signature(path)
     spaces = Spaces(signature.observations, signature.continuous_actions, signature.discrete_branches)
     with script_process(project, trainer) as running:
-        files = export_files(running, settings_from_layers(network_in(path)))
+        files = export_files(running, settings_from_layers(_network_of(layers)))
         files["layers_path"] = running.folder / "layers.npz"
         np.savez(files["layers_path"], **layers)
         if misfit := run_export(running, Source(path.name, spaces), files, progress):
