@@ -59,19 +59,25 @@ TASKS = (
 )
 
 
+def _packages_of(program: Path) -> Path:
+    asked = [program, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
+    return Path(subprocess.check_output(asked, text=True).strip())
+
+
 @cache
 def python() -> Path:
     """An environment that sees the trainer's packages, and has Gymnasium and stable-baselines3 beside them."""
     requirements = _INSIDE / "requirements.txt"
     folder = cache_dir() / "benchmark-environment"
-    program = in_environment(folder, "python")
     installed = folder / requirements.name
     if not installed.exists() or installed.read_bytes() != requirements.read_bytes():
         trainers = in_environment(install.install(print), "python")
-        subprocess.run([trainers, "-m", "venv", "--system-site-packages", folder], check=True)
+        subprocess.run([trainers, "-m", "venv", "--clear", folder], check=True)
+        program = in_environment(folder, "python")
+        (_packages_of(program) / "trainer.pth").write_text(str(_packages_of(trainers)))
         subprocess.run([program, "-m", "pip", "install", "--quiet", "--requirement", requirements], check=True)
         installed.write_bytes(requirements.read_bytes())
-    return program
+    return in_environment(folder, "python")
 
 
 def located(job: dict[str, Any]) -> dict[str, Any]:

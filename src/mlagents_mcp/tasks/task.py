@@ -17,6 +17,8 @@ from mlagents_mcp.project.records import Record, load_if_sound
 from mlagents_mcp.project.settings import Project
 
 _APPEAR_SECONDS = 2.0
+_STARTING_SECONDS = 10.0
+_EXEC_SECONDS = 0.5
 _REMOTE_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks
 _SHORTEST_PATIENCE = 20.0
 _LONGEST_LOOK_SECONDS = 10.0
@@ -79,7 +81,12 @@ class Task:
         # The status may have come along with a copy of the project, so only the marker is proof.
         if (process := worker and worker.find()) and processes.marker_of(process) == self.marker:
             return True
-        return bool(processes.with_marker(self.marker))
+        if processes.with_marker(self.marker):
+            return True
+        # One that has not written its status yet may be between two programs, and has no variables for that moment.
+        if worker is None and time.time() - self.heard_at < _STARTING_SECONDS:
+            return any(processes.with_marker(self.marker) for _ in Progress().polling(_EXEC_SECONDS, 0.02))
+        return False
 
     def kill(self) -> bool:
         """Ends it with its children, and returns whether there was anything to end."""

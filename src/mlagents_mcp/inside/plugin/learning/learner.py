@@ -15,11 +15,11 @@ from .rollout import Batch, as_tensor, select, split, steps_of
 from .searching import Search
 
 _ACTION_RANGE = 3.0  # the trainer clips a continuous action to this, and divides it by this
-_FIRST_NOISE = 0.6  # as a share of an action's range
+_FIRST_NOISE = 1.0  # as a share of an action's range
 _FIRST_GAIN = 0.05
 _KL = 0.02  # how far an update should move the policy
 _MOST_WEIGHT = 2.0
-_LEAST_SPREAD = 0.001  # advantages below this share of the returns are noise, and are not blown up
+_LEAST_SPREAD = 0.01  # advantages below this share of the returns are noise, and are not blown up
 _SPREAD_KEPT = 0.9
 _WARM_UP = 50  # gradient steps in which Adam's estimates are still poor
 _FASTER = 2.0  # for the critic and the noise, which a large step harms less than it does the policy
@@ -167,7 +167,9 @@ class Learner:
         beta = self.optimizer.decay_beta.get_value(self.trainer.get_step)
         is_searching = self.search.goes_on()
         actor_share = 0.0 if is_searching else settling.actor_share(self.trainer)
-        rates = self._rates(rate, actor_share)
+        # Adam would make up for small advantages with larger steps, and a policy that has converged would drift.
+        size = all_targets.advantages[steps.is_real > 0].std(unbiased=False).item()
+        rates = self._rates(rate, actor_share * size)
         losses: dict[str, list[float]] = defaultdict(list)
         divergence = 0.0
         for _ in range(self.settings.num_epoch):
@@ -182,7 +184,7 @@ class Learner:
                         loss = loss + 0.5 * error / self.scales[name] ** 2
                         losses[f"Losses/{kind} Loss"].append(error.item())
                 if actor_share and divergence < 4 * _KL:  # past that, only the critic goes on
-                    objective, policy_loss, moved = self._policy_loss(batch, targets, epsilon, beta)
+                    objective, policy_loss, moved = self._policy_loss(batch, targets, epsilon, beta * size)
                     losses["Losses/Policy Loss"].append(abs(objective.item()))
                     divergences.append(moved)
                     divergence = float(np.mean(divergences))
@@ -191,7 +193,7 @@ class Learner:
         if is_searching:
             self.search.try_another()
         if actor_share == 1:
-            factor = math.sqrt(_KL / max(divergence, 1e-9))
+            factor = size * math.sqrt(_KL / max(divergence, 1e-9))
             self.actor_rate = min(rate, self.actor_rate * min(1.25, max(0.5, factor)))
         losses.setdefault("Losses/Policy Loss", [0.0])  # which is what the objective of an unchanged policy comes to
         stats = {name: float(np.mean(values)) for name, values in losses.items()}
