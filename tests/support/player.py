@@ -46,6 +46,8 @@ def switches():
     add("--slow-after", type=int, default=0, metavar="N")
     add("--only-while", type=Path, metavar="FILE", help="faults that have an N strike only while this file exists")
     add("--only-first", nargs=2, metavar=("K", "FILE"), help="and only in the first K players; FILE counts them")
+    add("--stop-when", type=Path, metavar="FILE", help="the Editor's Stop button is pressed once this file exists")
+    add("--pause-while", type=Path, metavar="FILE", help="and its Pause button")
     add("--crash-at-start", action="store_true")
     add("--never-connect", action="store_true")
     add("--no-decisions", action="store_true")
@@ -223,6 +225,7 @@ class Player(academy.Academy):
         if options.game:
             games.load_scene(self)
             return
+        self.log(f"size at the start: {self.parameters.get_with_default('size', 0.0):g}")
         self.parameters.register_callback("gravity", lambda value: setattr(self, "gravity", value))
         self.fixed_updates.append(self.fixed_update)
         behaviors = options.behavior or ["Seeker"]
@@ -292,7 +295,9 @@ class Player(academy.Academy):
             crash()
         if self.due(options.quit_after):
             os._exit(0)
-        if self.due(options.goodbye_after):
+        while options.pause_while and options.pause_while.exists():
+            time.sleep(0.1)
+        if self.due(options.goodbye_after) or (options.stop_when and options.stop_when.exists()):
             self.exchange(self.message_type(header={"status": 400}))
             os._exit(0)
         if options.slow and self.due(options.slow_after):

@@ -17,6 +17,7 @@ FindingCode = Literal[
     "stale_files", "trainer_crashed", "will_not_train",
     "agent_misconfigured", "trainer_warning", "out_of_memory", "path_too_long", "not_better",
     "goal_diverges", "play_changed", "no_winner", "build_stale", "campaign_unfinished",
+    "unity_missing", "unity_licence", "compile_error", "build_failed",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[
@@ -27,7 +28,7 @@ FailureCode = Literal[
     "run_is_deployed", "run_is_needed", "holds_other_runs", "file_exists", "outside_project", "destination_needed",
     "model_unreadable", "trainer_opaque", "slurm_missing", "slurm_rejected", "slurm_unreachable", "disk_full",
     "permission_denied", "file_error", "record_damaged", "format_too_new", "install_failed", "launch_failed",
-    "tensorboard_failed", "evaluation_stopped", "timeout", "internal_error", "model_missing",
+    "tensorboard_failed", "evaluation_stopped", "timeout", "internal_error", "model_missing", "scene_needed",
 ]
 Code = Literal[FindingCode, FailureCode]
 
@@ -41,12 +42,12 @@ EndReason = Literal[
 Speedups = Literal["exact", "batched", "off"]
 Learner = Literal["stock", "improved"]
 # Who caused a stop. A campaign that is continued takes up the runs that it stopped itself, and not those a user did.
-StoppedBy = Literal["user", "campaign", "supervisor"]
+StoppedBy = Literal["user", "campaign", "supervisor", "editor"]
 # What an entry in a journal is about. docs/formats.md explains each one.
 Event = Literal[
     "queued", "waiting", "refused", "launched", "resumed", "noted", "connected", "loaded_weights", "checkpoint",
     "stop_requested", "stopping", "killed", "moved", "check_failed", "ended", "evaluated",
-    "deployed", "pruned", "driver_started", "goal_missed", "notified", "recovered",
+    "deployed", "pruned", "driver_started", "goal_missed", "notified", "recovered", "editor_lost",
 ]
 StageName = Literal["measuring", "choosing", "tuning", "training", "shipping", "ended"]
 

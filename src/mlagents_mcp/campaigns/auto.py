@@ -135,9 +135,11 @@ def next_stage(night: Night, record: CampaignRecord) -> AnyStage | None:
         device = f" on {best.torch_device}" if best.torch_device else ""
         tried = ", ".join(map(str, sorted({trial.num_envs for trial in measuring.trials})))
         speed = f"at about {budget.speed.steps_per_second:,.0f} steps a second"
-        stage.decisions.insert(
-            0, f"It trains with num_envs {best.num_envs}{device}, {speed}. It tried num_envs {tried}."
-        )
+        if measuring.job.env_path:
+            decision = f"It trains with num_envs {best.num_envs}{device}, {speed}. It tried num_envs {tried}."
+        else:
+            decision = f"It trains in the Editor{device}, {speed}."
+        stage.decisions.insert(0, decision)
     return stage
 
 

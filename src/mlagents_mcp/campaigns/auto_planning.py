@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.auto import inheriting, main_run_id, training_run_ids
+from mlagents_mcp.campaigns.auto_game import Game
 from mlagents_mcp.campaigns.budget import rounded
 from mlagents_mcp.campaigns.planning import (
     check_job,
@@ -30,7 +31,7 @@ from mlagents_mcp.models.starting_weights import as_init_from
 from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.executors import executor_for
 from mlagents_mcp.runs.launch import warm_start
-from mlagents_mcp.runs.launch.behaviors import behaviors_in_build
+from mlagents_mcp.runs.launch.behaviors import behaviors_in_game
 from mlagents_mcp.runs.launch.plan import LaunchPlan
 from mlagents_mcp.runs.store.records import read_record
 from mlagents_mcp.runs.view.run import Run
@@ -44,7 +45,7 @@ _FEWEST_MINUTES = 2
 _NEW_MODELS = "Assets/Models/"
 
 
-def _refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> float:
+def refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> None:
     if request.jobs or request.sweep:
         raise invalid("auto writes its own sweep and jobs.", "Leave them out, or leave auto out.")
     if not request.max_minutes:
@@ -56,7 +57,6 @@ def _refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> fl
     for run_id in project.run_ids():
         if run_id in training_run_ids(request.name) or is_trial_id(request.name, run_id):
             refuse_used(project, run_id)
-    return request.max_minutes
 
 
 def as_asked(request: StartCampaign) -> dict[str, Any]:
@@ -64,17 +64,18 @@ def as_asked(request: StartCampaign) -> dict[str, Any]:
 
 
 def check_auto(
-    project: Project, request: StartCampaign, auto: Auto, progress: Progress
+    project: Project, request: StartCampaign, auto: Auto, game: Game, progress: Progress
 ) -> tuple[list[Finding], str, AutoPlan]:
     """Fills in the request's `ship`. Returns the findings, the text of the config, and the plan."""
     asked = as_asked(request)
-    minutes = _refuse_what_it_plans_itself(project, request)
+    minutes = request.max_minutes or 0.0
+    auto = auto.model_copy(update={"env_path": game.env_path})
     # A trainer behind a wrapper can train with a config, but cannot be used to ask the build or to play models.
     can_play = find_trainer(project).python is not None
     if not (can_play or auto.config_path):
         message = "The build cannot be asked for its behaviors, as the trainer is behind a wrapper."
         raise Failure("trainer_opaque", message, "Give a config_path. create_config writes one from saved scenes.")
-    found = behaviors_in_build(project, auto.env_path, progress, auto.config_path) if can_play else []
+    found = behaviors_in_game(project, game.env_path, progress, auto.config_path) if can_play else []
     given = document.read(project.config_file(auto.config_path), saved=True).data if auto.config_path else None
     names = [behavior.name for behavior in found] or behavior_names(given or {})
     if can_play or request.ship:
@@ -87,7 +88,7 @@ def check_auto(
         job = Job(run_id=main_run_id(request.name), config_path=config_path, env_path=auto.env_path)
         job.goal = auto.goal or (request.ship.goal if request.ship else None)
         job.learner = auto.learner or ("stock" if auto.config_path else "improved")
-        if found and not any(behavior.needs_graphics for behavior in found):
+        if game.env_path and found and not any(behavior.needs_graphics for behavior in found):
             job.no_graphics = True
         if auto.start_from == SCRATCH and given and warm_start.named_in(project, given):
             raise invalid("The config names weights to start from.", "Take its init_path out, or leave start_from out.")
@@ -105,10 +106,10 @@ def check_auto(
         behaviors=[] if auto.config_path else found,
         starts=starts,
         devices=devices_to_try(project, launch, progress),
-        decisions=list(filter(None, [passed_over, *outline])),
+        decisions=list(filter(None, [game.why, passed_over, *outline])),
     )
     plan.agents = agents or plan.agents
-    return launch.findings, launch.source.text, plan
+    return worst_first([*game.findings, *launch.findings]), launch.source.text, plan
 
 
 def _starts(
@@ -185,7 +186,7 @@ def _outline(
         yield "It tunes the config first, if training can spare the time."
     yield "It measures the speed briefly, and trains until only the time to play its models is left."
     if request.dry_run:
-        yield _earlier_speed(project, auto.env_path, minutes)
+        yield _earlier_speed(project, auto.env_path or "", minutes)
     if not (ship := request.ship):
         yield "It cannot play or ship a model, as the trainer is behind a wrapper. Use deploy_model at the end."
     elif ship.rank_only:
@@ -209,4 +210,4 @@ def _earlier_speed(project: Project, env_path: str, minutes: float) -> str:
         if speed := speed_of(Run.named(project, run_id)):
             steps = rounded(60 * minutes * speed.steps_per_second)
             return f"At the speed of {run_id}, that time buys about {steps:,} steps in all."
-    return "No run of this build has been measured, so the number of steps is not known yet."
+    return "No run of this game has been measured, so the number of steps is not known yet."

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +12,16 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import auto, auto_planning, planning, sweep_planning
+from mlagents_mcp.campaigns.auto_game import choose_game
 from mlagents_mcp.campaigns.campaign import LOCK, Campaign, all_campaigns
+from mlagents_mcp.campaigns.editor import settings_of_jobs
 from mlagents_mcp.campaigns.records import (
     AnyStage,
     AutoPlan,
     CampaignEnd,
     CampaignPlan,
     CampaignRecord,
+    EditorSeen,
     MeasureStage,
     ShipStage,
     SweepStage,
@@ -29,15 +32,22 @@ from mlagents_mcp.campaigns.ship_planning import check_ship
 from mlagents_mcp.campaigns.speed import fastest
 from mlagents_mcp.campaigns.stages.ship import last_runs
 from mlagents_mcp.campaigns.status import CAMPAIGN_STOP, is_unfinished, job_status
+from mlagents_mcp.game.editor import NotYet, connected
+from mlagents_mcp.game.relay import Relay, RelaySettings
+from mlagents_mcp.host import processes
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.models.lookup import source_run
 from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.control.stop import ask_to_stop
+from mlagents_mcp.runs.game import game_in
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.runs.launch import warm_start
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.guards import despite_damage
 from mlagents_mcp.runs.view.run import Run
+from mlagents_mcp.trainer.config import document
+from mlagents_mcp.trainer.locate import find_trainer
+from mlagents_mcp.unity.bridge import press_play
 
 _DRIVER_SECONDS = 120.0
 _STOP_SECONDS = 1800.0
@@ -51,19 +61,41 @@ class Checked(NamedTuple):
     findings: list[Finding]
     base_config: str | None = None
     auto: AutoPlan | None = None
+    editor: RelaySettings | None = None
 
 
-def check(project: Project, request: StartCampaign, progress: Progress) -> Checked:
+@contextmanager
+def checking(project: Project, request: StartCampaign, seconds: float, progress: Progress) -> Iterator[Checked]:
+    """The Editor stays connected until the block has started the campaign. `seconds` limits the wait for Unity."""
     _refuse_existing(Campaign(project, check_name(request.name, "a campaign's name")))
-    if request.auto:
-        return Checked(*auto_planning.check_auto(project, request, request.auto, progress))
+    if not (wanted := request.auto):
+        yield _check_plan(project, request, progress)
+        return
+    auto_planning.refuse_what_it_plans_itself(project, request)
+    find_trainer(project)  # before the user waits for a build
+    deadline = time.monotonic() + seconds
+    config = document.read(project.config_file(wanted.config_path), saved=True).data if wanted.config_path else {}
+    game = choose_game(project, wanted, config, seconds, progress)
+    if game.env_path:
+        yield Checked(*auto_planning.check_auto(project, request, wanted, game, progress))
+        return
+    editor = RelaySettings.for_config(config, game_in(config))
+    try:
+        with connected(project, editor, deadline - time.monotonic(), progress) as relayed:
+            yield Checked(*auto_planning.check_auto(relayed, request, wanted, game, progress), editor)
+    except NotYet as waiting:
+        raise NotYet(f"{game.why} {waiting.note}", game.findings, wants_play=True) from None
+
+
+def _check_plan(project: Project, request: StartCampaign, progress: Progress) -> Checked:
     if not (request.jobs or request.sweep):
         raise planning.invalid("A campaign needs jobs, a sweep or auto.", "Give auto, or one or both of the others.")
     tuning = sweep_planning.check_sweep(project, request, request.sweep, progress) if request.sweep else None
     findings = [*(tuning.findings if tuning else ()), *planning.check_jobs(project, request, progress)]
+    editor, about_editor = settings_of_jobs(project, request)
     if request.ship:
         check_ship(project, request, request.ship, progress)
-    return Checked(worst_first(findings), tuning.source.text if tuning else None)
+    return Checked(worst_first([*findings, *about_editor]), tuning.source.text if tuning else None, editor=editor)
 
 
 def _refuse_existing(campaign: Campaign) -> None:
@@ -81,13 +113,19 @@ def start(project: Project, request: StartCampaign, checked: Checked, scratch: M
     seed = request.sweep.job.seed if request.sweep and request.sweep.job.seed >= 0 else secrets.randbelow(2**30)
     arguments = request.model_dump(mode="json", exclude_unset=True, exclude={"dry_run"})
     plan = CampaignPlan(
-        created_at=time.time(), seed=seed, arguments=arguments, auto=checked.auto, is_scratch=bool(scratch)
+        created_at=time.time(),
+        seed=seed,
+        arguments=arguments,
+        auto=checked.auto,
+        editor=checked.editor,
+        is_scratch=bool(scratch),
     )
     # One lock for all campaigns, held until the driver has taken the jobs' run ids.
     with project.lock(LOCK):
         _refuse_existing(campaign)
         for job in request.jobs or []:
             planning.refuse_used(project, job.run_id)
+        _take_editor(campaign, plan)
         (project.stored("campaigns") / request.name).mkdir(exist_ok=True)
         if checked.base_config:
             write_atomically(campaign.base_config, checked.base_config.encode())
@@ -113,6 +151,7 @@ def resume(campaign: Campaign, request: StartCampaign) -> bool:
             return True
         if _is_done(campaign, plan, record):
             return True
+        _take_editor(campaign, plan)
         before = plan.request.max_minutes
         plan.arguments |= changes
         plan.save(campaign.plan_file)
@@ -123,6 +162,12 @@ def resume(campaign: Campaign, request: StartCampaign) -> bool:
         record.save(campaign.record_file)
         campaign.stop_file.unlink(missing_ok=True)
         return _start_driver(campaign)
+
+
+def _take_editor(campaign: Campaign, plan: CampaignPlan) -> None:
+    """Before the driver starts, so that the user may press Play as soon as the call has returned."""
+    if plan.editor and Relay(campaign.project).start(plan.editor, campaign.name):
+        press_play(campaign.project.root)
 
 
 def _stages_to_reopen(plan: CampaignPlan, record: CampaignRecord) -> list[AnyStage]:
@@ -176,6 +221,7 @@ def _reopen(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord) -> N
             stage.episodes_to_rank = None
     record.ending = None
     record.retries = {}
+    record.editor = EditorSeen()
     record.doing = ""
     record.beat_at = time.time()
 
@@ -250,6 +296,7 @@ def stop(campaign: Campaign, progress: Progress) -> None:
                 if record.ending is None and not campaign.is_driven(record):
                     record.ending = CampaignEnd(status="stopped", reason="requested")
                     record.save(campaign.record_file)
+            Relay(campaign.project).end_if_owned_by(campaign.name)
             return
 
 
@@ -270,6 +317,24 @@ def needed_weights(project: Project) -> dict[Path, str]:
             if request.ship:
                 needed |= {project.results / run_id: campaign.name for run_id in last_runs(record)}
     return needed
+
+
+def builds_in_use(project: Project) -> set[Path]:
+    """Returns the builds that a live run, an evaluation or a campaign that has not completed needs."""
+    process_table = ProcessTable()
+    runs = (despite_damage(project, project.results / run_id, process_table) for run_id in project.run_ids())
+    paths = [run.env_path for run in runs if run.state.live]
+    paths += [next(iter(processes.command_line(process)), None) for process, _ in process_table.marked]
+    for campaign in all_campaigns(project):
+        with suppress(Failure):
+            ending = campaign.read().ending
+            if not ending or ending.status != "completed":
+                plan = campaign.plan()
+                request = plan.request
+                users = [request.ship, request.sweep and request.sweep.job, *(request.jobs or [])]
+                paths += [plan.auto.job.get("env_path") if plan.auto else None]
+                paths += [user.env_path for user in users if user]
+    return {project.path(path) for path in paths if path}
 
 
 def _weights_for(project: Project, job: Job) -> list[Path]:

@@ -4,16 +4,19 @@ import os
 import time
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import auto
 from mlagents_mcp.campaigns.campaign import Campaign
+from mlagents_mcp.campaigns.editor import EditorWatch
 from mlagents_mcp.campaigns.records import CampaignEnd, QueueStage, ShipStage
 from mlagents_mcp.campaigns.scheduler import Scheduler
 from mlagents_mcp.campaigns.stages import strategy_for
 from mlagents_mcp.campaigns.stages.base import Strategy
 from mlagents_mcp.campaigns.status import CAMPAIGN_STOP
 from mlagents_mcp.campaigns.summary import summarize
+from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.project.settings import Project
@@ -46,6 +49,8 @@ class Driver:
         self._urls = notices.take_addresses()
         self._scheduler = Scheduler(campaign, self._request, self._record, progress)
         self._strategies: list[Strategy] = []  # of the stages that have not ended
+        editor = self._plan.editor
+        self._editor = EditorWatch(campaign, editor, self._record, self._urls) if editor else None
         self._saved = ""
         self.is_signalled = False
         spawn.catch_signals(lambda: setattr(self, "is_signalled", True))
@@ -139,9 +144,18 @@ class Driver:
             self._scheduler.stop(dict.fromkeys(open_ids, _OUT_OF_TIME))
             detail = f"It reached max_minutes, {limit:g}."
             return None if live else CampaignEnd(status="stopped", reason="time_limit", detail=detail)
+        was_waiting = record.editor.lost_at is not None
+        plays_a_build = isinstance(current.stage, ShipStage) and current.stage.ship.env_path
+        waiting_for = self._editor.waiting_for() if self._editor and not plays_a_build else ""
+        if waiting_for or was_waiting:
+            record.doing = waiting_for
+            record.waiting_for = ""
+        if waiting_for and self._editor and self._editor.has_waited_too_long:
+            self._scheduler.stop(dict.fromkeys(open_ids, CAMPAIGN_STOP))
+            return CampaignEnd(status="stopped", reason="requested", detail="Play was not pressed for a day.")
         if current.is_overdue and current.jobs():
             self._scheduler.stop(dict.fromkeys(open_ids, current.when_overdue))
-        else:
+        elif not waiting_for:
             self._scheduler.advance(current, live, pending, self._save)
         return None
 
@@ -184,6 +198,8 @@ class Driver:
         self._save()
         if self._plan.is_scratch:
             return
+        if self._editor:
+            Relay(campaign.project).end_if_owned_by(campaign.name)
         self._write_report()
         if self._urls and record.ending.reason != "requested":
             summary = summarize(campaign, self._plan, record, record.ending.status, record.ending.detail)
@@ -215,6 +231,8 @@ class Driver:
 
 def main(project_json: str, name: str) -> None:
     campaign = Campaign(Project.from_json(project_json), name)
+    if campaign.plan().editor:
+        campaign = Campaign(replace(campaign.project, relayed=True), name)
     task = campaign.task("driver")
     with task.working() as progress:
         driver = Driver(campaign, progress)

@@ -51,8 +51,6 @@ def check_job(project: Project, job: Job, progress: Progress, *, weights_exist: 
     progress.report(f"Checking {job.run_id}")
     try:
         plan = launch.plan_force(project, job)
-        if plan.settings.game.env_path is None:
-            raise invalid("It has no env_path, and nobody would be there to press Play.", "Give it a build.")
         named = [] if job.init_from else warm_start.named_in(project, plan.config.data).values()
         to_come = any(path.is_relative_to(project.results / parent) for path in named for parent in job.after)
         if weights_exist and not to_come:

@@ -9,6 +9,7 @@ from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign, Sweep
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.evaluation.records import Comparison
+from mlagents_mcp.game.relay import RelaySettings
 from mlagents_mcp.host.processes import ProcessId
 from mlagents_mcp.project.records import Record, Stored
 from mlagents_mcp.runs.launch.request import InitFrom
@@ -41,6 +42,7 @@ class CampaignPlan(Record):
     seed: int
     arguments: dict[str, Any]  # only those that were given, because an omitted argument is not the same as a default
     auto: AutoPlan | None = None
+    editor: RelaySettings | None = None  # if it trains in the Editor
     is_scratch: bool = False  # it serves one call, and so sends no notice and writes no report
 
     @property
@@ -242,6 +244,14 @@ class Retries(Stored):
     next_at: float = 0.0  # in minutes of the campaign
 
 
+class EditorSeen(Stored):
+    """What a driver has last seen of the Editor."""
+
+    pressed_at: float | None = None
+    lost_at: float | None = None  # in minutes of the campaign
+    told: list[str] = []  # the relay's phases that the user has been told of since then
+
+
 class CampaignRecord(Record):
     """How far a campaign has got, which is the content of ledger.json."""
 
@@ -255,6 +265,7 @@ class CampaignRecord(Record):
     stages: list[AnyStage] = []
     results: Results = {}
     retries: dict[str, Retries] = {}
+    editor: EditorSeen = EditorSeen()
     ending: CampaignEnd | None = None
 
     def last(self, kind: type[S]) -> S | None:

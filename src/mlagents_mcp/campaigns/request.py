@@ -49,7 +49,7 @@ class Ship(Arguments):
 class Auto(Arguments):
     """The game for which a campaign writes its own plan."""
 
-    env_path: Text = Field(min_length=1, description="The build.")
+    env_path: Text | None = Field(default=None, description="As in improve_model.")
     config_path: str | None = Field(default=None, description="Default: it writes one.")
     behavior_name: str | None = Field(default=None, description="The one to ship.")
     goal: GoalArgument = None

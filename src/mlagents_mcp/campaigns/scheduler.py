@@ -134,6 +134,9 @@ class Scheduler:
         """A job that a user wrote has max_resumes for its own faults, but that needs a living supervisor."""
         if run.id in self._given_up or run.stopped_by == "user":
             return False
+        if run.stopped_by == "editor":  # the driver launches nothing until Play has been pressed again
+            self._faults[run.id] = run.state.detail
+            return True
         if not (self._request.auto or run.state.end_reason == "lost") or not (fault := passing_fault(run)):
             return False
         self._faults[run.id] = fault
@@ -210,6 +213,9 @@ class Scheduler:
 
     def _has_room(self, job: Job, live: dict[str, Run]) -> bool:
         request = self._request
+        if self._project.relayed and live:
+            self._record.waiting_for = "the Editor, which plays one run at a time"
+            return False
         running = self._use.needs_of_runs(live.values())
         wanted = self._use.needs_of(with_campaign_settings(job, request))
         here = machine.measure(self._project.results)

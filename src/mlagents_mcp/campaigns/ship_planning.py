@@ -64,6 +64,8 @@ def check_ship(project: Project, request: StartCampaign, ship: Ship, progress: P
 
     game = launch.plan_force(project, jobs[0].model_copy(update={"run_id": "probe"})).settings.game
     game = replace(game, env_path=ship.env_path or game.env_path)
+    if not (game.env_path or project.relayed):  # Play has not been pressed yet
+        return None
     probe = probe_build(project, trainer, game, progress, timeout_in(configs[0]), is_over)
     if not (brains := brains_in(probe)):  # a crash now proves nothing about the morning
         return None
@@ -102,9 +104,12 @@ def _check_shapes(project: Project, name: str, target: Path, new: Signature, old
     """Makes the checks of a deployment now, for a model with the shapes that the build has."""
     users, agents = deploy.agents_for(project, name, target)
     findings = list(check_fit(new, agents))
+    if errors(findings) and project.relayed:
+        message = "The agent in the Editor differs from the saved one, which a model that it trains would not fit."
+        return [replace(findings[0], message=message, fix="Stop Play, save the scene, and ask again.")]
     if errors(findings):
         message = "The build is stale: a model that it trains would not fit the saved agent."
         return [replace(findings[0], code="build_stale", message=message, fix="Save the scene, and build it again.")]
-    message = f"The build has other observations or actions than {target.name}, so no model could be compared with it."
-    fix = "Build the game again if it is stale, or give another destination."
+    message = f"The game has other observations or actions than {target.name}, so no model could be compared with it."
+    fix = "Give another destination, or build the game again if the build is stale."
     return [replace(finding, message=message, fix=fix) for finding in check_replacement(new, old, target.name, users)]

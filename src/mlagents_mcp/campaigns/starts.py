@@ -64,7 +64,7 @@ def refuse_misfit(
             game = Signature(tuple(behavior.observations), *behavior.actions)
             if differing := differences(read_signature(model), game):
                 fix = f"To carry it over, give start_from: {{run_id: {start.init_from.run_id}, adapt: true}}."
-                raise invalid(f"It does not fit the build, whose sizes come second. {differing[0]}", fix)
+                raise invalid(f"It does not fit the game, whose sizes come second. {differing[0]}", fix)
         is_sac = start.inherited[behavior.name]["trainer_type"] == "sac"
         if config is None:
             if is_sac and behavior.groups:

@@ -52,6 +52,13 @@ def check_display(root: Path, game: GameSettings) -> Iterator[Finding]:
         yield Finding("build_unrunnable", "warning", message, evidence, NO_GRAPHICS_FIX)
 
 
+def check_background(runs_in_background: bool | None) -> Iterator[Finding]:
+    if runs_in_background is False:
+        message = "The game will stand still whenever the Editor is not the window in front."
+        fix = "Turn on Project Settings > Player > Resolution and Presentation > Run In Background."
+        yield Finding("config_suspect", "warning", message, "ProjectSettings.asset has runInBackground: 0.", fix)
+
+
 def port_taken(port: int) -> Finding:
     holder = ports.holder(port)
     mark = processes.marker_of(holder) if holder else None
@@ -59,6 +66,8 @@ def port_taken(port: int) -> Finding:
         who = "a run that is starting, or another user's program"
     elif mark and mark.role == "trainer":
         who = f"run {Path(mark.folder).name!r} (pid {holder.pid}, in {Path(mark.folder).parent})"
+    elif mark and mark.role == "relay":
+        who = f"the relay of a campaign or a call that uses the Editor (pid {holder.pid}, for {mark.folder})"
     else:
         who = f"pid {holder.pid}: {' '.join(processes.command_line(holder))[:200]}"
     fix = (

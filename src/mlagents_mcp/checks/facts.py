@@ -34,6 +34,7 @@ class LiveFacts:
     connected_at: float | None = None
     sleeps: Sequence[tuple[float, float]] = ()
     editor: bool = False
+    relayed: bool = False  # the relay notices an Editor that is paused, so a stall is the trainer's
     supervised: bool = True
     workers_lost: int = 0
     players_busy_at: float | None = None

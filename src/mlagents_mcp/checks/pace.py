@@ -35,7 +35,8 @@ def check_pace(facts: RunFacts) -> Iterator[Finding]:
 
 def _severity(live: LiveFacts, quiet: float, longest_gap: float = 0.0) -> Severity:
     # Without a supervisor nothing tells a stall from a night that the machine slept through.
-    certain = quiet > max(live.patience, _LONGEST_GAPS * longest_gap) and live.supervised and not live.editor
+    may_be_paused = live.editor and not live.relayed
+    certain = quiet > max(live.patience, _LONGEST_GAPS * longest_gap) and live.supervised and not may_be_paused
     return "error" if certain else "warning"
 
 

@@ -12,9 +12,10 @@ from mlagents_mcp.cli.run_tool import refuse, run_tool
 
 
 def auto(
-    build: Annotated[str, Parameter(help="The built game, relative to the project root.")],
+    build: Annotated[str | None, Parameter(help="A build. Default: it builds the game, or else asks for Play.")] = None,
     *,
     hours: Annotated[float, Parameter(help="How long it may take.", validator=Number(gt=0))],
+    editor: Annotated[bool, Parameter(negative="", help="Train in the Editor, after one press of Play.")] = False,
     config_path: Annotated[str | None, Parameter(alias="--config", help="Default: it writes one.")] = None,
     behavior_name: Annotated[str | None, Parameter(help="The behavior to ship, if there are several.")] = None,
     goal: Annotated[str | None, Parameter(help="A statistic of the game, or {metric: NAME, direction: min}.")] = None,
@@ -28,6 +29,8 @@ def auto(
     json: Json = False,
 ) -> int:
     try:
+        if editor and build:
+            raise Failure("invalid_argument", "It trains either a build or in the Editor.", "Leave one of them out.")
         wanted = name_or_object("goal", goal or "")
         start = name_or_object("start_from", start_from or "")
     except Failure as failure:
@@ -35,4 +38,6 @@ def auto(
     names = {"name": name, "config_path": config_path, "behavior_name": behavior_name, "goal": wanted or None}
     names |= {"start_from": start or None, "learner": learner}
     shipping = {"destination": destination, "rank_only": rank_only, "dry_run": dry_run, "wait_timeout": wait_timeout}
-    return run_tool("improve_model", {"env_path": build, "max_minutes": 60 * hours, **names, **shipping}, json)
+    return run_tool(
+        "improve_model", {"env_path": "" if editor else build, "max_minutes": 60 * hours, **names, **shipping}, json
+    )

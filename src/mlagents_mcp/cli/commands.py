@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": Command(
         "check_setup", "Check the trainer, a config, a build and the machine.", ("config_path",), "Set up"
     ),
+    "build": Command("build_game", "Build the training scene with Unity.", ("scene",), "Set up"),
     "config create": Command("create_config", "Write a first config for the game.", ("save_as",), "Set up"),
     "config show": Command("get_config", "Print a config as the trainer reads it.", ("config_path",), "Set up"),
     "config set": Command("update_config", "Edit a config, keeping its comments.", ("config_path",), "Set up"),

@@ -62,7 +62,8 @@ _LAYOUTS = {
         "agents:asset,object_name,behavior_name,behavior_type,model agents:asset,object_name,verdict,reason,trained_by "
         "other_models:path,observations,referenced_by unreadable"
     ),
-    "create_config": "config_path launch",
+    "build_game": "env_path scene target reused",
+    "create_config": "config_path launch next_step",
     "measure_speed": "trials best bottleneck shares",
     "plot_metrics": "path",
     "write_report": "path",
@@ -207,6 +208,12 @@ def findings(found: Iterable[Reply], console: Console = out) -> None:
         if finding["evidence"]:
             console.print(Padding(Text(finding["evidence"], "dim"), (0, 0, 0, 2), expand=False))
         console.print(Padding(Text(f"Fix: {for_terminal(finding['fix'])}"), (0, 0, 0, 2), expand=False))
+
+
+def ask_for_play(reply: Reply) -> None:
+    reply = printable(reply)
+    findings(reply.get("findings", []), errors)
+    errors.print(Text(for_terminal(reply["note"]), "bold"), soft_wrap=True)
 
 
 def _failure(reply: Reply) -> None:

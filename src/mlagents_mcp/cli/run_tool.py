@@ -84,6 +84,11 @@ def run_tool(
     try:
         with spinner(json) as progress:
             reply = _whole_curves(given) if csv else call_tool(name, given, progress)
+        # A tool returns as soon as it has asked for Play, so that an assistant can pass that on.
+        if reply.get("timed_out") and reply.get("waiting_for_unity") and given.get("wait_timeout") != 0:
+            render.ask_for_play(reply)
+            with spinner(json) as progress:
+                reply = call_tool(name, given, progress)
     except Failure as failure:
         return refuse(failure, json)
     if name == "get_metrics" and "available_keys" not in reply and "error" not in reply and not json:

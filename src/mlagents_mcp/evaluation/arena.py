@@ -94,7 +94,8 @@ class Arena:
             )
             player = self._held.enter_context(open_player(self._project, self._trainer, settings, self._progress))
         # A parameter that a script takes by callback arrives only after the first episodes have begun.
-        launch = Launch(player, player.start(seed, self._progress), counts_from_start=not conditions.parameters)
+        counts_from_start = player.starts_afresh and not conditions.parameters
+        launch = Launch(player, player.start(seed, self._progress), counts_from_start=counts_from_start)
         self._kept = None if self._can_relaunch else launch
         try:
             yield launch

@@ -13,7 +13,9 @@ from mlagents_mcp.evaluation.builds import Training, game_to_play, other_trainin
 from mlagents_mcp.evaluation.judging import can_be_played_for
 from mlagents_mcp.evaluation.parameters import common_parameters
 from mlagents_mcp.evaluation.records import Conditions, Plan
+from mlagents_mcp.game.builds import check_stale
 from mlagents_mcp.game.player import ENGINE
+from mlagents_mcp.game.relay import PLAY_SECONDS, Relay
 from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup
 from mlagents_mcp.models.policy import trainer_with_python
@@ -28,7 +30,6 @@ from mlagents_mcp.unity.agent import Agent, as_played
 from mlagents_mcp.unity.signature import read_signature
 
 MAX_MODELS = 50
-PLAY_SECONDS = 600
 _WATCH_SECONDS = 3600
 _WATCHING = {"width": 1280, "height": 720, "target_frame_rate": 60, "capture_frame_rate": 0}
 
@@ -121,6 +122,9 @@ def make_plan(
         no_graphics=game.no_graphics and not watch,
     )
     parameters, lessons = common_parameters(runs, asked.environment_parameters or {}, last=last_lesson)
+    if project.relayed and not game.env_path:  # the Editor would keep any other for the rest of the campaign
+        known = Relay(project).settings.parameters
+        parameters = {name: value for name, value in parameters.items() if name in known}
     digest = build_hash(project.root, game.env_path)
     timeout = _WATCH_SECONDS if watch and "timeout" not in asked.model_fields_set else asked.timeout
     patience = section(config, "env_settings").get("timeout_wait") or 60
@@ -144,7 +148,7 @@ def make_plan(
         self_play=any(trained) if trained else None,
         timeout=timeout,
         connect_seconds=max(10, int(min(patience if game.env_path else PLAY_SECONDS, timeout))),
-        findings=[*_other_builds(trainings, digest), *_slow_motion(game.time_scale)],
+        findings=[*_other_builds(trainings, digest), *_slow_motion(game.time_scale), *check_stale(project, game)],
         of_live_run=any(run.state.live for run in runs),
         watched=watch,
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mlagents_mcp.base.errors import Failure
+from mlagents_mcp.trainer.config.settings import curricula, mapping
 
 # Each sampler's method of EnvironmentParametersChannel, and its arguments with the trainer's defaults.
 _SAMPLERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -43,3 +44,10 @@ def channel_call(name: str, value: Any) -> tuple[str, list[Any]]:
     except (KeyError, TypeError, ValueError, AttributeError):
         fix = "Give a number, or a sampler as in a config: {sampler_type, sampler_parameters}."
         raise Failure("invalid_argument", f"The environment parameter {name} is {value!r:.200}.", fix) from None
+
+
+def first_values(config: dict[Any, Any]) -> dict[str, Any]:
+    """Returns each environment parameter of a config, and for a curriculum the value of its first lesson."""
+    lessons = curricula(config)
+    given = mapping(config.get("environment_parameters"))
+    return {str(name): lessons.get(str(name), [{"value": value}])[0].get("value") for name, value in given.items()}

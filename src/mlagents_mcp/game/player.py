@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,11 +14,13 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.build import port_taken
+from mlagents_mcp.checks.causes.fixes import NO_DECISIONS_FIX
 from mlagents_mcp.checks.console import check_console
 from mlagents_mcp.checks.facts import GameFacts, RunFacts
 from mlagents_mcp.checks.game import check_scrambled_images
 from mlagents_mcp.checks.player_logs import check_player_logs, without_memory_report
 from mlagents_mcp.game.parameters import channel_call
+from mlagents_mcp.game.relay import Relay, RelayState
 from mlagents_mcp.game.steps import Actions, BehaviorSpec, Decision, Ending, Frame, Sensor, Stat, Steps
 from mlagents_mcp.host import machine, ports
 from mlagents_mcp.host.text import last_lines
@@ -29,6 +31,7 @@ from mlagents_mcp.trainer.console import ConsoleReader
 from mlagents_mcp.trainer.locate import Trainer
 from mlagents_mcp.trainer.results import read_json
 from mlagents_mcp.trainer.run_script import ScriptProcess, script_process
+from mlagents_mcp.unity.bridge import press_play
 from mlagents_mcp.unity.editor_log import EditorLogTail
 
 # The trainer's own defaults, so that a model is played as it was trained.
@@ -64,6 +67,7 @@ class Player:
         self._running = running
         self._game = game = settings.game
         self._editor_log: EditorLogTail | None = None
+        self._relay = Relay(project) if project.relayed and not game.env_path else None
         self._versions_file = running.folder / "versions.json"
         self.specs: dict[str, BehaviorSpec] = {}
         unity = {
@@ -79,6 +83,7 @@ class Player:
             "engine": {**settings.engine, "time_scale": game.time_scale},
             "parameters": {name: channel_call(name, value) for name, value in settings.parameters.items()},
             "versions_file": str(self._versions_file),
+            "relay": self._relay and (self._relay.state.address or os.devnull),
         }
         self._child = running.start("game.py", request, pipes=True)
 
@@ -107,8 +112,14 @@ class Player:
         self._versions_file.unlink(missing_ok=True)
         if self._game.env_path is None:
             self._editor_log = EditorLogTail(self._project.root)
-            progress.report("Press Play in the Unity Editor")
+            if self.starts_afresh and not press_play(self._project.root):
+                progress.report("Press Play in the Unity Editor")
         return self._frame(self._call("start", seed))
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether `start` begins every episode. A game that the relay holds is in the middle of them."""
+        return self._relay is None
 
     def step(self, actions: Mapping[str, Actions]) -> Frame:
         return self._frame(self._call("step", actions))
@@ -139,7 +150,10 @@ class Player:
         game = self._game
         console = ConsoleReader(self._running.log).read()
         if game.env_path is None and any("CommunicatorStopped" in error.line for error in console.exceptions):
-            return Failure("player_crashed", "Play was stopped in the Editor.", "Ask again, and then press Play.")
+            state = self._relay.state if self._relay else RelayState(phase="stopped")
+            if state.phase == "silent" and not self.specs:
+                return Failure("no_decisions", "No agent in the Editor asked for a decision.", NO_DECISIONS_FIX)
+            return Failure("player_crashed", state.problem[0], "Ask again, and then press Play.")
         program = builds.launched_program(self._project.root, game.env_path) if game.env_path else None
         log = list(filter(None, self.log()))
         seen = GameFacts(log, program, 1, game.no_graphics, machine.has_display(), os.environ)
@@ -176,7 +190,8 @@ def open_player(project: Project, trainer: Trainer, settings: PlayerSettings, pr
     """A caller that cancels `progress` ends the player, which may be keeping us waiting."""
     in_editor = settings.game.env_path is None
     first = arguments.EDITOR_PORT if in_editor else arguments.FIRST_BUILD_PORT
-    with ports.claim(first, 1, exact=in_editor) as port, script_process(project, trainer) as running:
+    claim = nullcontext(first) if in_editor and project.relayed else ports.claim(first, 1, exact=in_editor)
+    with claim as port, script_process(project, trainer) as running:
         if port is None:
             finding = port_taken(first)
             raise Failure(finding.code, finding.message, finding.fix, findings=[finding])

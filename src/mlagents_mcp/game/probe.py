@@ -1,4 +1,4 @@
-"""Playing a build at random for a moment, to learn its behaviors and what they earn."""
+"""Playing the game at random for a moment, to learn its behaviors and what they earn."""
 
 import time
 from collections.abc import Callable
@@ -71,7 +71,7 @@ def probe_build(
     game = replace(game, no_graphics=game.no_graphics or not machine.has_display())
     settings = PlayerSettings(game, connect_seconds=connect_seconds or CONNECT_SECONDS)
     probe = Probe()
-    progress.report("Starting the build, to look at its agents")
+    progress.report("Playing the game at random, to look at its agents")
     with open_player(project, trainer, settings, progress) as player:
         try:
             _watch(player, probe, progress, is_over)

@@ -106,9 +106,9 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         file.write(data)
 
 
-def copy_atomically(source: Path, target: Path, *, keep_time: bool = True) -> None:
+def copy_atomically(source: Path, target: Path, *, keep_time: bool = True, durable: bool = True) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with open_shared(source) as original, open_atomically(target) as file:
+    with open_shared(source) as original, open_atomically(target, durable=durable) as file:
         times = os.fstat(original.fileno())
         shutil.copyfileobj(original, file)
     if keep_time:
@@ -141,6 +141,15 @@ def files_under(folder: Path) -> Iterator[Path]:
             yield from files_under(entry)
         else:
             yield entry
+
+
+def size_of(path: Path) -> int:
+    """Returns the bytes of a file or of all that a folder holds. What is missing counts as none."""
+    total = 0
+    with suppress(FileNotFoundError):
+        for file in files_under(path) if path.is_dir() and not is_link(path) else [path]:
+            total += file.lstat().st_size
+    return total
 
 
 def sha256(path: Path) -> str:

@@ -18,7 +18,19 @@ from mlagents_mcp.base.errors import trying_to
 HOST = socket.gethostname()
 MARKER_VARIABLE = "MLAGENTS_MCP_MARK"
 
-Role = Literal["supervisor", "trainer", "errand", "tensorboard", "driver", "watchdog", "evaluation", "report", "notice"]
+Role = Literal[
+    "supervisor",
+    "trainer",
+    "errand",
+    "tensorboard",
+    "driver",
+    "watchdog",
+    "evaluation",
+    "report",
+    "notice",
+    "relay",
+    "build",
+]
 
 _KILL_SECONDS = 5.0  # a process stuck in a driver call can outlast SIGKILL
 

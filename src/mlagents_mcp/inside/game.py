@@ -38,11 +38,16 @@ class Game:
 
     def listen(self) -> None:
         """Opens the port. An Editor that is started before this plays without us."""
+        from mlagents_envs.exception import UnityCommunicatorStoppedException
         from mlagents_envs.rpc_communicator import RpcCommunicator
 
         self.close()
         unity = self.request["unity"]
-        self.communicator = RpcCommunicator(0, unity["base_port"], unity["timeout_wait"])
+        if self.request["relay"]:
+            relayed = importlib.import_module("plugin.relayed")
+            self.communicator = relayed.RelayCommunicator(self.request["relay"], UnityCommunicatorStoppedException)
+        else:
+            self.communicator = RpcCommunicator(0, unity["base_port"], unity["timeout_wait"])
 
     def start(self, seed: int) -> dict[str, Any]:
         """Starts the build or waits for the Editor, and returns the first step. Unity takes a seed only now."""
@@ -62,16 +67,11 @@ class Game:
         self.env._send_academy_parameters = self.greet
         self.env._update_behavior_specs = self.note_behaviors
         self.env.__init__(seed=seed, side_channels=[engine, parameters, self.stats], **self.request["unity"])
-        self.send_parameters(parameters, seed)
+        send_parameters(parameters, self.request["parameters"], seed)
         self.env.reset()
         # The game's scripts have only now registered their callbacks.
-        self.send_parameters(parameters, seed + 1)
+        send_parameters(parameters, self.request["parameters"], seed + 1)
         return self.observe()
-
-    def send_parameters(self, channel: Any, seed: int) -> None:
-        for number, (name, (method, values)) in enumerate(self.request["parameters"].items()):
-            own_seed = [] if method == "set_float_parameter" else [(seed + 2 * number) % 2**31]
-            getattr(channel, method)(name, *values, *own_seed)
 
     def greet(self, parameters: Any) -> Any:
         """UnityEnvironment does not keep the player's versions, and we need them most when it rejects them."""
@@ -133,6 +133,12 @@ class Game:
         env, self.env = self.env, None
         if getattr(env, "_loaded", False):
             env._close(QUIT_SECONDS)
+
+
+def send_parameters(channel: Any, calls: dict[str, Any], seed: int) -> None:
+    for number, (name, (method, values)) in enumerate(calls.items()):
+        own_seed = [] if method == "set_float_parameter" else [(seed + 2 * number) % 2**31]
+        getattr(channel, method)(name, *values, *own_seed)
 
 
 def rows(*columns: Any) -> list[tuple[Any, ...]]:

@@ -55,7 +55,9 @@ class Project:
     stall_minutes: float = 10.0
     min_disk_mb: float = 300.0
     speedups: Speedups = "exact"
+    unity: str | None = None
     results_found: bool = False  # by a search, and not by a setting or the default
+    relayed: bool = False  # the relay holds the Editor, and whoever plays in it goes through that
     root_is_guess: bool = False  # no setting of ours names any of the folders
 
     @classmethod
@@ -76,6 +78,7 @@ class Project:
             learn=env.get("MLAGENTS_LEARN") or None,
             venv=env.get("MLAGENTS_VENV") or None,
             conda_env=env.get("MLAGENTS_CONDA_ENV") or None,
+            unity=env.get("MLAGENTS_UNITY") or None,
             conda_path=env.get("MLAGENTS_CONDA_PATH") or None,
             stall_minutes=_number(env, "MLAGENTS_STALL_MINUTES", cls.stall_minutes),
             min_disk_mb=_number(env, "MLAGENTS_MIN_DISK_MB", cls.min_disk_mb),

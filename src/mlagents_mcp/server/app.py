@@ -35,7 +35,8 @@ Trains Unity ML-Agents (mlagents-learn): launch, watch, diagnose, compare, tune 
 Use these tools, never a shell, to start or stop training: they check first and keep every model, and runs \
 outlive this chat.
 
-For a better model by morning, call improve_model with env_path and max_minutes. It trains on, and deploys \
+For a better model by morning, call improve_model with max_minutes. It builds the game or asks for Play, \
+trains on, and deploys \
 only a model that beats the game's. get_campaign then has the outcome and a report. To go step by step:
 1. check_setup(config_path, env_path) before a first run. create_config writes a config if there is none.
 2. force_training starts a run. With env_path it plays a build. Without, it waits ten minutes for someone to press \

@@ -7,19 +7,25 @@ from mcp import MCPError, types
 
 class _Prompt(NamedTuple):
     description: str
-    arguments: dict[str, str]  # the first is required
+    arguments: dict[str, str]
     text: str
+    needs_first: bool = True
+
+    @property
+    def required(self) -> str | None:
+        return next(iter(self.arguments)) if self.needs_first else None
 
 
 _PROMPTS = {
     "train_overnight": _Prompt(
         "Train and ship a better model by morning.",
-        {"env_path": "The build.", "hours": "How long it may take."},
-        "Get a better model into my ML-Agents game, using the build {env_path} (hours: {hours}; ask me if none).\n"
-        "1. Use improve_model, first as a dry_run. Pass my config only if the game needs something in it.\n"
-        "2. Show me its plan, above all which model it may replace, and mend every error. Then start it.\n"
-        "3. Repeat that call while it has timed_out, and tell me when training has begun and I can leave.\n"
+        {"env_path": "A build; leave it out to have one made.", "hours": "How long it may take."},
+        "Get a better model into my ML-Agents game (build: {env_path}; hours: {hours}; ask me for the hours if none).\n"
+        "1. Use improve_model. Pass my config only if the game needs something in it, and mend every error.\n"
+        "2. Repeat that call while it has timed_out. If it is waiting_for_unity, first tell me to press Play.\n"
+        "3. Show me its plan, above all which model it may replace, and tell me when I can leave.\n"
         "4. When I ask later, read get_campaign. Tell me the outcome first, and then the path of the report.",
+        needs_first=False,
     ),
     "train_behavior": _Prompt(
         "Train a new behavior, from checking the set-up to a first result.",
@@ -68,8 +74,8 @@ async def listing(_context: object, _params: object) -> types.ListPromptsResult:
     prompts = []
     for name, prompt in _PROMPTS.items():
         arguments = [
-            types.PromptArgument(name=argument, description=description, required=index == 0)
-            for index, (argument, description) in enumerate(prompt.arguments.items())
+            types.PromptArgument(name=argument, description=description, required=argument == prompt.required)
+            for argument, description in prompt.arguments.items()
         ]
         prompts.append(types.Prompt(name=name, description=prompt.description, arguments=arguments))
     return types.ListPromptsResult(prompts=prompts)
@@ -79,7 +85,7 @@ async def get(_context: object, params: types.GetPromptRequestParams) -> types.G
     prompt, given = _PROMPTS.get(params.name), params.arguments or {}
     if prompt is None:
         raise MCPError(types.INVALID_PARAMS, f"There is no prompt {params.name!r}. There are: {', '.join(_PROMPTS)}.")
-    if not given.get(required := next(iter(prompt.arguments))):
+    if (required := prompt.required) and not given.get(required):
         raise MCPError(types.INVALID_PARAMS, f"The prompt {params.name} needs {required}.")
     values = {name: f"`{given[name]}`" if given.get(name) else "none given" for name in prompt.arguments}
     text = prompt.text.format(**values)

@@ -130,8 +130,8 @@ class Task:
 class Silence:
     """Tells when a sign of life has not changed for as long as a run may stall."""
 
-    def __init__(self, project: Project) -> None:
-        self._patience = max(_SHORTEST_PATIENCE, 60 * project.stall_minutes)
+    def __init__(self, project: Project, times: int = 1) -> None:
+        self._patience = max(_SHORTEST_PATIENCE, times * 60 * project.stall_minutes)
         self._sign: object = None
         self._seconds = 0.0
         self._looked_at = time.monotonic()

@@ -19,6 +19,8 @@ from mlagents_mcp.campaigns.records import AutoPlan, JobResult, ShipOutcome, Swe
 from mlagents_mcp.campaigns.request import Auto, StartCampaign
 from mlagents_mcp.campaigns.status import goals_of, job_status
 from mlagents_mcp.campaigns.summary import status_of_campaign, summarize
+from mlagents_mcp.game.editor import PRESS_PLAY, NotYet
+from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.metrics.goal import Goal, GoalArgument
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.models.request import WaitTimeout
@@ -39,7 +41,9 @@ _TREND_POINTS = 12
 class ImproveModel(Arguments):
     """The arguments of improve_model."""
 
-    env_path: Text = Field(min_length=1, description="The built game, relative to the project root.")
+    env_path: Text | None = Field(
+        default=None, description='A build, or "" for the Editor. Default: it builds the game if it can.'
+    )
     max_minutes: float = Field(gt=0, description="How long it may take, such as 480 for a night.")
     name: str | None = Field(default=None, description="The campaign's name. Default: one with the date.")
     config_path: str | None = Field(default=None, description="The user's trainer YAML. Default: it writes one.")
@@ -123,27 +127,28 @@ class CampaignState(Reply, SweepState, total=False):
     space: dict[str, Any]
     campaigns: list[dict[str, Any]]
     timed_out: bool
+    waiting_for_unity: bool
     available_configs: list[str]
 
 
 @tool("destroys", idempotent=False, waits="wait_timeout")
 def improve_model(project: Project, args: ImproveModel, progress: Progress) -> CampaignState:
     """Get a better model into the game by morning: it trains on from the best model so far, and deploys only one that
-    beats the game's. Use it first whenever the user has a build and some hours. It returns once training has begun;
-    get_campaign has the rest. For one run use force_training, and for a plan of your own start_campaign.
+    beats the game's. Use it first whenever the user has some hours. It builds the game, or asks for one press of Play.
+    Repeat the call while it has timed_out: it returns once training has begun, and get_campaign has the rest. For one
+    run use force_training, and for a plan of your own start_campaign.
     """
-    began = time.monotonic()
+    deadline = time.monotonic() + (math.inf if args.wait_timeout is None else args.wait_timeout)
     request = args.as_campaign()
     reply: CampaignState = {}
     campaign = None if args.dry_run else control.same_night(project, request, any_name=args.name is None)
     joined = "The same request had already started this campaign. " if campaign else ""
     if not campaign:
-        reply |= start_campaign.handler(project, request, progress)
-        if args.dry_run:
+        reply |= _start(project, request, deadline - time.monotonic(), progress)
+        if reply["status"] is None:
             return reply
         campaign = Campaign(project, request.name)
-    seconds = math.inf if args.wait_timeout is None else args.wait_timeout - (time.monotonic() - began)
-    has_begun = control.wait_for_training(campaign, seconds, progress)
+    has_begun = control.wait_for_training(campaign, deadline - time.monotonic(), progress)
     reply |= _state(campaign, None)
     if reply["status"] != "running":
         return reply
@@ -151,32 +156,44 @@ def improve_model(project: Project, args: ImproveModel, progress: Progress) -> C
     if not has_begun:
         note = f"It goes on, but has not finished an episode yet. The same call again waits for that. {follow}"
         return {**reply, "timed_out": True, "note": note}
-    reply.setdefault("note", f"{joined}Training has begun, and you can leave. Keep this machine on. {follow}")
+    keep = "Keep this machine on, and the Editor in Play mode." if campaign.plan().editor else "Keep this machine on."
+    reply.setdefault("note", f"{joined}Training has begun, and you can leave. {keep} {follow}")
     return reply
 
 
 @tool("destroys", idempotent=False)
 def start_campaign(project: Project, args: StartCampaign, progress: Progress) -> CampaignState:
     """Train unattended by your own plan, here or on Slurm: a sweep, a queue or chain of jobs, and ship; each is
-    optional. Needs builds. With its name alone it continues any campaign. To have the plan written for you, use
+    optional. With its name alone it continues any campaign. To have the plan written for you, use
     improve_model.
     """
-    reply: CampaignState = {}
     if args.jobs is None and args.sweep is None and args.auto is None:
         campaign = Campaign.existing(project, args.name)
-        outlives = args.dry_run or control.resume(campaign, args)
-    else:
-        checked = control.check(project, args, progress)
-        reply["findings"] = checked.findings
-        if args.sweep and args.sweep.space:
-            reply["space"] = {key: values.model_dump(exclude_defaults=True) for key, values in args.sweep.space.items()}
-        if args.dry_run:
-            return {**reply, **_planned(args, checked.auto)}
-        campaign = Campaign(project, args.name)
-        outlives = control.start(project, args, checked)
-    if not outlives:
-        reply["note"] = ENDS_WITH_CLIENT
-    return {**_state(campaign, None), **reply}
+        return _started(campaign, outlives=args.dry_run or control.resume(campaign, args))
+    return _start(project, args, math.inf, progress)
+
+
+def _start(project: Project, request: StartCampaign, seconds: float, progress: Progress) -> CampaignState:
+    """The reply has no status if nothing was started."""
+    try:
+        with control.checking(project, request, seconds, progress) as checked:
+            reply: CampaignState = {"findings": checked.findings}
+            if request.sweep and (space := request.sweep.space):
+                reply["space"] = {key: values.model_dump(exclude_defaults=True) for key, values in space.items()}
+            if request.dry_run:
+                return {**reply, **_planned(request, checked.auto)}
+            outlives = control.start(project, request, checked)
+    except NotYet as waiting:
+        return {"status": None, **replies.not_yet(waiting)}
+    return {**_started(Campaign(project, request.name), outlives=outlives), **reply}
+
+
+def _started(campaign: Campaign, *, outlives: bool) -> CampaignState:
+    reply = _state(campaign, None)
+    notes = [PRESS_PLAY] if reply.get("waiting_for_unity") else []
+    if notes := [*notes, *([] if outlives else [ENDS_WITH_CLIENT])]:
+        reply["note"] = " ".join(notes)
+    return reply
 
 
 @tool("reads")
@@ -277,6 +294,8 @@ def _state(campaign: Campaign, limit: int | None) -> CampaignState:
     if status == "running":
         steps = {run["run_id"]: run["step"] for run in runs}
         reply["eta_seconds"] = seconds_left(project, request, record, steps)
+        if plan.editor and (relay := Relay(project)).owner == campaign.name and relay.state.phase != "playing":
+            reply["waiting_for_unity"] = True
     else:
         reply["next_step"] = summary.next_step
         if record.ending and campaign.report.is_file():

@@ -29,6 +29,7 @@ _MODULES = {
     "check_checkpoint": "polling",
     "plot_metrics": "compare",
     "check_setup": "check_setup",
+    "build_game": "build",
     "diagnose_run": "diagnose",
     "get_telemetry": "diagnose",
     "tensorboard": "diagnose",

@@ -10,8 +10,9 @@ from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.campaigns.control import needed_weights
-from mlagents_mcp.host.files import files_under, is_link
+from mlagents_mcp.campaigns.control import builds_in_use, needed_weights
+from mlagents_mcp.game.build import free_mirror
+from mlagents_mcp.host.files import size_of
 from mlagents_mcp.models import prune
 from mlagents_mcp.models.prune_plan import PrunePlan
 from mlagents_mcp.models.restore import restore
@@ -22,6 +23,8 @@ from mlagents_mcp.tools import replies
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import MostN, tool
 
+_DRY_RUN = "Nothing was deleted. Repeat with dry_run=false to do it."
+
 
 class PruneRuns(Arguments):
     """The arguments of prune_runs."""
@@ -31,6 +34,9 @@ class PruneRuns(Arguments):
     keep: Literal["final", "weights", "nothing"] = Field(
         default="final",
         description="final: drop spare checkpoints. weights: park the .pt, remove the run. nothing: remove it.",
+    )
+    mirror: bool = Field(
+        default=False, description="In place of runs: build_game's copy of the project and old builds."
     )
     dry_run: bool = Field(default=True, description="Set false to really delete.")
     limit: MostN = None
@@ -48,22 +54,22 @@ class Pruned(Reply, total=False):
 
 @tool("destroys")
 def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
-    """Free disk space from ended runs or archive entries, for good; restore_archived cannot undo it. Only shows what
-    would go until dry_run is false.
+    """Free disk space from ended runs, archive entries or builds, for good; restore_archived cannot undo it. Only
+    shows what would go until dry_run is false.
     """
-    if ("run_ids" in args.model_fields_set) == bool(args.pattern):
-        raise Failure("invalid_argument", "Give either run_ids or pattern.", "list_runs takes the same pattern.")
+    if ("run_ids" in args.model_fields_set) + bool(args.pattern) + args.mirror != 1:
+        raise Failure(
+            "invalid_argument", "Give one of run_ids, pattern and mirror.", "list_runs takes the same pattern."
+        )
+    if args.mirror:
+        freed = free_mirror(project, builds_in_use(project), dry_run=args.dry_run)
+        note = "The next build then imports the project anew. A run whose build has gone needs an env_path to resume."
+        return {**_listed(freed, args), "note": f"{_DRY_RUN if args.dry_run else ''} {note}".strip()}
     names = project.runs_like(args.pattern) if args.pattern else args.run_ids
     if args.pattern and not names:
         raise Failure("run_not_found", f"No run id is like {args.pattern!r}.", "list_runs shows the runs.")
     plans, left_out = prune.prune(project, names, args.keep, needed_weights(project), dry_run=args.dry_run)
-    sizes = {path: size for plan in plans for path, size in plan.sizes.items()}
-    reply: Pruned = {
-        "files": replies.first(list(map(str, sizes)), args.limit),
-        "total_files": len(sizes),
-        "bytes": sum(sizes.values()),
-        "dry_run": args.dry_run,
-    }
+    reply = _listed({path: size for plan in plans for path, size in plan.sizes.items()}, args)
     if parked := [plan for plan in plans if plan.weights_id]:
         reply["parked"] = {plan.name: _parked(project, plan.weights_id or "") for plan in parked}
         reply["note"] = "init_from takes a parked run's id, its archive_id, or one of these paths."
@@ -71,8 +77,17 @@ def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
     if findings := [*findings, *(_kept_others(plan) for plan in plans if plan.others)]:
         reply["findings"] = findings
     if args.dry_run:
-        reply["note"] = "Nothing was deleted. Repeat with dry_run=false to do it."
+        reply["note"] = _DRY_RUN
     return reply
+
+
+def _listed(sizes: dict[Path, int], args: PruneRuns) -> Pruned:
+    return {
+        "files": replies.first(list(map(str, sizes)), args.limit),
+        "total_files": len(sizes),
+        "bytes": sum(sizes.values()),
+        "dry_run": args.dry_run,
+    }
 
 
 def _kept_others(plan: PrunePlan) -> Finding:
@@ -122,7 +137,7 @@ def restore_archived(project: Project, args: RestoreArchived, _: Progress) -> Ar
                 "origin": entry.origin,
                 "archived_at": local_time(entry.archived_at),
                 "reason": entry.reason,
-                "bytes": _size(archive.content_of(project, archive_id)),
+                "bytes": size_of(archive.content_of(project, archive_id)),
             }
             for archive_id, entry in replies.newest(entries, -1 if args.limit is None else args.limit)
         ]
@@ -134,7 +149,3 @@ def restore_archived(project: Project, args: RestoreArchived, _: Progress) -> Ar
     if displaced:
         reply["archived"], reply["note"] = displaced, "What stood in its place is now in the archive."
     return reply
-
-
-def _size(path: Path) -> int:
-    return sum(one.lstat().st_size for one in (files_under(path) if path.is_dir() and not is_link(path) else [path]))

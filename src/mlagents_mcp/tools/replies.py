@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from mlagents_mcp.base.codes import EndReason, Phase, StageName, Status
 from mlagents_mcp.base.findings import Finding, Health, errors
 from mlagents_mcp.checks.trainer_failures import how_to_go_on
+from mlagents_mcp.game.editor import NotYet
 from mlagents_mcp.metrics.series import Series
 from mlagents_mcp.models import export
 from mlagents_mcp.runs.diagnosis.health import check_health
@@ -239,3 +240,23 @@ def _adapted(run: Run) -> dict[str, Any]:
 def executor_keys(run: Run) -> Any:
     known = run.attempt and run.attempt.settings.executor in EXECUTORS
     return executor_for(run.attempt.settings).describe(run.store, run.attempt) if run.attempt and known else {}
+
+
+class WaitsForUnity(TypedDict):
+    """The keys of a call that has done nothing yet."""
+
+    timed_out: bool
+    waiting_for_unity: bool
+    findings: list[Finding]
+    note: str
+    next_step: str
+
+
+def not_yet(waiting: NotYet) -> WaitsForUnity:
+    return {
+        "timed_out": True,
+        "waiting_for_unity": waiting.wants_play,
+        "findings": waiting.findings,
+        "note": waiting.note,
+        "next_step": "Nothing has been started yet. Repeat the call, which goes on from here.",
+    }

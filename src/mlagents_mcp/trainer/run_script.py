@@ -18,7 +18,7 @@ from mlagents_mcp.trainer.locate import Trainer
 
 REINSTALL = "Recreate that environment, or run check_setup(install_trainer=true)."
 
-_SCRIPTS = Path(__file__).parent.parent / "inside"
+SCRIPTS = Path(__file__).parent.parent / "inside"
 
 
 class ScriptProcess:
@@ -41,7 +41,7 @@ class ScriptProcess:
         assert self._trainer.python
         request_file = self.folder / "request.json"
         request_file.write_text(json.dumps(request))
-        argv = [self._trainer.python, str(_SCRIPTS / script), str(request_file), *map(str, more)]
+        argv = [self._trainer.python, str(SCRIPTS / script), str(request_file), *map(str, more)]
         try:
             env = self._trainer.environment(self._device) | self._marker.variables()
             self._child = spawn.start(argv, self._project.root, env, self.log, pipes=pipes)

@@ -1,6 +1,7 @@
 """Finds which version of com.unity.ml-agents a project uses."""
 
 import json
+import os
 import re
 import tarfile
 import zlib
@@ -62,8 +63,8 @@ def find_package(unity_root: Path) -> Package | None:
         return None
     if _GIT.search(source):
         return _from_git(unity_root, source)
-    if source.startswith("file:"):
-        return _from_disk(packages, source)
+    if path := local_path(packages, source):
+        return _from_disk(path, source)
     for folder in _cached_packages(unity_root):
         if _lookup(folder / "package.json", "version") == source:
             return _from_folder(folder, source)
@@ -123,16 +124,24 @@ def _from_git(unity_root: Path, source: str) -> Package:
     return _from_version(release or re.split("[/_]", revision)[-1].removeprefix("v"), source)
 
 
-def _from_disk(packages: Path, source: str) -> Package:
+def local_path(packages: Path, source: str) -> Path | None:
+    """Returns where a `file:` dependency of the manifest in `packages` leads, even if nothing is there."""
+    if not source.startswith("file:") or _GIT.search(source):
+        return None
     written = re.sub(r"^file:(/+(?=[A-Za-z]:)|//(?=/))?", "", source).replace("\\", "/")
-    for path in (packages / written, packages / unquote(written)):
-        try:
-            if path.is_dir():
-                return _from_folder(path, source)
-            if path.is_file():
-                return _from_archive(path, source)
-        except (OSError, EOFError, ValueError, KeyError, tarfile.TarError, zlib.error) as error:
-            return Package(None, source, problem=f"The package at {written} cannot be read: {error}.")
+    decoded = packages / unquote(written)
+    return decoded if os.path.exists(decoded) and not os.path.exists(packages / written) else packages / written
+
+
+def _from_disk(path: Path, source: str) -> Package:
+    written = source.removeprefix("file:")
+    try:
+        if path.is_dir():
+            return _from_folder(path, source)
+        if path.is_file():
+            return _from_archive(path, source)
+    except (OSError, EOFError, ValueError, KeyError, tarfile.TarError, zlib.error) as error:
+        return Package(None, source, problem=f"The package at {written} cannot be read: {error}.")
     return Package(None, source, problem=f"Packages/manifest.json takes {NAME} from {written}, which does not exist.")
 
 

@@ -48,6 +48,8 @@ class Scan:
     unreadable: list[str]
     builders: list[str] = field(default_factory=list)
     """The scripts that make further agents while the game runs."""
+    references: dict[str, str] = field(default_factory=dict)
+    """The GUIDs that each asset refers to, with spaces between them."""
 
 
 def find_unity_root(project_root: Path) -> Path | None:
@@ -117,7 +119,7 @@ def scan(unity_root: Path) -> Scan:
             unreadable.append(f"{file.path} {error}")
     builders = agent_builders(listing.of_kind(assets.SCRIPT), cache)
     cache.save()
-    return Scan(agents, models, sorted(unreadable), builders)
+    return Scan(agents, models, sorted(unreadable), builders, references)
 
 
 def _merge_identical(agents: Iterable[Agent]) -> list[Agent]:

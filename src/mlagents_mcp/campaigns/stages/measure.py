@@ -53,7 +53,7 @@ class MeasureStrategy(Strategy):
                 return None
         if len(trials) < len(self.stage.devices):
             return 1, self.stage.devices[len(trials)]
-        if not (best and best.speed) or trials[-1].num_envs > best.num_envs:
+        if not (best and best.speed) or trials[-1].num_envs > best.num_envs or not self._job.env_path:
             return None
         if self._job.executor == "slurm" or self._job.slurm:
             fits = 2 * best.num_envs <= _PLAYERS_ON_A_CLUSTER
@@ -104,7 +104,7 @@ class MeasureStrategy(Strategy):
                 status="stopped", reason="requested", detail=f"{run_id} was stopped before it had measured."
             )
         if not self.results[run_id].succeeded:
-            cause = f"The build does not train. {why_it_failed(self.campaign.project, run_id, self.results)}"
+            cause = f"The game does not train. {why_it_failed(self.campaign.project, run_id, self.results)}"
         elif steps := self.results[run_id].steps:
             cause = f"No episode ended in {steps:,} steps, so no model could be judged. {NO_EPISODES_FIX}"
         else:

@@ -134,6 +134,8 @@ class ShipStrategy(Strategy):
         """Nobody is there to be asked, so a newer game that has no build is passed over."""
         if self._ship.env_path is not None:
             return self._ship.env_path
+        if self._project.relayed:
+            return ""
         runs = [Run.named(self._project, model.run_id) for model in models]
         trainings = list(map(training_of, runs))
         with suppress(Failure):  # with rank_only, the game may have no model

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
-from . import adapting, learning, loopback, speedups, workers
+from . import adapting, learning, loopback, relayed, speedups, workers
 from .reporter import Reporter
 from .speedups import threads
 
@@ -92,11 +92,14 @@ def speed_up(mode: str, most_threads: int, run_options: Any, reporter: Reporter)
 def prepare_workers() -> None:
     loopback.apply()  # for a trainer that was changed to play in its own process
     timeout = os.environ.get(TIMEOUT_VARIABLE)
+    relay = os.environ.get(relayed.VARIABLE)
 
     def prepare() -> None:
         loopback.apply()
         if timeout:
             workers.set_timeout(int(timeout))
+        if relay:
+            relayed.apply(relay)
         workers.resend_first_parameters()
 
     workers.wrap_factory(functools.partial(workers.after, prepare))

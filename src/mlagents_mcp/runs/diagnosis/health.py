@@ -65,6 +65,7 @@ def _liveness(run: Run) -> LiveFacts | None:
         connected_at=attempt.connected_at,
         sleeps=heartbeat.sleeps,
         editor=attempt.settings.game.env_path is None,
+        relayed=attempt.settings.relayed,
         supervised=supervised,
         workers_lost=heartbeat.workers_lost,
         players_busy_at=heartbeat.players_busy_at,

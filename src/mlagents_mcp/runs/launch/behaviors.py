@@ -1,4 +1,4 @@
-"""Finding out which behaviors a game has, from its build or from its saved scenes and prefabs."""
+"""Finding out which behaviors a game has, by playing it or from its saved scenes and prefabs."""
 
 import math
 from collections import Counter, defaultdict
@@ -43,11 +43,12 @@ def measured(teams: list[SeenBrain]) -> Measured:
     )
 
 
-def behaviors_in_build(
+def behaviors_in_game(
     project: Project, env_path: str, progress: Progress, config_path: str | None = None
 ) -> list[Behavior]:
-    """A config says how to start the build, and is refused if it does not fit."""
-    checks, _, config = setup_check.check_everything(project, config_path, {"env_path": env_path}, progress)
+    """A config says how to start the game, and is refused if it does not fit. The Editor must be relayed."""
+    changes = {"env_path": env_path} if env_path else {"env_path": None, "num_envs": 1}
+    checks, _, config = setup_check.check_everything(project, config_path, changes, progress)
     brains = setup_check.check_running_build(checks, config, has_seen_episodes)
     if config_path or not brains:
         refuse_on_error(checks.findings)
@@ -55,7 +56,7 @@ def behaviors_in_build(
         fix = "Leave env_path out, to use the saved scenes."
         if brains is None:
             raise Failure("trainer_opaque", "The build cannot be asked, as the trainer is behind a wrapper.", fix)
-        raise Failure("no_decisions", "No agent in the build asked for a decision.", fix)
+        raise Failure("no_decisions", "No agent in the game asked for a decision.", fix)
     return [
         Behavior(
             name,

@@ -8,7 +8,7 @@ from typing import Any
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, UnknownOption, errors
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.checks.build import check_build, check_display, port_taken
+from mlagents_mcp.checks.build import check_background, check_build, check_display, port_taken
 from mlagents_mcp.checks.config.whole import check_config
 from mlagents_mcp.checks.devices import check_device, check_threads_on_gpu
 from mlagents_mcp.checks.environment import check_environment, check_package
@@ -21,6 +21,7 @@ from mlagents_mcp.checks.game import (
     spaces_of,
 )
 from mlagents_mcp.checks.resources import check_machine
+from mlagents_mcp.game.builds import check_stale
 from mlagents_mcp.host import machine, ports
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.project.settings import Project
@@ -34,6 +35,7 @@ from mlagents_mcp.trainer.releases import is_before_1
 from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.package import find_package
 from mlagents_mcp.unity.project import find_unity_root, scan
+from mlagents_mcp.unity.settings import runs_in_background
 
 
 @dataclass
@@ -92,12 +94,14 @@ class Preflight:
     def build(self) -> None:
         game = self.game
         if game.env_path:
-            self.findings += check_build(self.project.root, game.env_path)
+            self.findings += [*check_build(self.project.root, game.env_path), *check_stale(self.project, game)]
             if self.on_this_machine and not self.has_display:
                 self.findings += check_display(self.project.root, game)
         elif game.num_envs > 1:
             message, fix = "The Editor is a single player.", "Give env_path to train a build, or leave num_envs out."
             self.findings.append(Finding("config_invalid", "error", message, f"num_envs is {game.num_envs}.", fix))
+        elif root := find_unity_root(self.project.root):
+            self.findings += check_background(runs_in_background(root))
         if self.on_this_machine:
             measured = MeasuredUse(self.project).memory(game)
             self.findings += check_machine(machine.measure(self.project.results), game.num_envs, measured)

@@ -47,7 +47,7 @@ def check_everything(
         checks.skipped.append("The config: no config_path was given.")
     checks.build()
     checks.assets(config)
-    if game.env_path is None:
+    if game.env_path is None and not project.relayed:
         checks.skipped.append("The build: no env_path was given, so the Editor is assumed.")
         with choosing_ports():  # looking takes the port for a moment, which must not fail a launch
             checks.findings += check_ports(EDITOR_PORT, 1)
@@ -60,7 +60,7 @@ def check_running_build(
     """Starts the build for a moment, and gives its real behaviors."""
     trainer, game = checks.usable_trainer, checks.game
     unrunnable = any(finding.code in ("build_missing", "build_unrunnable") for finding in errors(checks.findings))
-    if trainer is None or game.env_path is None or unrunnable:
+    if trainer is None or not (game.env_path or checks.project.relayed) or unrunnable:
         checks.skipped.append("The probe: it needs a build that can run, and the trainer's Python.")
         return None
     probe = probe_build(
@@ -68,7 +68,9 @@ def check_running_build(
     )
     api = probe.versions.get("api")
     checks.versions |= {"build_package": probe.versions.get("package"), "build_communication_api": api}
-    checks.findings += list(check_api(api, checks.versions, "error", "The build")) or probe.findings
+    checks.findings += (
+        list(check_api(api, checks.versions, "error", "The build" if game.env_path else "The Editor")) or probe.findings
+    )
     if probe.brains:
         _compare_with_build(checks, config, {behavior_of(brain): seen.spec for brain, seen in probe.brains.items()})
     return probe.brains

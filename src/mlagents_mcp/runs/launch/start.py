@@ -201,7 +201,8 @@ def _exclusive(project: Project, plan: LaunchPlan, campaign: str | None = None) 
     settings = plan.settings
 
     def refuse_taken_ports() -> None:
-        if settings.port_is_fixed and settings.base_port and executor_for(settings).on_this_machine:
+        is_ours_to_open = executor_for(settings).on_this_machine and not settings.relayed
+        if settings.port_is_fixed and settings.base_port and is_ours_to_open:
             refuse_on_error([*check_ports(settings.base_port, settings.game.num_envs), *plan.findings], settings.ignore)
 
     with ExitStack() as held:

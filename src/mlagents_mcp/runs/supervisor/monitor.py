@@ -1,6 +1,7 @@
 """The supervisor's loop, which watches one trainer process from its start to its end."""
 
 import subprocess
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from mlagents_mcp.runs.supervisor.stop_conditions import StopConditions
 from mlagents_mcp.runs.view.console import console_of
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.console import Console
+from mlagents_mcp.unity.bridge import press_play
 
 T = TypeVar("T")
 
@@ -159,6 +161,8 @@ class TrainerMonitor:
             self._find_trainer()
         if attempt.ready is None and (line := self._ready_line(console)):
             attempt.ready = line
+            if console.listening and not (attempt.settings.relayed or attempt.resumes_used):
+                threading.Thread(target=press_play, args=(self._store.project.root,), daemon=True).start()
             self._find_trainer()
         self._checkpoints.note_loaded(console)
 

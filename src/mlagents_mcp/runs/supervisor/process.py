@@ -1,5 +1,7 @@
 """One small process for each launch. It starts the trainer, watches it, removes its leftovers and records the end."""
 
+import math
+import os
 import subprocess
 import time
 from contextlib import ExitStack
@@ -11,6 +13,7 @@ from mlagents_mcp.base.codes import PASSING_FAULTS, status_of
 from mlagents_mcp.base.errors import Failure, as_failure
 from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.checks.build import port_taken
+from mlagents_mcp.game.relay import PLAY_SECONDS, Relay
 from mlagents_mcp.host import machine, ports, processes, spawn
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.project.settings import Project
@@ -33,7 +36,6 @@ from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.console import console_reader
 from mlagents_mcp.trainer.plugin import most_threads, plugin_variables
 
-_PLAY_SECONDS = 600
 _FROZEN = Finding(
     "stalled",
     "error",
@@ -80,6 +82,8 @@ class Supervisor:
                 monitor.stop or self._signal,
             )
             outcome.findings += monitor.conditions.findings
+            if attempt.settings.relayed and not (monitor.stop or self._signal):
+                monitor.guarded(self._note_lost_editor, outcome)
             if monitor.ignored_interrupt and outcome.end_reason == "error" and not errors(outcome.findings):
                 outcome.findings.append(_FROZEN)
             outcome.peak_memory = monitor.heartbeat.latest.peak_memory
@@ -101,6 +105,15 @@ class Supervisor:
                 monitor.guarded(self._notifier.ended, as_ended(self._store, self._record))
             if resubmit or not following:
                 return
+
+    def _note_lost_editor(self, outcome: Outcome) -> None:
+        """The trainer takes the loss of the Editor for an interrupt, and saves."""
+        state = Relay(self._store.project).state
+        was_lost = state.phase != "playing" or state.changed_at > (self._attempt.started_at or math.inf)
+        if was_lost and outcome.end_reason in ("interrupted", "error"):
+            outcome.end_reason = "interrupted"
+            outcome.detail = state.problem[0]
+            outcome.stopped_by = "editor"
 
     def _train(self, monitor: TrainerMonitor) -> int | None:
         """Starts the trainer, or adopts one whose supervisor died, and returns its exit code once it has ended."""
@@ -124,6 +137,8 @@ class Supervisor:
 
     def _claim_ports(self, held: ExitStack) -> int:
         settings = self._attempt.settings
+        if settings.relayed:
+            return arguments.EDITOR_PORT
         first, count = settings.base_port or arguments.FIRST_BUILD_PORT, settings.game.num_envs
         port = held.enter_context(ports.claim(first, count, exact=settings.port_is_fixed))
         if port is None:
@@ -136,7 +151,7 @@ class Supervisor:
         game, config = attempt.settings.game, stored_config(own.config)
         # The folder already holds our record, which the trainer would take for an earlier run.
         mode = "--resume" if attempt.resumed else "--force"
-        timeout = arguments.timeout_in(config) or (None if game.env_path else _PLAY_SECONDS)
+        timeout = arguments.timeout_in(config) or (None if game.env_path else PLAY_SECONDS)
         timeout_flags = [f"{arguments.TIMEOUT_FLAG}={timeout}"] if timeout else []
         code = self._watch(monitor, self._start(arguments.flags(own.config, folder, game, port, mode, *timeout_flags)))
         refusals = console_of(self._store, attempt).exceptions
@@ -163,6 +178,7 @@ class Supervisor:
             env,
             attempt=attempt.number,
             timeout=timeout,
+            relay=attempt.settings.relayed and (Relay(self._store.project).state.address or os.devnull),
             learner=attempt.settings.learner,
             seconds=attempt.seconds_by_clock,
             speedups=attempt.settings.speedups or self._store.project.speedups,
