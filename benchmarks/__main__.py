@@ -1,5 +1,5 @@
 """Usage: uv run python benchmarks [reading] [listing] [starting] [assets] [supervising] [scaling]
-[evaluating] [sweeping] [training] [batching] [adapting]
+[evaluating] [sweeping] [training] [batching] [adapting] [relaying]
 
 Prints the table of docs/performance.md. With no name, all are run. Leave the machine otherwise idle.
 """
@@ -22,6 +22,7 @@ NAMES = (
     "training",
     "batching",
     "adapting",
+    "relaying",
 )
 
 if not set(sys.argv[1:]) <= set(NAMES):

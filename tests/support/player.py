@@ -281,7 +281,10 @@ class Player(academy.Academy):
             self.stats.add("Forbidden", self.forbidden_taken, channels.MOST_RECENT)
             self.stats.add("Exchanges", 1.0, channels.SUM)
         asking = sum(map(len, self._waiting.values()))
+        asked_at = time.monotonic()
         super().decide()
+        if time.monotonic() - asked_at > 0.25:
+            self.log(f"waited: {time.monotonic() - asked_at:.2f}")
         self.strike()
         self.steps += asking
         self.exchanges += 1

@@ -13,6 +13,7 @@ import os
 import queue
 import random
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -47,9 +48,9 @@ class Client:
 class Relay:
     """Answers the Editor. `game/relay.py` describes its settings and its state."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], private_folder: str) -> None:
         self.settings = settings
-        self.listener = Listener()
+        self.listener = Listener(None if sys.platform == "win32" else os.path.join(private_folder, "relay"))
         self.state = {"address": self.listener.address, "phase": "waiting", "changed_at": time.time()}
         self.lock = threading.Lock()  # held while the Editor waits for an answer
         self.arrivals: queue.SimpleQueue[Client] = queue.SimpleQueue()
@@ -216,9 +217,9 @@ def serve(relay: Relay) -> Any:
     return server
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, private_folder: str) -> None:
     """Runs until the lease is deleted, or has not been renewed for a long time."""
-    relay = Relay(json.loads((folder / "settings.json").read_bytes()))
+    relay = Relay(json.loads((folder / "settings.json").read_bytes()), private_folder)
     server = serve(relay)
     state_file = folder / "state.json"
     written = None
@@ -246,5 +247,6 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True
-    main(Path(sys.argv[1]))
+    with tempfile.TemporaryDirectory(prefix="mlagents-mcp-") as temporary:  # a socket's path has to be short
+        main(Path(sys.argv[1]), temporary)
     os._exit(0)  # a gRPC thread that still waits on a client would hold up a normal exit

@@ -101,7 +101,7 @@ class Run:
     @property
     def stopped_by(self) -> StoppedBy | None:
         queued = self.record.waiting.outcome if self.record and self.record.waiting else None
-        stop = self.store.stop_request(self.attempt) if self.attempt else queued
+        stop = (self.store.stop_request(self.attempt) or self.attempt.outcome) if self.attempt else queued
         return stop.stopped_by if stop else None
 
     @property
