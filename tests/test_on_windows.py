@@ -7,6 +7,7 @@ import pytest
 
 from mlagents_mcp.trainer.demo_project import CONFIG
 from support.unity import write_agent_prefab, write_model
+from support.unity_project import press_play
 from support.windows import KillingClient, send_session_message
 from support.workspace import ENDLESS, FOR_EVER, Workspace, snapshot, until
 
@@ -24,6 +25,19 @@ def test_a_run_outlives_a_killing_client_and_stops_with_a_save(real):
     assert (stopped["model_saved"], stopped["return_code"]) == (True, 0)
     assert real.attempt("run").outcome.saved == {"Seeker": stopped["final_step"]}
     until(lambda: not real.processes())
+
+
+def test_the_editor_is_held_through_a_stop_of_play_and_let_go_at_the_end(real):
+    real.server.ok("start_campaign", name="night", jobs=[real.job("run", env_path="", overrides=FOR_EVER)])
+    editor = press_play(real, "--stop-when", stop := real.root / "stop")
+    real.reach("run", 500)
+    stop.touch()
+    saved = until(lambda: real.attempt("run").outcome).saved["Seeker"]
+    assert editor.wait(60) == 0 and saved >= 500
+    editor = press_play(real)
+    real.reach("run", saved + 500)
+    real.server.ok("stop_campaign", name="night")
+    assert editor.wait(60) == 0 and real.attempt("run").from_steps == {"Seeker": saved}
 
 
 def shut_down(project):

@@ -438,6 +438,12 @@ def test_the_best_checkpoint_of_a_run_that_failed_replaces_a_model_that_no_longe
     assert brain.read_bytes() == old
 
 
+def test_a_night_with_a_config_starts_from_a_model_of_another_behavior_name(trained):
+    asked = {"env_path": trained.build("--behavior", "Hunter"), "config_path": trained.config("new.yaml", "Hunter")}
+    reply = trained.server.ok("improve_model", **asked, start_from="first", max_minutes=60, dry_run=True)
+    assert "It trains Hunter from first" in reply["plan"][0]
+
+
 def test_a_night_goes_on_from_the_model_that_plays_best_and_says_which_does_not_fit(trained):
     trained.train(
         "weak", config_path=trained.config("weak.yaml", max_steps=5500, hyperparameters={"learning_rate": 1e-9})

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.host import processes
 from mlagents_mcp.host.launcher import write_launcher
 from support.builds import player_command
-from support.campaigns import finish, reasons
+from support.campaigns import editing, finish, reasons
 from support.policies import walker
 from support.unity import write_asset
 from support.unity_project import SCENE, Unity, press_play, write_project
@@ -51,6 +52,31 @@ def test_a_night_offers_the_editor_when_the_build_fails_and_ships_on_one_press(r
     until(lambda: not real.processes())
 
 
+def test_a_night_whose_time_ran_out_after_a_stop_of_play_ships_at_the_next_press(real):
+    write_project(real.root, model_guid=poor_model(real))
+    asked = {"max_minutes": 3, "name": "night", "env_path": "", "start_from": "scratch"}
+    real.server.ok("improve_model", **asked)
+    editor = press_play(real, "--stop-when", stop := real.root / "stop")
+    real.server.ok("improve_model", **asked)
+    real.reach("night-main", 15_000)
+    stop.touch()
+    saved = until(lambda: real.attempt("night-main").outcome).saved["Seeker"]
+    real.kill_driver()
+    with editing(Campaign(real.settings, "night")) as record:
+        record.minutes_used = 60
+    assert real.server.ok("start_campaign", name="night")["waiting_for_unity"] and editor.wait(60) == 0
+    until(lambda: state_of(real, "night")["stage"] == "shipping")
+    press_play(real)
+    ended = finish(real, "night")
+    assert (ended["status"], reasons(ended)["night-main"]) == ("completed", "time_limit")
+    assert ended["outcome"]["deployed"] and real.status("night-main")["current_step"] == saved
+
+
+def test_a_single_run_takes_the_editor_from_a_call_that_has_asked_for_it_in_vain(real):
+    assert real.server.ok("create_config", save_as="new.yaml", env_path="")["waiting_for_unity"]
+    assert real.launch("run", env_path=None)["waiting_for_unity"] and not real.processes("relay")
+
+
 def test_a_night_builds_the_game_by_itself(real):
     write_project(real.root)
     Unity(real)
@@ -73,7 +99,8 @@ def test_nothing_that_one_run_sets_is_left_for_the_next(real):
     log = real.root / "editor.log"
     editor = press_play(real, "--stats", "--hybrid", "--late", 30, "--teams", 2, "--own-log", log)
     assert reasons(finish(real, "queue")) == {"a": "max_steps", "b": "max_steps"} and editor.wait(60) == 0
-    assert re.findall("time_scale: (.*)", log.read_text()) == ["50", "20"] and "size at the start: 3" in log.read_text()
+    assert re.findall("time_scale: (.*)", log.read_text())[:3] == ["50", "1", "20"]
+    assert "size at the start: 3" in log.read_text()
     for run_id, size in (("a", 3), ("b", 5)):
         stats = real.ask("get_metrics", run_id=run_id, metric_keys=["Size", "Forbidden"])["metrics"]
         assert {point["value"] for point in stats["Size"]} == {size}
@@ -131,6 +158,7 @@ def test_a_reload_of_scripts_and_a_killed_relay_cost_no_training(real):
     real.reach("run", step := real.attempt("run").from_steps["Seeker"] + 1000)
     processes.kill(real.processes("relay"))
     editor.wait(60)
+    assert press_play(real, "--behavior", "Seeker", "--behavior", "Other").wait(60) == 0
     press_play(real)
     until(lambda: real.attempt_number("run") == 3 and real.attempt("run").from_steps["Seeker"] >= step)
 

@@ -11,7 +11,7 @@ from support.workspace import snapshot
         ({"after": "aa"}, "campaign_invalid", "not a job"),
         ({"run_id": "A"}, "campaign_invalid", "Two jobs"),
         ({"run_id": "used"}, "campaign_invalid", "already in use"),
-        ({"env_path": None}, "campaign_invalid", "press Play"),
+        ({"env_path": None}, "campaign_invalid", "others would train in the Editor"),
         ({"overrides": {"behaviors.Seeker.max_stepz": 1}}, "config_invalid", "Job 'b'"),
         ({"init_from": "absent"}, "init_invalid", "Job 'b'"),
         ({"init_from": "a", "overrides": {"behaviors.Seeker.network_settings.num_layers": 1}}, "shape_mismatch", "'a'"),

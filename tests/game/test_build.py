@@ -106,6 +106,14 @@ def test_a_failed_build_says_why_and_leaves_the_last_good_one(project, unity, sc
     assert list((project.settings.store / "builds").iterdir()) == [(project.root / good).parent]
 
 
+def test_a_failure_that_nobody_has_collected_does_not_outlast_its_mend(project, unity):
+    write_asset(project.root / "Assets/Bad.cs", "#error broken")
+    assert project.server.ok("build_game", wait_timeout=0)["timed_out"]
+    until(lambda: not project.processes("build"))
+    write_asset(project.root / "Assets/Bad.cs", "")
+    assert project.server.ok("build_game")["env_path"]
+
+
 def test_a_full_disk_is_found_before_anything_is_copied(project, unity):
     project.env["MLAGENTS_MIN_DISK_MB"] = str(2**40)
     assert project.server("build_game")["code"] == "disk_full"
@@ -114,9 +122,8 @@ def test_a_full_disk_is_found_before_anything_is_copied(project, unity):
 
 def test_the_build_outlives_its_caller_and_a_killed_one_leaves_no_unity_behind(project, unity):
     unity.hold.touch()
-    leaving = project.serve()
-    until(lambda: "Building Player" in leaving.ok("build_game", wait_timeout=0.3)["note"])
-    leaving.kill()
+    assert project.command("build", "--wait-timeout", 0).returncode == 3
+    until(lambda: "Building Player" in project.server.ok("build_game", wait_timeout=0.3)["note"])
     assert project.server("prune_runs", mirror=True)["code"] == "busy"
     processes.kill(project.processes("build"))
     until(lambda: project.server.ok("build_game", wait_timeout=0.3)["timed_out"] and unity.starts == 2)

@@ -108,8 +108,11 @@ def test_each_prompt_takes_its_argument_and_names_real_tools(project):
     for prompt in prompts:
         text = call(client.get_prompt, prompt.name, {prompt.arguments[0].name: "{odd}"}).messages[0].content.text
         assert "`{odd}`" in text and sum(tool in text for tool in TOOLS) >= 2
-        with pytest.raises(MCPError, match="needs"):
-            call(client.get_prompt, prompt.name, {})
+        if prompt.name == "train_overnight":
+            assert "build: none given" in call(client.get_prompt, prompt.name, {}).messages[0].content.text
+        else:
+            with pytest.raises(MCPError, match="needs"):
+                call(client.get_prompt, prompt.name, {})
 
 
 def test_the_cached_list_of_tools_is_the_same_as_a_fresh_one(project):

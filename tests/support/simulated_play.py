@@ -20,6 +20,8 @@ SPEC = BehaviorSpec((), 1, ())
 class Game:
     """`round_of(rng, launch, skills)` gets each team's skill, and returns each team's rewards and the statistics."""
 
+    starts_afresh = True
+
     def __init__(self, round_of, agents, teams, rng):
         self.round_of = round_of
         self.rng = rng

@@ -36,7 +36,7 @@ def choose_game(project: Project, auto: Auto, config: dict[Any, Any], seconds: f
     except Failure as failure:
         if failure.code == "invalid_setting":
             raise
-        fix = "For faster training, mend that and ask again."
+        fix = "For faster training, mend that, run build_game, and ask again."
         why = f"It plays in the Editor, since it cannot build the game. {failure.message} {fix}"
         return Game("", why, tuple(replace(finding, severity="warning") for finding in failure.findings))
     if not (result and result.env_path):

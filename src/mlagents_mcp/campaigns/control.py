@@ -221,7 +221,7 @@ def _reopen(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord) -> N
             stage.episodes_to_rank = None
     record.ending = None
     record.retries = {}
-    record.editor = EditorSeen()
+    record.editor = EditorSeen(pressed_at=record.editor.pressed_at, told=["waiting"])  # the reply asks for Play
     record.doing = ""
     record.beat_at = time.time()
 
@@ -261,7 +261,8 @@ def wait_for_training(campaign: Campaign, seconds: float, progress: Progress) ->
             return True
         if any(run.rewards(behavior) for run in runs for behavior in run.behaviors):
             return True
-        progress.report(f"Campaign {campaign.name} has started. Waiting for the game to finish its first episode")
+        waiting = record.doing or "Waiting for the game to finish its first episode"
+        progress.report(f"Campaign {campaign.name} has started. {waiting}")
     return False
 
 

@@ -10,7 +10,7 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import auto
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.editor import EditorWatch
-from mlagents_mcp.campaigns.records import CampaignEnd, QueueStage, ShipStage
+from mlagents_mcp.campaigns.records import CampaignEnd, MeasureStage, QueueStage, ShipStage
 from mlagents_mcp.campaigns.scheduler import Scheduler
 from mlagents_mcp.campaigns.stages import strategy_for
 from mlagents_mcp.campaigns.stages.base import Strategy
@@ -50,7 +50,7 @@ class Driver:
         self._scheduler = Scheduler(campaign, self._request, self._record, progress)
         self._strategies: list[Strategy] = []  # of the stages that have not ended
         editor = self._plan.editor
-        self._editor = EditorWatch(campaign, editor, self._record, self._urls) if editor else None
+        self._editor = EditorWatch(campaign, editor, self._record.editor, self._urls) if editor else None
         self._saved = ""
         self.is_signalled = False
         spawn.catch_signals(lambda: setattr(self, "is_signalled", True))
@@ -109,7 +109,9 @@ class Driver:
                 self._reserve.unlink(missing_ok=True)
                 if faults == _MOST_FAULTS:
                     record.ending = CampaignEnd(status="failed", reason="error", detail=f"Its driver failed: {problem}")
-            record.minutes_used += (time.monotonic() - ticked_at) / 60
+            # A night that has not measured yet has nothing to ship, so it waits for Play with its clock stopped.
+            if not (record.editor.lost_at and isinstance(record.current, MeasureStage)):
+                record.minutes_used += (time.monotonic() - ticked_at) / 60
             ticked_at = time.monotonic()
             if record.ending:
                 ending = record.ending
@@ -152,7 +154,7 @@ class Driver:
             record.waiting_for = ""
         if waiting_for and self._editor and self._editor.has_waited_too_long:
             self._scheduler.stop(dict.fromkeys(open_ids, CAMPAIGN_STOP))
-            return CampaignEnd(status="stopped", reason="requested", detail="Play was not pressed for a day.")
+            return CampaignEnd(status="stopped", reason="time_limit", detail="Play was not pressed for a day.")
         if current.is_overdue and current.jobs():
             self._scheduler.stop(dict.fromkeys(open_ids, current.when_overdue))
         elif not waiting_for:

@@ -1,5 +1,6 @@
 """Campaigns that train in the Editor: what they may ask of it, and keeping it connected through the night."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -7,10 +8,10 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.planning import invalid
-from mlagents_mcp.campaigns.records import CampaignRecord
+from mlagents_mcp.campaigns.records import EditorSeen
 from mlagents_mcp.campaigns.request import StartCampaign
 from mlagents_mcp.game.builds import named
-from mlagents_mcp.game.relay import Relay, RelaySettings
+from mlagents_mcp.game.relay import Relay, RelaySettings, RelayState
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start as launch
 from mlagents_mcp.tasks import notices
@@ -18,8 +19,7 @@ from mlagents_mcp.tasks.task import Silence
 from mlagents_mcp.unity.project import find_unity_root
 from mlagents_mcp.unity.scenes import saved_since
 
-LONGEST_WAIT_MINUTES = 24 * 60
-
+_LONGEST_WAIT_SECONDS = 24 * 3600
 _PARAMETERS = "environment_parameters."
 
 
@@ -55,11 +55,10 @@ def _check_changing(each: Sequence[RelaySettings], swept: set[str]) -> Iterator[
 class EditorWatch:
     """Keeps a campaign's relay running, and tells the user once when the Editor is lost."""
 
-    def __init__(self, campaign: Campaign, settings: RelaySettings, record: CampaignRecord, urls: str) -> None:
+    def __init__(self, campaign: Campaign, settings: RelaySettings, seen: EditorSeen, urls: str) -> None:
         self._campaign = campaign
         self._settings = settings
-        self._seen = record.editor
-        self._record = record
+        self._seen = seen
         self._urls = urls
         self._relay = Relay(campaign.project)
         self._silence = Silence(campaign.project)
@@ -67,22 +66,23 @@ class EditorWatch:
     def waiting_for(self) -> str:
         """Returns what the user has to do, or nothing while the Editor plays."""
         seen = self._seen
+        if (owner := self._relay.owner) and owner != self._campaign.name:
+            seen.lost_at = seen.lost_at or time.time()
+            return f"Campaign {owner!r} is using the Editor."
         state = self._relay.state
         self._relay.renew()
-        if not state.address or self._silence.is_too_long(self._relay.heard_at):
-            self._relay.end_if_owned_by(self._campaign.name)
-            self._silence = Silence(self._campaign.project)
-            with suppress(Failure):  # something else may hold the port for now
-                self._relay.start(self._settings, self._campaign.name)
+        if not (state.address and owner) or self._silence.is_too_long(self._relay.heard_at):
+            state = RelayState()
+            self._restart()
         if state.phase == "playing":
-            if seen.pressed_at and (seen.told or state.pressed_at != seen.pressed_at):
+            if seen.pressed_at and (seen.lost_at or state.pressed_at != seen.pressed_at):
                 self._note_return(seen.pressed_at, is_new_press=state.pressed_at != seen.pressed_at)
             seen.pressed_at = state.pressed_at
+            seen.specs = state.specs
             seen.lost_at = None
             seen.told = []
             return ""
-        if seen.lost_at is None:
-            seen.lost_at = self._record.minutes_used
+        seen.lost_at = seen.lost_at or time.time()
         problem = " ".join(state.problem)
         is_news = not seen.told or (state.phase == "other_scene" and state.phase not in seen.told)
         if seen.pressed_at and is_news:
@@ -94,12 +94,18 @@ class EditorWatch:
     @property
     def has_waited_too_long(self) -> bool:
         lost_at = self._seen.lost_at
-        return lost_at is not None and self._record.minutes_used - lost_at > LONGEST_WAIT_MINUTES
+        return lost_at is not None and time.time() - lost_at > _LONGEST_WAIT_SECONDS
+
+    def _restart(self) -> None:
+        self._relay.end()
+        self._silence = Silence(self._campaign.project)
+        with suppress(Failure):  # something else may hold the port for now
+            self._relay.start(self._settings.model_copy(update={"specs": self._seen.specs}), self._campaign.name)
 
     def _note_return(self, pressed_at: float, *, is_new_press: bool) -> None:
         root = find_unity_root(self._campaign.project.root)
         changed = saved_since(root, pressed_at) if root and is_new_press else []
-        said = "The Editor plays again."
+        said = f"The Editor plays again, after {(time.time() - (self._seen.lost_at or time.time())) / 60:.0f} minutes."
         if changed:
             said += f" The game has changed since the press before, so scores may not be comparable: {named(changed)}."
             self._tell("goes on in a changed game", said)

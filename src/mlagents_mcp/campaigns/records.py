@@ -248,7 +248,8 @@ class EditorSeen(Stored):
     """What a driver has last seen of the Editor."""
 
     pressed_at: float | None = None
-    lost_at: float | None = None  # in minutes of the campaign
+    specs: dict[str, str] = {}
+    lost_at: float | None = None
     told: list[str] = []  # the relay's phases that the user has been told of since then
 
 

@@ -152,6 +152,8 @@ class Scheduler:
     def _note_end(self, run: Run, reason: EndReason, job: Job, strategy: Strategy) -> None:
         self._use.measured.learn([run.id])
         detail = run.state.detail
+        if run.stopped_by == "editor" and strategy.is_overdue and run.has_checkpoint:
+            reason = strategy.when_overdue.reason  # it has saved, and its time ran out before the next press
         if job.require and status_of(reason) == "completed" and (missed := check_goal(run, job.require)):
             reason = "goal_missed"
             detail = missed.evidence

@@ -75,4 +75,6 @@ def port_taken(port: int) -> Finding:
         if port == EDITOR_PORT
         else "Leave base_port out, and free ports are chosen for you."
     )
+    if mark and mark.role == "relay":
+        fix = "Stop Play in the Editor, or stop_campaign if a campaign is using it. Or train a build (env_path)."
     return Finding("port_in_use", "error", f"Port {port} is held by {who}.", f"Port {port} cannot be bound.", fix)

@@ -11,14 +11,14 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.game.builds import MIRROR, Target, made_builds
 from mlagents_mcp.host import spawn
 from mlagents_mcp.host.executables import SYSTEM
-from mlagents_mcp.host.files import files_under, size_of
+from mlagents_mcp.host.files import files_under, modified, size_of
 from mlagents_mcp.host.processes import Marker, ProcessId
 from mlagents_mcp.project.records import Record, load_if_sound
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tasks.task import Task
 from mlagents_mcp.unity.editors import find_editor
 from mlagents_mcp.unity.project import find_unity_root
-from mlagents_mcp.unity.scenes import training_scene
+from mlagents_mcp.unity.scenes import saved_since, training_scene
 
 LOCK = "the build"
 
@@ -60,6 +60,7 @@ class Builder:
         self.project = project
         folder = project.store / "building"
         self.task = Task(folder, Marker("build", "", str(project.store)))
+        self.outlives_caller = True
         self.request_file = folder / "request.json"
         self.result_file = folder / "result.json"
         self.earlier_file = folder / "earlier-result.json"
@@ -95,19 +96,22 @@ class Builder:
                     progress.report(self.message)
                     continue
                 result = load_if_sound(BuildResult, self.result_file) if is_ours else None
-                is_waiting = result and not result.is_collected and time.time() - result.ended_at < _KEPT_SECONDS
-                if is_waiting or (has_begun and is_ours):
+                if (has_begun and is_ours) or (result and self._awaits_caller(request, result)):
                     return self._collect(result)
                 self._start(request, result.digest if result and not (result.env_path or tries_again) else "")
                 has_begun = True
         return None
+
+    def _awaits_caller(self, request: BuildRequest, result: BuildResult) -> bool:
+        is_fresh = not result.is_collected and time.time() - result.ended_at < _KEPT_SECONDS
+        return is_fresh and not saved_since(request.unity_root, modified(self.request_file))
 
     def _start(self, request: BuildRequest, failed_digest: str) -> None:
         if self.result_file.exists():
             self.result_file.replace(self.earlier_file)
         request.save(self.request_file, durable=False)
         command = spawn.own_module("mlagents_mcp.game.build_worker", self.project.to_json(), failed_digest)
-        self.task.start(command, self.project.root)
+        self.outlives_caller = self.task.start(command, self.project.root)
 
     def _collect(self, result: BuildResult | None) -> BuildResult:
         if result is None:

@@ -190,6 +190,8 @@ def open_player(project: Project, trainer: Trainer, settings: PlayerSettings, pr
     """A caller that cancels `progress` ends the player, which may be keeping us waiting."""
     in_editor = settings.game.env_path is None
     first = arguments.EDITOR_PORT if in_editor else arguments.FIRST_BUILD_PORT
+    if in_editor and not project.relayed:
+        Relay(project).give_way()
     claim = nullcontext(first) if in_editor and project.relayed else ports.claim(first, 1, exact=in_editor)
     with claim as port, script_process(project, trainer) as running:
         if port is None:

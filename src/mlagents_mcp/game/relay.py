@@ -47,6 +47,7 @@ class RelaySettings(Record):
     silent_seconds: int = 60  # as long as the trainer waits for a build
     lease_seconds: int = PLAY_SECONDS
     port: int = EDITOR_PORT
+    specs: dict[str, str] = {}  # each behavior's observations and actions, if an earlier relay has seen them
 
     @classmethod
     def for_config(cls, config: dict[Any, Any], game: GameSettings) -> "RelaySettings":
@@ -63,6 +64,7 @@ class RelayState(Record):
     address: str = ""
     changed_at: float = 0.0
     pressed_at: float | None = None
+    specs: dict[str, str] = {}
 
     @property
     def problem(self) -> tuple[str, str]:
@@ -137,6 +139,11 @@ class Relay:
                     break
         self.end()
         raise Failure("launch_failed", f"The relay to the Editor did not start. {self.task.last_words}", REINSTALL)
+
+    def give_way(self) -> None:
+        """Ends one that has asked for Play in vain, since someone else now wants the Editor's port."""
+        if (state := self.state).address and state.phase != "playing":
+            self.end_if_owned_by("")
 
     def end_if_owned_by(self, campaign: str) -> None:
         if self.owner == campaign:

@@ -26,14 +26,19 @@ import mlagents_envs
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.rpc_utils import behavior_spec_from_proto
+from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
 OK = 200
 QUIT = UnityMessageProto(header={"status": 400}).SerializeToString()
-IDLE_SECONDS = 0.05
+IDLE_SECONDS = 0.02
 TICK_SECONDS = 0.25
 QUIT_SECONDS = 3
+
+
+def sent_by(channel: Any) -> bytes:
+    return bytes(SideChannelManager([channel]).generate_side_channel_messages())
 
 
 class Client:
@@ -51,13 +56,15 @@ class Relay:
     def __init__(self, settings: dict[str, Any], private_folder: str) -> None:
         self.settings = settings
         self.listener = Listener(None if sys.platform == "win32" else os.path.join(private_folder, "relay"))
-        self.state = {"address": self.listener.address, "phase": "waiting", "changed_at": time.time()}
+        self.state: dict[str, Any] = {"address": self.listener.address, "phase": "waiting", "specs": settings["specs"]}
+        self.state["changed_at"] = time.time()
         self.lock = threading.Lock()  # held while the Editor waits for an answer
         self.arrivals: queue.SimpleQueue[Client] = queue.SimpleQueue()
         self.client: Client | None = None
         self.hello = b""
         self.brains: dict[str, Any] = {}  # of this press
-        self.specs: dict[str, Any] = {}  # of all presses
+        self.actions: dict[str, Any] = {}
+        self.is_sped_up = False
         self.quiet_seconds = 0.0
         self.is_ending = False
         self.has_quit = threading.Event()
@@ -118,7 +125,7 @@ class Relay:
         self.hello = data
         self.brains = {}
         # After the first press, the scene has to show that it is the same one.
-        self.change("stopped" if self.specs else "playing", pressed_at=time.time())
+        self.change("stopped" if self.state["specs"] else "playing", pressed_at=time.time())
         reply = UnityMessageProto(header={"status": OK})
         welcome = reply.unity_input.rl_initialization_input
         welcome.seed = random.randrange(2**31)
@@ -133,8 +140,7 @@ class Relay:
         """Puts the first values before a client's own, so that none stays as the last client left it."""
         channel = EnvironmentParametersChannel()
         importlib.import_module("game").send_parameters(channel, self.settings["parameters"], random.randrange(2**30))
-        first = bytes(SideChannelManager([channel]).generate_side_channel_messages())
-        reply.unity_input.rl_input.side_channel = first + reply.unity_input.rl_input.side_channel
+        reply.unity_input.rl_input.side_channel = sent_by(channel) + reply.unity_input.rl_input.side_channel
         return reply.SerializeToString()  # type: ignore[no-any-return]
 
     def note_brains(self, output: Any) -> bool:
@@ -145,11 +151,15 @@ class Relay:
             for name, brain in announced.items()
             for agent in output.rl_output.agentInfos[name].value[:1]
         }
-        is_strange = bool(self.specs and specs and not self.brains and self.specs.keys().isdisjoint(specs))
-        if is_strange or any(self.specs.get(name, spec) != spec for name, spec in specs.items()):
+        known = self.state["specs"]
+        # Only a behavior that appears late may be one that no press has shown.
+        is_strange = bool(known and not self.brains and specs.keys() - known.keys())
+        if is_strange or any(known.get(name, repr(spec)) != repr(spec) for name, spec in specs.items()):
             return False
-        self.brains.update({name: announced[name] for name in specs})
-        self.specs.update(specs)
+        for name, spec in specs.items():
+            self.brains[name] = announced[name]
+            self.actions[name] = spec.action_spec
+            self.state = {**self.state, "specs": {**self.state["specs"], name: repr(spec)}}
         return True
 
     def ask_client(self, message: Any, data: bytes) -> bytes | None:
@@ -162,7 +172,7 @@ class Relay:
         if not client.has_begun:  # its first message is a reset, which answers this step
             if not client.connection.poll(IDLE_SECONDS):
                 return None
-            client.has_begun = True
+            client.has_begun = self.is_sped_up = True
             return self.with_parameters(UnityMessageProto.FromString(client.connection.recv_bytes()))
         output = message.unity_output
         present = output.rl_output.agentInfos
@@ -181,8 +191,13 @@ class Relay:
         """Unity passes a masked action on to the game, so only allowed ones are chosen."""
         reply = UnityMessageProto(header={"status": OK})
         reply.unity_input.rl_input.SetInParent()
+        engine = EngineConfigurationChannel()
+        if self.is_sped_up:  # or each frame would hold many of these waits
+            engine.set_configuration_parameters(time_scale=1.0)
+            self.is_sped_up = False
+        reply.unity_input.rl_input.side_channel = sent_by(engine)
         for name in self.brains.keys() & set(step.agentInfos):
-            spec = self.specs[name].action_spec
+            spec = self.actions[name]
             for agent in (agent for agent in step.agentInfos[name].value if not agent.done):
                 action = reply.unity_input.rl_input.agent_actions[name].value.add()
                 action.continuous_actions.extend([0.0] * spec.continuous_size)

@@ -45,7 +45,8 @@ def build_game(project: Project, args: BuildGame, progress: Progress) -> Built:
     reply: Built = {"scene": request.scene, "target": request.target}
     result = builder.build(request, math.inf if args.wait_timeout is None else args.wait_timeout, progress)
     if not (result and result.env_path):
-        return {**reply, "timed_out": True, "note": f"{builder.message}. It goes on, and the same call joins it."}
+        lasts = "It goes on" if builder.outlives_caller else "It goes on while this client is open"
+        return {**reply, "timed_out": True, "note": f"{builder.message}. {lasts}, and the same call joins it."}
     findings = list(check_stale(project, GameSettings(result.env_path)))  # a script may have been saved meanwhile
     note = "It has the project as it is saved, and no change that is still unsaved in the Editor."
     return {**reply, "env_path": result.env_path, "reused": result.reused, "findings": findings, "note": note}

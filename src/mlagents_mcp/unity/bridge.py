@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlagents_mcp.host import spawn
-from mlagents_mcp.host.windows.processes import NO_WINDOW
+from mlagents_mcp.host.windows.processes import run_hidden
 from mlagents_mcp.unity.editors import is_editor
 from mlagents_mcp.unity.project import find_unity_root
 
@@ -24,17 +24,8 @@ def press_play(project_root: Path) -> bool:
         return False
     with suppress(OSError, subprocess.TimeoutExpired):
         for command in _COMMANDS:
-            ended = subprocess.run(
-                [program, "command", *command],
-                cwd=root,
-                env=spawn.inherited_environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                timeout=_SECONDS,
-                creationflags=NO_WINDOW,
-                check=False,
-            )
-            if ended.returncode == 0:
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            env = spawn.inherited_environment()
+            if run_hidden([program, "command", *command], _SECONDS, cwd=root, env=env, **quiet).returncode == 0:
                 return True
     return False

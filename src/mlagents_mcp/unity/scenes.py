@@ -1,5 +1,6 @@
 """Which scene a project trains in, and which of its saved files make up that game."""
 
+import time
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
@@ -57,7 +58,8 @@ def game_files(unity_root: Path) -> list[File]:
 
 def saved_since(unity_root: Path, since: float) -> list[str]:
     """Returns those of the game's files that are newer. A scene counts if it is in the scene list or has agents."""
-    newer = [file.path for file in game_files(unity_root) if file.modified_ns > since * 1e9]
+    # A date in the future comes from a zip file or another machine's clock, and says nothing.
+    newer = [file.path for file in game_files(unity_root) if since < file.modified_ns / 1e9 < time.time() + 60]
     if not any(path.endswith(SCENE) for path in newer):
         return newer
     scenes = {*listed_scenes(unity_root), *scenes_with_agents(unity_root)}

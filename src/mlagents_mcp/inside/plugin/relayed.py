@@ -23,7 +23,7 @@ class RelayCommunicator:
         try:
             self.connection = Client(self.address)
             return self.message_type.FromString(self.connection.recv_bytes()).unity_output
-        except (EOFError, OSError):
+        except (EOFError, OSError, ValueError):  # Windows takes the address of a relay that has gone for no pipe's
             raise self.on_loss from None
 
     def exchange(self, inputs: Any, *_: Any) -> Any:

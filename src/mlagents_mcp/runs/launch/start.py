@@ -14,6 +14,7 @@ from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.overrides import check_overrides
 from mlagents_mcp.checks.resources import disk_full
+from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.host import machine, processes
 from mlagents_mcp.host.files import copy_atomically, is_link, same_folder
 from mlagents_mcp.metrics.goal import as_goal
@@ -205,6 +206,8 @@ def _exclusive(project: Project, plan: LaunchPlan, campaign: str | None = None) 
         if settings.port_is_fixed and settings.base_port and is_ours_to_open:
             refuse_on_error([*check_ports(settings.base_port, settings.game.num_envs), *plan.findings], settings.ignore)
 
+    if not (settings.game.env_path or settings.relayed):
+        Relay(project).give_way()
     with ExitStack() as held:
         if settings.port_is_fixed:
             # This is held until the supervisor has the ports, so the loser of a race is refused with nothing changed.

@@ -21,6 +21,7 @@ _KL = 0.02  # how far an update should move the policy
 _MOST_WEIGHT = 2.0
 _LEAST_SPREAD = 0.01  # advantages below this share of the returns are noise, and are not blown up
 _SPREAD_KEPT = 0.9
+_LEAST_SIZE = 1e-4  # an update with smaller advantages hardly moves, and says nothing of the rate
 _WARM_UP = 50  # gradient steps in which Adam's estimates are still poor
 _FASTER = 2.0  # for the critic and the noise, which a large step harms less than it does the policy
 
@@ -192,7 +193,7 @@ class Learner:
                 self._descend(loss, rates)
         if is_searching:
             self.search.try_another()
-        if actor_share == 1:
+        if actor_share == 1 and size > _LEAST_SIZE:
             factor = size * math.sqrt(_KL / max(divergence, 1e-9))
             self.actor_rate = min(rate, self.actor_rate * min(1.25, max(0.5, factor)))
         losses.setdefault("Losses/Policy Loss", [0.0])  # which is what the objective of an unchanged policy comes to
