@@ -36,14 +36,14 @@ def test_a_night_offers_the_editor_when_the_build_fails_and_ships_on_one_press(r
     before = (real.root / "Assets/Brain.onnx").read_bytes()
     asked = {"max_minutes": 2, "name": "night", "start_from": "scratch"}
     offer = real.server.ok("improve_model", **asked)
-    assert offer["waiting_for_unity"] and offer["status"] is None and codes(offer) == {"compile_error"}
+    assert offer["waiting_for_unity"] and offer["status"] is None and "Run In Background" in str(offer["findings"])
+    assert "compile_error" in codes(offer)
     assert "Tool.cs, line 1" in offer["note"] and "press Play" in offer["note"]
 
     log = real.root / "editor.log"
     editor = press_play(real, "--own-log", log)
     begun = real.server.ok("improve_model", **asked)
     assert "Editor in Play mode" in begun["note"] and "cannot build the game" in begun["plan"][0] and unity.starts == 1
-    assert "Run In Background" in str(begun["findings"])
     assert real.server("improve_model", max_minutes=5, env_path="")["code"] == "port_in_use"
     ended = finish(real, "night")
     assert ended["outcome"]["deployed"] and ended["outcome"]["comparison"]["better"], ended
@@ -74,6 +74,7 @@ def test_a_night_whose_time_ran_out_after_a_stop_of_play_ships_at_the_next_press
 
 def test_a_single_run_takes_the_editor_from_a_call_that_has_asked_for_it_in_vain(real):
     assert real.server.ok("create_config", save_as="new.yaml", env_path="")["waiting_for_unity"]
+    assert "port_in_use" not in codes(real.server.ok("check_setup"))
     assert real.launch("run", env_path=None)["waiting_for_unity"] and not real.processes("relay")
 
 

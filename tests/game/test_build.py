@@ -174,9 +174,11 @@ def test_of_several_scenes_with_agents_it_asks_once(project, unity):
     write_documents(project.root / "Assets/Scenes/Hide, né #2.unity", instance(1, other))
     asked = project.server("build_game")
     assert (asked["code"], len(asked["scenes"]), unity.starts) == ("scene_needed", 2, 0)
-    assert training_scene(project.root, None, None, ["Seeker"]) == SCENE
+    assert project.server("improve_model", max_minutes=60)["code"] == "scene_needed"
+    assert training_scene(project.root, None, [], ["Seeker"]) == SCENE
     assert "Did you mean 'Training'" in project.server("build_game", scene="Traning")["error"]
     first = project.server.ok("build_game", scene="hide, né #2")
+    assert codes(project.server.ok("build_game", scene="Menu")) == {"agent_misconfigured"}
     assert built(project, first)["scenes"][0] == first["scene"] == project.server.ok("build_game")["scene"]
 
 
@@ -184,7 +186,7 @@ def test_a_scene_that_spawns_its_agents_is_found(tmp_path):
     prefab = write_project(tmp_path)
     spawner = component(3, 1, "0" * 32, prefab=f"{{fileID: 100, guid: {prefab}, type: 3}}")
     write_documents(tmp_path / SCENE, game_object(1, "Spawner"), spawner)
-    assert training_scene(tmp_path, None, None) == SCENE == training_scene(tmp_path, str(tmp_path / SCENE), None)
+    assert training_scene(tmp_path, None, []) == SCENE == training_scene(tmp_path, str(tmp_path / SCENE), [])
 
 
 def test_settings_are_rewritten_alike_with_windows_line_ends(tmp_path):

@@ -34,10 +34,14 @@ def choose_game(project: Project, auto: Auto, config: dict[Any, Any], seconds: f
         # While the offer of the Editor stands, the same call must not begin the failed build again.
         result = builder.build(request, seconds, progress, tries_again=not Relay(project).state.address)
     except Failure as failure:
-        if failure.code == "invalid_setting":
+        if failure.code == "scene_needed":
+            failure.fix += " Or train the open scene in the Editor, with an empty env_path."
+        if failure.code in ("invalid_setting", "scene_needed"):
             raise
-        fix = "For faster training, mend that, run build_game, and ask again."
-        why = f"It plays in the Editor, since it cannot build the game. {failure.message} {fix}"
+        advice = "For faster training, mend that, run build_game, and ask again."
+        if failure.code == "compile_error":
+            advice += " If the Editor shows that error too, it cannot play until it is mended."
+        why = f"It cannot build the game, so it plays in the Editor. {failure.message} {advice}"
         return Game("", why, tuple(replace(finding, severity="warning") for finding in failure.findings))
     if not (result and result.env_path):
         raise NotYet(f"It is building {request.scene}, since a build trains faster. {builder.message}.")

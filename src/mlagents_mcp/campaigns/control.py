@@ -81,10 +81,11 @@ def checking(project: Project, request: StartCampaign, seconds: float, progress:
         return
     editor = RelaySettings.for_config(config, game_in(config))
     try:
-        with connected(project, editor, deadline - time.monotonic(), progress) as relayed:
+        with connected(project, editor, deadline - time.monotonic(), progress, game.why) as relayed:
             yield Checked(*auto_planning.check_auto(relayed, request, wanted, game, progress), editor)
     except NotYet as waiting:
-        raise NotYet(f"{game.why} {waiting.note}", game.findings, wants_play=True) from None
+        waiting.findings[:0] = game.findings
+        raise
 
 
 def _check_plan(project: Project, request: StartCampaign, progress: Progress) -> Checked:

@@ -77,9 +77,9 @@ class Builder:
             fix = "Run this in your Unity project, or set MLAGENTS_PROJECT_ROOT to it."
             raise Failure("unity_project_missing", f"There is no Assets folder in or near {project.root}.", fix)
         editor = find_editor(root, project.path(project.unity) if project.unity else None)
-        earlier = load_if_sound(BuildRequest, self.request_file)
-        last = earlier.scene if earlier else next((made.scenes[0] for made in made_builds(project).values()), None)
-        scene = training_scene(root, scene, last, behaviors)
+        last = load_if_sound(BuildRequest, self.request_file)
+        earlier = [*([last.scene] if last else []), *(made.scenes[0] for made in made_builds(project).values())]
+        scene = training_scene(root, scene, earlier, behaviors)
         return BuildRequest(unity_root=root, editor=editor, scene=scene, target=target or _TARGETS[SYSTEM])
 
     def build(

@@ -140,10 +140,15 @@ class Relay:
         self.end()
         raise Failure("launch_failed", f"The relay to the Editor did not start. {self.task.last_words}", REINSTALL)
 
+    @property
+    def is_spare(self) -> bool:
+        """Whether a call has asked for Play in vain. Whoever wants the Editor's port may then end it."""
+        state = self.state
+        return bool(state.address and state.phase != "playing" and not self.owner)
+
     def give_way(self) -> None:
-        """Ends one that has asked for Play in vain, since someone else now wants the Editor's port."""
-        if (state := self.state).address and state.phase != "playing":
-            self.end_if_owned_by("")
+        if self.is_spare:
+            self.end()
 
     def end_if_owned_by(self, campaign: str) -> None:
         if self.owner == campaign:

@@ -5,14 +5,16 @@ import math
 from pydantic import Field
 
 from mlagents_mcp.base.arguments import Arguments, Text
+from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.game.build import Builder
-from mlagents_mcp.game.builds import Target, check_stale
+from mlagents_mcp.game.builds import Target, check_stale, named
 from mlagents_mcp.models.request import WaitTimeout
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.tools.replies import Reply
 from mlagents_mcp.tools.tool import tool
 from mlagents_mcp.trainer.arguments import GameSettings
+from mlagents_mcp.unity.scenes import scenes_with_agents
 
 
 class BuildGame(Arguments):
@@ -48,5 +50,11 @@ def build_game(project: Project, args: BuildGame, progress: Progress) -> Built:
         lasts = "It goes on" if builder.outlives_caller else "It goes on while this client is open"
         return {**reply, "timed_out": True, "note": f"{builder.message}. {lasts}, and the same call joins it."}
     findings = list(check_stale(project, GameSettings(result.env_path)))  # a script may have been saved meanwhile
+    with_agents = scenes_with_agents(request.unity_root)
+    if with_agents and request.scene not in with_agents:
+        fix = f"Unless it spawns or loads them by itself, build one of these: {named(with_agents)}."
+        findings.append(
+            Finding("agent_misconfigured", "warning", "No agent that trains is saved in that scene.", "", fix)
+        )
     note = "It has the project as it is saved, and no change that is still unsaved in the Editor."
     return {**reply, "env_path": result.env_path, "reused": result.reused, "findings": findings, "note": note}

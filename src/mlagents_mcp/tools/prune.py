@@ -63,8 +63,8 @@ def prune_runs(project: Project, args: PruneRuns, _: Progress) -> Pruned:
         )
     if args.mirror:
         freed = free_mirror(project, builds_in_use(project), dry_run=args.dry_run)
-        note = "The next build then imports the project anew. A run whose build has gone needs an env_path to resume."
-        return {**_listed(freed, args), "note": f"{_DRY_RUN if args.dry_run else ''} {note}".strip()}
+        note = "The next build imports the project anew. A run whose build has gone needs an env_path to resume."
+        return {**_listed(freed, args), "note": f"{_DRY_RUN if args.dry_run else ''} These are folders. {note}".strip()}
     names = project.runs_like(args.pattern) if args.pattern else args.run_ids
     if args.pattern and not names:
         raise Failure("run_not_found", f"No run id is like {args.pattern!r}.", "list_runs shows the runs.")

@@ -1,7 +1,7 @@
 """Which scene a project trains in, and which of its saved files make up that game."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
 from mlagents_mcp.base.errors import Failure, did_you_mean
@@ -26,8 +26,8 @@ def scenes_with_agents(unity_root: Path, behaviors: Collection[str] = ()) -> lis
     return [path for path, used in found.references.items() if path.endswith(SCENE) and guids & set(used.split())]
 
 
-def training_scene(unity_root: Path, asked: str | None, last: str | None, behaviors: Collection[str] = ()) -> str:
-    """`asked` is a path or a name. Among several that could be meant, the one that was built `last` is taken."""
+def training_scene(unity_root: Path, asked: str | None, earlier: Sequence[str], behaviors: Collection[str] = ()) -> str:
+    """`asked` is a path or a name. Of several that could be meant, it takes the first that was built `earlier`."""
     every = [file.path for file in list_assets(unity_root).of_kind(SCENE)]
     if asked:
         ending = "/" + asked.replace("\\", "/").removeprefix("./").casefold().removesuffix(SCENE) + SCENE
@@ -36,7 +36,7 @@ def training_scene(unity_root: Path, asked: str | None, last: str | None, behavi
         scenes = scenes_with_agents(unity_root, behaviors) or every
     if len(scenes) == 1:
         return scenes[0]
-    if last and last in scenes and not asked:
+    if not asked and (last := next((scene for scene in earlier if scene in scenes), None)):
         return last
     if not every:
         raise Failure("scene_needed", "The project has no saved scene.", "Save the training scene in Unity.")
@@ -47,7 +47,7 @@ def training_scene(unity_root: Path, asked: str | None, last: str | None, behavi
     else:
         nearest = did_you_mean(asked or "", (PurePosixPath(path).stem for path in every))
         message = f"There is no scene {asked!r}. {nearest}The project has: {named}."
-    raise Failure("scene_needed", message, f"Name it once, as in build_game(scene='{shown[0]}').", scenes=shown)
+    raise Failure("scene_needed", message, "Name it once, with build_game(scene='NAME').", scenes=shown)
 
 
 def game_files(unity_root: Path) -> list[File]:

@@ -21,9 +21,8 @@ NOT_STARTED = (
     Cause(
         "unity_missing",
         r"build target was unsupported|scripting backend \(\w+\) is not installed",
-        "This Unity lacks the module that builds for that system.",
-        "In the Unity Hub, open Installs > Add modules, and add that system's Build Support (Mono). Then run "
-        "build_game.",
+        "This Unity lacks the module that builds for the target system.",
+        "In the Unity Hub, open Installs > Add modules, and add its Build Support (Mono). Then run build_game.",
     ),
     Cause(
         "build_failed",
@@ -51,7 +50,7 @@ COMPILE_ERRORS = (
     Cause(
         "compile_error",
         _PLACE + "(.*)",
-        "{0}, line {1}, does not compile: {2}",
-        "Mend it and save it. If your Editor shows no error, remove a `using` line that only the Editor has.",
+        "{0}, line {1}, does not compile: {2}.",
+        "Mend it and save it. If your Editor shows no error, the line uses something that only the Editor has.",
     ),
 )

@@ -9,6 +9,7 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.environment import check_api
 from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, needs_graphics
 from mlagents_mcp.game.probe import IsOver, SeenBrain, has_seen_behaviors, probe_build
+from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.game.steps import BehaviorSpec, behavior_of
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.game import game_in
@@ -50,7 +51,7 @@ def check_everything(
     if game.env_path is None and not project.relayed:
         checks.skipped.append("The build: no env_path was given, so the Editor is assumed.")
         with choosing_ports():  # looking takes the port for a moment, which must not fail a launch
-            checks.findings += check_ports(EDITOR_PORT, 1)
+            checks.findings += () if Relay(project).is_spare else check_ports(EDITOR_PORT, 1)
     return checks, trainer, config
 
 
