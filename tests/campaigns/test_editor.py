@@ -69,7 +69,7 @@ def test_a_night_whose_time_ran_out_after_a_stop_of_play_ships_at_the_next_press
     press_play(real)
     ended = finish(real, "night")
     assert (ended["status"], reasons(ended)["night-main"]) == ("completed", "time_limit")
-    assert ended["outcome"]["deployed"] and real.status("night-main")["current_step"] == saved
+    assert ended["outcome"]["deployed"] and real.attempt("night-main").outcome.saved == {"Seeker": saved}
 
 
 def test_a_single_run_takes_the_editor_from_a_call_that_has_asked_for_it_in_vain(real):

@@ -129,6 +129,7 @@ class CampaignState(Reply, SweepState, total=False):
     timed_out: bool
     waiting_for_unity: bool
     available_configs: list[str]
+    scenes: list[str]
 
 
 @tool("destroys", idempotent=False, waits="wait_timeout")
