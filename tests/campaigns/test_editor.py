@@ -66,6 +66,11 @@ def test_a_night_whose_time_ran_out_after_a_stop_of_play_ships_at_the_next_press
         record.minutes_used = 60
     assert real.server.ok("start_campaign", name="night")["waiting_for_unity"] and editor.wait(60) == 0
     until(lambda: state_of(real, "night")["stage"] == "shipping")
+    stop.unlink()
+    editor = press_play(real, "--slow", 0.1, "--stop-when", stop, "--own-log", log := real.root / "editor.log")
+    until(lambda: "time_scale: 20" in log.read_text())
+    stop.touch()  # this time in the middle of the ranking
+    editor.wait(60)
     press_play(real)
     ended = finish(real, "night")
     assert (ended["status"], reasons(ended)["night-main"]) == ("completed", "time_limit")

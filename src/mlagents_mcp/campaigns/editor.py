@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
@@ -73,7 +72,11 @@ class EditorWatch:
         self._relay.renew()
         if not (state.address and owner) or self._silence.is_too_long(self._relay.heard_at):
             state = RelayState()
-            self._restart()
+            try:
+                self._restart()
+            except Failure as failure:  # something else may hold the port for now
+                seen.lost_at = seen.lost_at or time.time()
+                return f"{failure.message} {failure.fix}"
         if state.phase == "playing":
             if seen.pressed_at and (seen.lost_at or state.pressed_at != seen.pressed_at):
                 self._note_return(seen.pressed_at, is_new_press=state.pressed_at != seen.pressed_at)
@@ -99,8 +102,7 @@ class EditorWatch:
     def _restart(self) -> None:
         self._relay.end()
         self._silence = Silence(self._campaign.project)
-        with suppress(Failure):  # something else may hold the port for now
-            self._relay.start(self._settings.model_copy(update={"specs": self._seen.specs}), self._campaign.name)
+        self._relay.start(self._settings.model_copy(update={"specs": self._seen.specs}), self._campaign.name)
 
     def _note_return(self, pressed_at: float, *, is_new_press: bool) -> None:
         root = find_unity_root(self._campaign.project.root)
