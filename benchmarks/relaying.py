@@ -1,8 +1,10 @@
 """What the relay costs, against a trainer that has the Editor to itself."""
 
+import os
 import re
 from collections.abc import Iterator
 from statistics import median
+from unittest import mock
 
 from measuring import Row, scratch_project
 
@@ -47,7 +49,7 @@ def _compare(project: Workspace, agents: int) -> tuple[float, float, float, floa
 
 
 def measure() -> Iterator[Row]:
-    with scratch_project(real_trainer=True) as project:
+    with scratch_project(real_trainer=True) as project, mock.patch.dict(os.environ, project.env):
         results = {agents: _compare(project, agents) for agents in _GAMES}
     ratios = {agents: relayed / alone for agents, (alone, relayed, *_) in results.items()}
     measured = ", and ".join(
