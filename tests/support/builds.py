@@ -11,6 +11,14 @@ def make_build(folder, python, name="Game", *switches):
     return write_launcher(folder / name, python, PLAYER, [str(switch) for switch in switches])
 
 
+def make_small_game(project, game, *switches):
+    """Returns the env_path of one of the games in `mistakes.py`."""
+    (project.root / "builds").mkdir(exist_ok=True)
+    flags = ["--game", game, *map(str, switches)]
+    build = write_launcher(project.root / "builds" / game, project.python, PLAYER.with_name("mistakes.py"), flags)
+    return build.relative_to(project.root).as_posix()
+
+
 def player_command(python, *switches):
     """Run with no port, the player takes the Editor's part."""
     return [str(part) for part in (python, PLAYER, *switches)]

@@ -18,6 +18,9 @@ FindingCode = Literal[
     "agent_misconfigured", "trainer_warning", "out_of_memory", "path_too_long", "not_better",
     "goal_diverges", "play_changed", "no_winner", "build_stale", "campaign_unfinished",
     "unity_missing", "unity_licence", "compile_error", "build_failed",
+    "reward_farmed", "reward_sparse", "reward_after_end", "quitting_pays", "no_better_than_random",
+    "observation_constant", "observation_scale", "action_unused", "action_saturated", "action_jitters",
+    "parameter_unread",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[
@@ -49,7 +52,7 @@ Event = Literal[
     "stop_requested", "stopping", "killed", "moved", "check_failed", "ended", "evaluated",
     "deployed", "pruned", "driver_started", "goal_missed", "notified", "recovered", "editor_lost",
 ]
-StageName = Literal["measuring", "choosing", "tuning", "training", "shipping", "ended"]
+StageName = Literal["measuring", "choosing", "tuning", "training", "shipping", "explaining", "ended"]
 
 # Another try may get past these faults. Any other would only happen again.
 PASSING_FAULTS: set[Code] = {

@@ -20,6 +20,7 @@ from mlagents_mcp.campaigns.records import (
     AutoPlan,
     CampaignRecord,
     ChooseStage,
+    ExplainStage,
     JobResult,
     MeasureStage,
     QueueStage,
@@ -34,6 +35,7 @@ from mlagents_mcp.campaigns.speed import fastest
 from mlagents_mcp.campaigns.sweep_planning import run_count
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.configs.template import config_text
+from mlagents_mcp.models.request import Explain, RunModel
 from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.trainer.config import values
@@ -52,6 +54,7 @@ _PLATEAU_SHARE = 0.2  # of the night's steps
 _FEWEST_PLATEAU_STEPS = 50_000  # fewer say too little, and leave too few for another try
 _FRESH_NEEDS = 0.35  # of the night
 _FRESH_GETS = 0.75  # of what is left
+_EXPLAINING_SECONDS = (10, 120)
 _WORTH_A_START = 4  # times what it takes to start and save
 
 
@@ -119,8 +122,10 @@ def next_stage(night: Night, record: CampaignRecord) -> AnyStage | None:
     """Returns None when the night is over. All the stages in the record have ended."""
     measuring = record.last(MeasureStage)
     last = record.stages[-1]
-    if not (measuring and (best := fastest(measuring.trials))) or isinstance(last, ShipStage):
+    if not (measuring and (best := fastest(measuring.trials))) or isinstance(last, ExplainStage):
         return None
+    if isinstance(last, ShipStage):
+        return _explaining(night.request, last, record.minutes_used)
     choosing = record.last(ChooseStage)
     start = choosing.chosen if choosing else next(iter(night.starts), None)
     changes = best.model_dump(include={"num_envs", "torch_device"}) | {"init_from": start and start.init_from}
@@ -141,6 +146,24 @@ def next_stage(night: Night, record: CampaignRecord) -> AnyStage | None:
             decision = f"It trains in the Editor{device}, {speed}."
         stage.decisions.insert(0, decision)
     return stage
+
+
+def _explaining(request: StartCampaign, shipping: ShipStage, now: float) -> ExplainStage | None:
+    """It plays for a part of the time that is left, and for a moment if there is none."""
+    winner = shipping.winner
+    if not (winner and shipping.outcome) or shipping.outcome.failed:
+        return None
+    least, most = _EXPLAINING_SECONDS
+    seconds = min(most, max(least, 60 * ((request.max_minutes or 0) - now) / 4))
+    asked = Explain(
+        model=RunModel(run_id=winner.run_id, checkpoint=winner.step),
+        behavior_name=winner.behavior_name,
+        env_path=shipping.env_path,
+        goal=shipping.ship.goal,
+        timeout=round(seconds),
+        wait_timeout=3,
+    )
+    return ExplainStage(asked=asked, until=now + 1 + 3 * seconds / 60)
 
 
 def tuned_values(tuning: SweepStage, results: Results, *, out_of_time: bool) -> tuple[dict[str, Any], str]:

@@ -53,6 +53,9 @@ def refuse_what_it_plans_itself(project: Project, request: StartCampaign) -> Non
     if request.max_minutes < _FEWEST_MINUTES:
         message = f"{request.max_minutes:g} minutes are too few to start the game, train and ship."
         raise invalid(message, f"Give at least {_FEWEST_MINUTES} minutes. A real game needs hours.")
+    if request.auto and request.auto.config_path and (request.auto.curriculum or request.auto.demonstrations):
+        message = "curriculum and demonstrations go into the config that it writes, and config_path gives another."
+        raise invalid(message, "Leave config_path out, or put them into that config with update_config.")
     check_name(f"{request.name}-baseline-c00", "a run id")
     for run_id in project.run_ids():
         if run_id in training_run_ids(request.name) or is_trial_id(request.name, run_id):
@@ -75,7 +78,10 @@ def check_auto(
     if not (can_play or auto.config_path):
         message = "The build cannot be asked for its behaviors, as the trainer is behind a wrapper."
         raise Failure("trainer_opaque", message, "Give a config_path. create_config writes one from saved scenes.")
-    found = behaviors_in_game(project, game.env_path, progress, auto.config_path) if can_play else []
+    found: list[Behavior] = []
+    about_play: list[Finding] = []
+    if can_play:
+        found, about_play = behaviors_in_game(project, game.env_path, progress, auto.config_path, auto.teaching)
     given = document.read(project.config_file(auto.config_path), saved=True).data if auto.config_path else None
     names = [behavior.name for behavior in found] or behavior_names(given or {})
     if can_play or request.ship:
@@ -106,10 +112,20 @@ def check_auto(
         behaviors=[] if auto.config_path else found,
         starts=starts,
         devices=devices_to_try(project, launch, progress),
-        decisions=list(filter(None, [game.why, passed_over, *outline])),
+        decisions=list(filter(None, [game.why, passed_over, *outline, *_about_reward(auto, found, about_play)])),
     )
     plan.agents = agents or plan.agents
-    return worst_first([*game.findings, *launch.findings]), launch.source.text, plan
+    return worst_first([*game.findings, *about_play, *launch.findings]), launch.source.text, plan
+
+
+def _about_reward(auto: Auto, found: list[Behavior], about_play: list[Finding]) -> Iterator[str]:
+    for name, span in (auto.curriculum or {}).items():
+        yield f"Lessons take {name} from {span['from']:g} to {span['to']:g}, and its models are judged at the last."
+    if imitating := [behavior.name for behavior in found if behavior.demonstrations]:
+        yield f"At first, {', '.join(imitating)} imitates {auto.demonstrations}."
+    for finding in about_play:
+        if finding.severity == "warning":
+            yield f"A moment of random play gave a warning. {finding.message}"
 
 
 def _starts(

@@ -42,6 +42,10 @@ class Campaign:
         return campaign if not project.run_folder(name).is_dir() and campaign.plan_file.exists() else None
 
     @property
+    def picture(self) -> Path:
+        return self.folder / "winner.png"
+
+    @property
     def folder(self) -> Path:
         return self.project.store / "campaigns" / self.name
 

@@ -22,6 +22,7 @@ from mlagents_mcp.campaigns.records import (
     CampaignPlan,
     CampaignRecord,
     EditorSeen,
+    ExplainStage,
     MeasureStage,
     ShipStage,
     SweepStage,
@@ -79,7 +80,7 @@ def checking(project: Project, request: StartCampaign, seconds: float, progress:
     if game.env_path:
         yield Checked(*auto_planning.check_auto(project, request, wanted, game, progress))
         return
-    editor = RelaySettings.for_config(config, game_in(config))
+    editor = RelaySettings.for_config(config or {"environment_parameters": wanted.teaching.easiest}, game_in(config))
     try:
         with connected(project, editor, deadline - time.monotonic(), progress, game.why) as relayed:
             yield Checked(*auto_planning.check_auto(relayed, request, wanted, game, progress), editor)
@@ -173,7 +174,9 @@ def _take_editor(campaign: Campaign, plan: CampaignPlan) -> None:
 
 def _stages_to_reopen(plan: CampaignPlan, record: CampaignRecord) -> list[AnyStage]:
     """An auto campaign has built on its earlier stages, so it takes up only the one that it had got to."""
-    last_with_runs = max(number for number, stage in enumerate(record.stages) if not isinstance(stage, ShipStage))
+    last_with_runs = max(
+        number for number, stage in enumerate(record.stages) if not isinstance(stage, ShipStage | ExplainStage)
+    )
     return record.stages[last_with_runs if plan.auto else 0 :]
 
 
@@ -215,6 +218,7 @@ def _reopen(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord) -> N
         record.minutes_used = 0.0
     for run_id in list(_to_try_again(campaign, plan, record)):
         del record.results[run_id]
+    record.stages = [stage for stage in record.stages if not isinstance(stage, ExplainStage)]
     for stage in _stages_to_reopen(plan, record):
         stage.ending = None
         if isinstance(stage, ShipStage) and stage.outcome and not stage.outcome.deployed:

@@ -10,7 +10,7 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import auto
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.editor import EditorWatch
-from mlagents_mcp.campaigns.records import CampaignEnd, MeasureStage, QueueStage, ShipStage
+from mlagents_mcp.campaigns.records import CampaignEnd, ExplainStage, MeasureStage, QueueStage, ShipStage
 from mlagents_mcp.campaigns.scheduler import Scheduler
 from mlagents_mcp.campaigns.stages import strategy_for
 from mlagents_mcp.campaigns.stages.base import Strategy
@@ -129,6 +129,8 @@ class Driver:
             self._scheduler.stop(dict.fromkeys(open_ids, CAMPAIGN_STOP))
             for strategy in self._strategies:
                 strategy.cancel()
+            if isinstance(record.current, ExplainStage):  # all that was asked for has been done
+                return self._ending()
             return None if live else CampaignEnd(status="stopped", reason="requested")
         if not (self._strategies or self._add_stage()):
             return self._ending()

@@ -8,9 +8,10 @@ from mlagents_mcp.base.codes import EndReason, StageName, Status, status_of
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.request import Job, Ship, StartCampaign, Sweep
 from mlagents_mcp.configs.calibration import Behavior
-from mlagents_mcp.evaluation.records import Comparison
+from mlagents_mcp.evaluation.records import Comparison, Explanation
 from mlagents_mcp.game.relay import RelaySettings
 from mlagents_mcp.host.processes import ProcessId
+from mlagents_mcp.models.request import Explain
 from mlagents_mcp.project.records import Record, Stored
 from mlagents_mcp.runs.launch.request import InitFrom
 
@@ -232,7 +233,20 @@ class ShipStage(Stage):
         self.winner = self.outcome = self.ending = self.ranking_began = None
 
 
-AnyStage = Annotated[MeasureStage | ChooseStage | SweepStage | QueueStage | ShipStage, Field(discriminator="kind")]
+class ExplainStage(Stage):
+    """Playing the night's best model, to say what it does."""
+
+    name = "explaining"
+
+    kind: Literal["explain"] = "explain"
+    asked: Explain
+    explanation: Explanation | None = None
+    findings: list[Finding] = []
+
+
+AnyStage = Annotated[
+    MeasureStage | ChooseStage | SweepStage | QueueStage | ShipStage | ExplainStage, Field(discriminator="kind")
+]
 S = TypeVar("S", bound=Stage)
 
 

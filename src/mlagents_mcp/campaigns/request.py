@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.base.codes import Learner
+from mlagents_mcp.configs.curriculum import CurriculumArgument
+from mlagents_mcp.configs.teaching import DemonstrationsArgument, Teaching
 from mlagents_mcp.metrics.goal import Goal, GoalArgument, as_goal, goal_for_metric
 from mlagents_mcp.runs.executors import ExecutorName
 from mlagents_mcp.runs.launch.request import ForceRequest, InitFrom
@@ -55,6 +57,12 @@ class Auto(Arguments):
     goal: GoalArgument = None
     start_from: str | InitFrom | None = Field(default=None, description="A model, or scratch.")
     learner: Learner | None = Field(default=None, description="Default: stock with config_path.")
+    curriculum: CurriculumArgument = None
+    demonstrations: DemonstrationsArgument = None
+
+    @property
+    def teaching(self) -> Teaching:
+        return Teaching(self.curriculum, self.demonstrations, self.behavior_name)
 
 
 class Job(ForceRequest):

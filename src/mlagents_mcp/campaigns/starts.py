@@ -21,7 +21,7 @@ from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.runs.launch.warm_start import from_file, invalid
 from mlagents_mcp.runs.options import CheckpointChoice
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.trainer.config.settings import behavior_settings
+from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
 from mlagents_mcp.trainer.weights import Weights
 from mlagents_mcp.unity.signature import Signature, differences, read_signature
 
@@ -80,12 +80,17 @@ def refuse_misfit(
             raise invalid("SAC's continuous actions do not fit those of PPO and POCA.", _WITHOUT_CONFIG)
 
 
-def _models(project: Project, shipped: str, is_alone: bool) -> Iterator[tuple[InitFrom, str, Path]]:
-    """The game's model, and then the best checkpoint of each run, from the newest."""
+def _models(project: Project, shipped: str, behaviors: list[Behavior]) -> Iterator[tuple[InitFrom, str, Path]]:
+    """The game's model, and then the best checkpoint of each run, from the newest.
+
+    Lessons are asked for because training without them has failed, so then only runs that had them count.
+    """
+    lessons = {name for behavior in behaviors if behavior.curriculum for name in behavior.curriculum.spans}
     with suppress(Failure):
         model = ModelLookup(project, shipped).named(DEPLOYED)[0].main
-        wanted = InitFrom(run_id=DEPLOYED, behavior_name=shipped if is_alone else None)
-        yield wanted, f"the game's model, {model.label}", Path(model.path)
+        wanted = InitFrom(run_id=DEPLOYED, behavior_name=shipped if len(behaviors) == 1 else None)
+        if not lessons:
+            yield wanted, f"the game's model, {model.label}", Path(model.path)
     run_ids = (run_id for run_id in project.run_ids() if (project.results / run_id / shipped).is_dir())
     newest = sorted(run_ids, key=lambda run_id: -modified(project.results / run_id / shipped))
     for run_id in newest[:_MOST_LOOKED_AT]:
@@ -93,6 +98,8 @@ def _models(project: Project, shipped: str, is_alone: bool) -> Iterator[tuple[In
             run = Run.named(project, run_id)
             campaign = run.record.campaign if run.record else None
             if run.state.live or run.step(shipped) < _FEWEST_STEPS or (campaign and is_trial_id(campaign, run_id)):
+                continue
+            if not lessons <= curricula(run.config).keys():
                 continue
             # Each behavior counts its own steps, so the checkpoint goes by its name.
             which: CheckpointChoice = "best" if all(run.checkpoints(name).best for name in run.behaviors) else "latest"
@@ -107,7 +114,7 @@ def fitting_starts(
     names = [behavior.name for behavior in behaviors]
     starts: dict[str, Start] = {}
     passed_over = ""
-    for wanted, label, model in _models(project, shipped, len(names) == 1):
+    for wanted, label, model in _models(project, shipped, behaviors):
         try:
             digest = model_sha256(model)
             start = named_start(project, wanted, label, names, shipped)

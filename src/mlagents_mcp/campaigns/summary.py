@@ -10,7 +10,15 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.campaigns.campaign import Campaign, all_campaigns
 from mlagents_mcp.campaigns.leaderboard import against_baseline, leaderboard
-from mlagents_mcp.campaigns.records import CampaignPlan, CampaignRecord, QueueStage, ShipOutcome, ShipStage, SweepStage
+from mlagents_mcp.campaigns.records import (
+    CampaignPlan,
+    CampaignRecord,
+    ExplainStage,
+    QueueStage,
+    ShipOutcome,
+    ShipStage,
+    SweepStage,
+)
 from mlagents_mcp.campaigns.status import cause_of
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.models.deployments import game_holds
@@ -85,6 +93,8 @@ def summarize(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord, st
     else:
         next_step = "rank_models finds the best of its models, and deploy_model puts that in the game."
         found = Summary("neutral", "The campaign has completed", [], next_step)
+    if status != "running" and (explaining := record.last(ExplainStage)):
+        found = _with_warning(found, explaining.findings, bool(record.outcome and record.outcome.deployed))
     decisions = [*(plan.auto.decisions if plan.auto else ()), *chain(*(stage.decisions for stage in record.stages))]
     recovered = campaign.journal.entries("recovered")[-_MOST_RECOVERIES:]
     is_open = status == "running" or not record.ending
@@ -97,6 +107,21 @@ def summarize(campaign: Campaign, plan: CampaignPlan, record: CampaignRecord, st
         decisions=list(dict.fromkeys(decisions)),
         recoveries=[f"{entry['time']}: {entry['reason']}" for entry in recovered],
         tuning=training.decisions[0] if plan.auto and tuning and training and training.decisions else "",
+    )
+
+
+def _with_warning(found: Summary, findings: list[Finding], is_deployed: bool) -> Summary:
+    """More training does not mend a game, so what the best model's play has shown comes before that advice."""
+    warning = next((finding for finding in findings if finding.severity == "warning"), None)
+    if warning is None or warning.message in found.reason:
+        return found
+    said = f"Playing the best model gave a warning. {warning.message}"
+    return replace(
+        found,
+        tone="bad" if found.tone == "bad" else "warning",
+        sentences=[*found.sentences, said],
+        reason=f"{found.reason} {said}",
+        next_step=f"{warning.fix} {found.next_step}" if is_deployed else warning.fix,
     )
 
 

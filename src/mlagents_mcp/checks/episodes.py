@@ -8,7 +8,7 @@ from statistics import fmean
 
 from mlagents_mcp.base.errors import did_you_mean
 from mlagents_mcp.base.findings import Finding, Severity
-from mlagents_mcp.checks.causes.fixes import NAN_FIX, NO_EPISODES_FIX
+from mlagents_mcp.checks.causes.fixes import INSTANT_END_FIX, NAN_FIX, NO_EPISODES_FIX
 from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
 from mlagents_mcp.metrics.series import EPISODE_LENGTH, GROUP_REWARD, REWARD, Curves
 from mlagents_mcp.trainer.console import Summary
@@ -98,8 +98,7 @@ def _pinned(name: str, evidence: str) -> Finding:
         "warning",
         f"Every episode of {name} ends at once with the same reward, so there is nothing to learn from.",
         evidence,
-        "One ending fires as the episode begins. Log which EndEpisode() call it is, and check that OnEpisodeBegin "
-        "resets what it tests: a start inside the goal, or a flag left from the last episode. Then train anew.",
+        INSTANT_END_FIX,
     )
 
 

@@ -9,6 +9,7 @@ from mlagents_mcp.base.codes import Learner
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.cli.flags import Json, name_or_object
 from mlagents_mcp.cli.run_tool import refuse, run_tool
+from mlagents_mcp.cli.yaml_arguments import flag_value
 
 
 def auto(
@@ -21,6 +22,8 @@ def auto(
     goal: Annotated[str | None, Parameter(help="A statistic of the game, or {metric: NAME, direction: min}.")] = None,
     start_from: Annotated[str | None, Parameter(help="A model, or scratch. Default: the best one that fits.")] = None,
     learner: Annotated[Learner | None, Parameter(help="Default: improved, but stock with --config.")] = None,
+    curriculum: Annotated[str | None, Parameter(help="Lessons, as {NAME: {from: EASY, to: REAL}}.")] = None,
+    demonstrations: Annotated[str | None, Parameter(help="A .demo file, or a folder of them, to imitate.")] = None,
     destination: Annotated[str | None, Parameter(help="An .onnx path under Assets. Default: the game's model.")] = None,
     rank_only: Annotated[bool, Parameter(negative="", help="Name the best model, and deploy nothing.")] = False,
     name: Annotated[str | None, Parameter(help="The campaign's name. Default: one with the date.")] = None,
@@ -33,10 +36,11 @@ def auto(
             raise Failure("invalid_argument", "It trains either a build or in the Editor.", "Leave one of them out.")
         wanted = name_or_object("goal", goal or "")
         start = name_or_object("start_from", start_from or "")
+        lessons = flag_value("curriculum", curriculum) if curriculum else None
     except Failure as failure:
         return refuse(failure, json)
     names = {"name": name, "config_path": config_path, "behavior_name": behavior_name, "goal": wanted or None}
-    names |= {"start_from": start or None, "learner": learner}
+    names |= {"start_from": start or None, "learner": learner, "curriculum": lessons, "demonstrations": demonstrations}
     shipping = {"destination": destination, "rank_only": rank_only, "dry_run": dry_run, "wait_timeout": wait_timeout}
     return run_tool(
         "improve_model", {"env_path": "" if editor else build, "max_minutes": 60 * hours, **names, **shipping}, json

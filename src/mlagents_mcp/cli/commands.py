@@ -41,6 +41,7 @@ COMMANDS = {
     "tensorboard": Command("tensorboard", "Start, stop or find TensorBoard.", ("action",), "Look"),
     "export": Command("export_model", "Show a run's final and best model.", group="Models"),
     "evaluate": Command("evaluate_model", "Measure a model by playing episodes.", group="Models"),
+    "explain": Command("explain_model", "Show what a model does, or check a game with `random`.", ("model",), "Models"),
     "rank": Command("rank_models", "Find the best of several models by playing them.", ("models",), "Models"),
     "agents": Command("inspect_agents", "Check the Unity project's agents against their models.", (), "Models"),
     "deploy": Command("deploy_model", "Put a model into the Unity project.", ("run_id", "destination"), "Models"),

@@ -28,9 +28,11 @@ _SET_INTO = {"force_training": "overrides", "resume_training": "overrides", "upd
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "update_config": {"updates": {}},
 }
-_EXTRA = {
+_OUTPUT = Annotated[Path | None, Parameter(alias="-o", help="Where to save the PNG.")]
+_EXTRA: dict[str, dict[str, Any]] = {
     "get_metrics": {"csv": Annotated[bool, Parameter(negative="", help="Every point of every curve, as CSV.")]},
-    "plot_metrics": {"output": Annotated[Path | None, Parameter(alias="-o", help="Where to save the PNG.")]},
+    "plot_metrics": {"output": _OUTPUT},
+    "explain_model": {"output": _OUTPUT},
 }
 _SET = Annotated[
     list[str] | None,

@@ -36,8 +36,9 @@ _LAUNCH = (
     "run_id status phase pid base_port seed slurm_job resumed_from adapted results_dir trainer archived message detail"
 )
 _CAMPAIGN = (
-    "name status stage detail outcome next_step report eta_seconds trend_of trend plan recoveries total_runs "
-    "planned_runs total_steps space runs campaigns leaderboard:run_id,params,score,interval,seeds,lesson best baseline"
+    "name status stage detail outcome explanation next_step report eta_seconds trend_of trend plan recoveries "
+    "total_runs planned_runs total_steps space runs campaigns "
+    "leaderboard:run_id,params,score,interval,seeds,lesson best baseline"
 )
 
 # What is shown of each reply, in order. A table's columns follow its name.
@@ -60,7 +61,10 @@ _LAYOUTS = {
     "export_model": "run_id behavior_name final_model best_model best_step best_score init_path evaluations",
     "inspect_agents": (
         "agents:asset,object_name,behavior_name,behavior_type,model agents:asset,object_name,verdict,reason,trained_by "
-        "other_models:path,observations,referenced_by unreadable"
+        "other_models:path,observations,referenced_by environment_parameters unreadable"
+    ),
+    "explain_model": (
+        "summary reward.by_ending reward.sizes reward.parts actions observations custom_stats baselines path"
     ),
     "build_game": "env_path scene target reused",
     "create_config": "config_path launch next_step",
@@ -170,18 +174,25 @@ def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], *, users_n
     return table
 
 
+def _at(reply: Reply, path: str) -> Any:
+    outer, _, inner = path.partition(".")
+    return reply.get(outer, {}).get(inner) if inner else reply.get(outer)
+
+
 def _fields(reply: Reply, layout: Iterable[str]) -> None:
     """Prints a reply's fields. Plain values get their own lines, so that a path can be copied in one piece."""
     entries = [
-        (key, columns, reply[key])
-        for key, _, columns in (entry.partition(":") for entry in layout)
-        if reply.get(key) not in (None, [], {})
+        (path.replace(".", " "), columns, value)
+        for path, _, columns in (entry.partition(":") for entry in layout)
+        if (value := _at(reply, path)) not in (None, [], {})
     ]
     width = max((len(_label(key)) for key, *_ in entries), default=0) + 2
     for key, columns, value in entries:
         if isinstance(value, list) and isinstance(value[0], dict) and "value" not in value[0]:
             every = dict.fromkeys(name for row in value for name in row)
             out.print(_table(key, value, columns.split(",") if columns else every))
+        elif key == "summary":
+            out.print(value)
         elif key == "by_behavior" and len(value) <= _SIDE_BY_SIDE:
             names = dict.fromkeys(name for row in value.values() for name, inner in row.items() if _text(name, inner))
             rows = [{" ": _label(name)} | {one: _text(name, value[one].get(name)) for one in value} for name in names]

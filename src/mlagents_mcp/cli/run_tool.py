@@ -96,7 +96,7 @@ def run_tool(
     if csv and "error" not in reply:
         _write_csv(render.printable(reply))
         return 0
-    if output and "error" not in reply:
+    if output and "path" in reply:
         try:
             reply["path"] = str(Path(shutil.copy(reply["path"], output)).absolute())
         except OSError as problem:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+from mlagents_mcp.configs.curriculum import Curriculum
+
 TrainerType = Literal["ppo", "sac", "poca"]
 
 _USUAL_AGENTS = 8
@@ -51,6 +53,9 @@ class Behavior:
     actions: tuple[int, tuple[int, ...]] | None = None  # the continuous ones, and the branches
     measured: Measured | None = None
     inherited: dict[str, Any] | None = None  # the trainer_type and network_settings of the model that it starts from
+    curriculum: Curriculum | None = None  # if it is this behavior that passes the lessons
+    demonstrations: str | None = None
+    needs_curiosity: bool = False
 
     @property
     def images(self) -> list[tuple[int, ...]]:
@@ -140,18 +145,18 @@ def strength(behavior: Behavior) -> Choice:
     return Choice(1.0, f"Random play's returns are near {size:.2g}, which needs no scaling.")
 
 
-def _agents(behavior: Behavior) -> int:
+def agents_of(behavior: Behavior) -> int:
     return behavior.measured.agents if behavior.measured else _USUAL_AGENTS
 
 
 def buffer_size(behavior: Behavior, steps: int) -> int:
     for_the_run = _power_of_two(1024 * math.sqrt(steps / _SHORT_RUN), 1024, 16_384)
-    return max(for_the_run, _power_of_two(32 * _agents(behavior), 1, 65_536))
+    return max(for_the_run, _power_of_two(32 * agents_of(behavior), 1, 65_536))
 
 
 def time_horizon(behavior: Behavior, steps: int) -> Choice:
     """The trainer updates once it has more than a buffer, so agents in step must bring just over one."""
-    agents = _agents(behavior)
+    agents = agents_of(behavior)
     share = buffer_size(behavior, steps) / agents
     horizon = math.floor(share / math.ceil(share / 512)) + 1
     return Choice(horizon, f"Steps until an agent hands over what it has seen. It is sized for {agents} agents.")
@@ -164,6 +169,15 @@ def _epochs(behavior: Behavior, steps: int, has_groups: bool) -> Choice:
     speed = behavior.measured.steps_per_second if behavior.measured else _USUAL_SPEED
     epochs = min(8, max(3, int(_UPDATING_SHARE / speed / seconds)))
     return Choice(epochs, f"Passes over the buffer, as many as a game of {speed:,.0f} steps a second has time for.")
+
+
+def cloning(behavior: Behavior, steps: int) -> dict[str, Choice]:
+    return {
+        "demo_path": Choice(behavior.demonstrations, "Recorded with this agent's observations and actions."),
+        "strength": Choice(1.0, "How hard it is pulled towards them, as a share of the learning rate."),
+        "steps": Choice(steps // 4, "The pull fades over these steps, so that it can get better than they are."),
+        "samples_per_update": Choice(buffer_size(behavior, steps), "So that long recordings do not slow it down."),
+    }
 
 
 def hyperparameters(behavior: Behavior, kind: TrainerType, steps: int) -> dict[str, Choice]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, errors, worst_first
 from mlagents_mcp.checks.config.whole import check_config
+from mlagents_mcp.checks.parameters import check_parameters_in_project, parameters_set_in
 from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.host.locks import locked, machine_locks
 from mlagents_mcp.project.settings import Project
@@ -44,12 +45,17 @@ def unused_file(project: Project, name: str) -> Path:
     return path
 
 
-def create(path: Path, text: str) -> ConfigUpdate:
+def _check(project: Project, config: Document) -> list[Finding]:
+    unread = check_parameters_in_project(project.root, parameters_set_in(config.data))
+    return worst_first([*check_config(config), *unread])
+
+
+def create(project: Project, path: Path, text: str) -> ConfigUpdate:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("xb") as file:
         file.write(text.encode())
     made = document.read(path)
-    return ConfigUpdate(made, "", worst_first(check_config(made)), True)
+    return ConfigUpdate(made, "", _check(project, made), True)
 
 
 def update(
@@ -64,7 +70,7 @@ def update(
     with nullcontext() if dry_run else locked(machine_locks(), str(real)):
         before = document.read(source)
         after = change(before)
-        findings = worst_first(check_config(after))
+        findings = _check(project, after)
         diff, data = unified_diff(before, replace(after, path=target)), after.text.encode()
         if (mistakes := errors(findings)) and not errors(check_config(before)):
             message = f"The edit was refused, because the trainer would reject the result: {mistakes[0].message}"

@@ -6,13 +6,16 @@ import yaml
 
 from mlagents_mcp.configs import calibration
 from mlagents_mcp.configs.calibration import Behavior, Choice, TrainerType
+from mlagents_mcp.configs.curriculum import curriculum_lines, quoted
 
 USUAL_STEPS = 2_000_000
+
+_USUAL_LENGTH = 200
 
 
 def _written(choices: Mapping[str, Choice], indent: str = "") -> Iterator[str]:
     for key, (value, reason) in choices.items():
-        text = yaml.safe_dump(value, default_flow_style=True).partition("\n")[0]
+        text = yaml.safe_dump(value, default_flow_style=True, width=10**6).partition("\n")[0]
         yield f"{indent}{key}: {text}  # {reason}"
 
 
@@ -32,6 +35,9 @@ def _lines(behavior: Behavior, trainer_type: TrainerType | None, steps: int) -> 
     yield "  extrinsic:"
     reward = {"gamma": calibration.gamma(behavior, steps), "strength": calibration.strength(behavior)}
     yield from _written(reward, "    ")
+    if behavior.demonstrations:
+        yield "behavioral_cloning:  # It imitates the demonstrations, until it finds the reward by itself."
+        yield from _written(calibration.cloning(behavior, steps), "  ")
     if behavior.self_play:
         save = max(1, min(50_000, steps // 20))
         yield "self_play:  # The game has several teams. Delete this section if they do not play against each other."
@@ -48,8 +54,7 @@ def config_text(behaviors: Sequence[Behavior], trainer_type: TrainerType | None,
         "behaviors:",
     ]
     for behavior in behaviors:
-        name = yaml.safe_dump(behavior.name, default_style='"', width=10**6).strip()
-        lines.append(f"  {name}:  # Must match the Behavior Name in Unity.")
+        lines.append(f"  {quoted(behavior.name)}:  # Must match the Behavior Name in Unity.")
         lines += (f"    {line}" for line in _lines(behavior, trainer_type, steps))
     are_sac = {calibration.trainer_type(behavior, trainer_type).value == "sac" for behavior in behaviors}
     # The trainer also gives these to every named behavior. POCA's settings are valid for PPO too, and SAC's are not.
@@ -57,4 +62,10 @@ def config_text(behaviors: Sequence[Behavior], trainer_type: TrainerType | None,
         lines.append("default_settings:  # For a behavior that appears only later in the game, and is not named above.")
         lines.append(f"  trainer_type: {'sac' if any(are_sac) else 'poca'}")
         lines += [f"  max_steps: {steps // 10}", f"  checkpoint_interval: {steps // 10}"]
+    for behavior in behaviors:
+        if behavior.curriculum:
+            length = (behavior.measured and behavior.measured.episode_length) or _USUAL_LENGTH
+            lines += curriculum_lines(
+                behavior.curriculum, behavior.name, calibration.agents_of(behavior), length, steps
+            )
     return "\n".join([*lines, ""])

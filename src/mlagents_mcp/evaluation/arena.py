@@ -19,7 +19,7 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.game import Spaces
 from mlagents_mcp.evaluation.episodes import Episode
 from mlagents_mcp.evaluation.fitting import Fitter, Playable
-from mlagents_mcp.evaluation.inference import Policy
+from mlagents_mcp.evaluation.inference import Baseline, Policy
 from mlagents_mcp.evaluation.launch import Launch, Turn
 from mlagents_mcp.evaluation.lineups import Lineup, Scene, lineups_for
 from mlagents_mcp.evaluation.matches import Match, Schedule, share_of
@@ -27,6 +27,7 @@ from mlagents_mcp.evaluation.records import Plan
 from mlagents_mcp.evaluation.shares import pair_roles
 from mlagents_mcp.game.player import Player, PlayerSettings, open_player
 from mlagents_mcp.game.steps import Actions, Steps, behavior_of, random_actions
+from mlagents_mcp.models.lookup import IDLE, RANDOM
 from mlagents_mcp.models.policy import trainer_with_python
 from mlagents_mcp.project.settings import Project
 
@@ -123,7 +124,9 @@ class Arena:
                 evidence = failure.findings[0].evidence or failure.message
                 self.findings["player_crashed"] = Finding("player_crashed", "warning", message, evidence, fix)
 
-    def _policy(self, model: Playable, seed: int) -> Policy:
+    def _policy(self, model: Playable, seed: int) -> Policy | Baseline:
+        if model.source.sha256 in (RANDOM, IDLE):
+            return Baseline(model.sha256, seed)
         return Policy(model.path, model.signature, seed, self._plan.conditions.is_deterministic(model.behavior))
 
     def _note_brains(self, launch: Launch) -> None:
@@ -147,9 +150,9 @@ class Arena:
         models = [*(model for entrant in self._plan.entrants for model in entrant.files), *self._plan.extras]
 
         @cache
-        def policy_for(brain: str) -> Policy | None:
+        def policy_for(brain: str) -> Policy | Baseline | None:
             behavior = behavior_of(brain)
-            for model in (model for model in models if model.behavior == behavior):
+            for model in (model for model in models if model.behavior == behavior and model.path):
                 with suppress(Failure):
                     return self._policy(self._fitter.fit(model, {behavior: self._brains[brain]}), 0)
             return None
@@ -168,7 +171,7 @@ class Arena:
             self._note_brains(launch)
 
     def play(self, scene: Scene, matches: Sequence[Match], schedule: Schedule) -> list[list[Episode]]:
-        lineups = [lineups_for(scene, match.entrant, match.opponent) for match in matches]
+        lineups = [lineups_for(scene, match.entrant, match.opponent)[: 1 if match.listener else 2] for match in matches]
         seeds = schedule.seeds(min(match.episodes // len(own) for match, own in zip(matches, lineups, strict=True)))
         players = min(os.cpu_count() or 1, _MOST_PLAYERS, len(seeds)) if self._can_relaunch else 1
         work = _Work(matches, lineups, seeds, schedule.rounds, players)
@@ -222,13 +225,15 @@ class Arena:
             done = sum(own[number] for own in work.done)
             self._progress.report(f"Playing {lineups[0].model.source.label}: {done} of {match.episodes} episodes")
             is_late = sum(own[number] for own in work.seconds) / work.players > self._plan.timeout
-            if is_late or (launch.tally.now % 1000 == 0 and launch.tally.longest_open > _ENDLESS_DECISIONS):
+            is_endless = launch.tally.now % 1000 == 0 and launch.tally.longest_open > _ENDLESS_DECISIONS
+            is_listening = match.listener and lineups[0].brain in launch.player.specs
+            if (is_late or is_endless) and not is_listening:
                 raise _too_slow(done, match.episodes, launch.tally.longest_open, self._plan.timeout)
 
         for lineup in lineups[:: -1 if launch_number % 2 else 1]:
             part = launch_number * len(lineups) + len(sides)
             if share := share_of(match.episodes, len(work.seeds) * len(lineups), part):
-                turn = Turn(lineup, share, 2 * seed + len(sides), work.rounds)
+                turn = Turn(lineup, share, 2 * seed + len(sides), work.rounds, match.listener)
                 policies = {
                     brain: self._policy(model, 1000 * turn.seed + place)
                     for place, (brain, model) in enumerate(lineup.models.items())

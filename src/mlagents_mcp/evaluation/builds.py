@@ -43,12 +43,12 @@ def training_of_model(project: Project, model: Path) -> list[Training]:
 
 
 def other_trainings(project: Project, behavior: str | None) -> Iterator[Training]:
-    """Yields those of the behavior's runs whose builds are still there."""
+    """Yields those of the behavior's runs, or of all runs, whose builds are still there."""
     table = ProcessTable()
     for run_id in project.run_ids():
         with suppress(Failure, OSError):  # a damaged run says nothing about the game
             run = Run(project, project.results / run_id, table)
-            if behavior in run.files.behaviors() and _program(project, run.game):
+            if behavior in (None, *run.files.behaviors()) and _program(project, run.game):
                 yield training_of(run)
 
 

@@ -1,4 +1,4 @@
-"""Evaluating, ranking and deploying a winner, as a caller asks for them."""
+"""Evaluating, explaining, ranking and deploying a winner, as a caller asks for them."""
 
 import tempfile
 from dataclasses import dataclass
@@ -13,10 +13,11 @@ from mlagents_mcp.evaluation.records import Plan, Result
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models.deploy import Prepared
 from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup, partners_of
-from mlagents_mcp.models.request import Deploy, Evaluate, Playing, Rank, RunModel
+from mlagents_mcp.models.request import Deploy, Evaluate, Explain, Model, Playing, Rank, RunModel
 from mlagents_mcp.project.settings import Project
 
 _PAST_RANKING = 1000  # a ranking's seeds chose the candidate, and so would favour it
+_BASELINE_SECONDS = 25.0  # with idle play and the game's start, under a minute
 _NOT_THE_WORK = {"wait_timeout", "timeout", "cancel"}
 
 
@@ -31,7 +32,9 @@ class Answer:
 
 
 def _job(project: Project, asked: Arguments) -> EvaluationFolder:
-    return EvaluationFolder.for_request(project, asked.model_dump(exclude=_NOT_THE_WORK))
+    # An explanation's timeout decides how much it sees.
+    ignored = _NOT_THE_WORK - {"timeout"} if isinstance(asked, Explain) else _NOT_THE_WORK
+    return EvaluationFolder.for_request(project, asked.model_dump(exclude=ignored))
 
 
 def cancel(project: Project, asked: Arguments) -> str:
@@ -46,7 +49,7 @@ def _answer(job: EvaluationFolder, plan: Plan, seconds: float | None, progress: 
     return Answer(job, plan, None, f"{job.message}. {lasts}, and the same call again joins it.")
 
 
-def _ask(project: Project, plan: Plan, asked: Evaluate | Rank, progress: Progress) -> Answer:
+def _ask(project: Project, plan: Plan, asked: Evaluate | Rank | Explain, progress: Progress) -> Answer:
     job = _job(project, asked)
     job.submit(plan)
     return _answer(job, plan, asked.wait_timeout, progress)
@@ -62,11 +65,24 @@ def evaluate(project: Project, asked: Evaluate, progress: Progress) -> Answer:
         if not isinstance(model, str) or model == DEPLOYED or model not in project.run_ids():
             raise Failure("invalid_argument", "checkpoint goes with a run id.", "Leave it out, or put it in model.")
         model = RunModel(run_id=model, checkpoint=asked.checkpoint)
-    models = [given for given in (model, asked.opponent) if given is not None]
-    if any(isinstance(given, RunModel) and given.checkpoint == "all" for given in models):
-        raise Failure("invalid_argument", "An evaluation plays one checkpoint.", "rank_models takes all of them.")
     found = ModelLookup(project, asked.behavior_name)
-    plan = make_plan(project, "evaluate", found, look_up(found, models), asked, watch=asked.watch)
+    plan = make_plan(project, "evaluate", found, _sides(found, model, asked.opponent), asked, watch=asked.watch)
+    return _ask(project, plan, asked, progress)
+
+
+def _sides(found: ModelLookup, model: Model | None, opponent: Model | None) -> list[Entrant]:
+    models = [given for given in (model, opponent) if given is not None]
+    if any(isinstance(given, RunModel) and given.checkpoint == "all" for given in models):
+        raise Failure("invalid_argument", "It plays one checkpoint.", "rank_models takes all of them.")
+    return look_up(found, models)
+
+
+def explain(project: Project, asked: Explain, progress: Progress, *, last_lesson: bool = False) -> Answer:
+    found = ModelLookup(project, asked.behavior_name)
+    entrants = _sides(found, asked.model, asked.opponent)
+    playing = Playing.model_validate(asked.model_dump(include=set(Playing.model_fields) - {"timeout"}))
+    plan = make_plan(project, "explain", found, entrants, playing, last_lesson=last_lesson)
+    plan.timeout = asked.timeout or (plan.timeout if entrants[0].main.path else _BASELINE_SECONDS)
     return _ask(project, plan, asked, progress)
 
 

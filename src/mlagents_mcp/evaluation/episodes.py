@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mlagents_mcp.game.steps import Decision, Ending, Frame, Stat, behavior_of
+from mlagents_mcp.metrics.recording import Trace
 
 # An agent counts as gone after this many silent steps, or ten times the longest gap seen if that is more.
 SILENT_STEPS = 1000
@@ -23,6 +24,7 @@ class Member:
     group_reward: float = 0.0
     missed_group_reward: float = 0.0  # what its group had earned before it joined
     length: int = 1
+    trace: Trace | None = None  # if it was recorded
 
 
 class StatTotal(NamedTuple):
@@ -32,6 +34,7 @@ class StatTotal(NamedTuple):
     total: float
     values: float
     is_binary: bool = True  # every value was 0 or 1
+    is_own: bool = True  # or else it has an even share of what several agents sent
 
 
 NEVER_SENT = StatTotal("", 0.0, 0.0)
@@ -108,6 +111,13 @@ class Tally:
 
     def is_silent(self, slot: Slot) -> bool:
         return self.now - slot.seen_at > max(SILENT_STEPS, 10 * self._longest_gap)
+
+    @property
+    def agents(self) -> Collection[int]:
+        return self._slot_of_agent.keys()
+
+    def member(self, agent: int) -> Member:
+        return self._slot_of_agent[agent].playing[agent]
 
     @property
     def longest_open(self) -> int:
@@ -209,7 +219,8 @@ class Tally:
                 count = earlier.values + share
                 if stat.aggregation == "MOST_RECENT":
                     total, count = own[-1], 1
-                episode.stats[key] = StatTotal(stat.aggregation, total, count, is_binary and earlier.is_binary)
+                is_own = earlier.is_own and len(episodes) in (1, len(values))
+                episode.stats[key] = StatTotal(stat.aggregation, total, count, is_binary and earlier.is_binary, is_own)
 
 
 def _holder(decision: Decision) -> Hashable:

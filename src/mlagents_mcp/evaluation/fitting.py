@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Fitter:
 
     def _try(self, model: ModelFile, spaces: Spaces) -> tuple[Path, str, Signature] | str:
         path = Path(model.path)
+        if not model.path:
+            return path, model.sha256, Signature(*spaces)
         if path.suffix == ".pt":
             try:
                 made, _ = export_weights(
@@ -79,9 +81,13 @@ class Fitter:
         raise Failure("shape_mismatch", f"{model.label} does not fit the game. The model against {reasons}", _FIX)
 
 
+def _weights(model: Playable) -> list[Any]:
+    return weights_in(model.path) if model.source.path else [np.array(list(model.sha256.encode()))]
+
+
 def first_twins(sides: Sequence[Mapping[str, Playable]]) -> list[int]:
     """Returns for each the first one with the same weights. A run's last two checkpoints differ only by a trace."""
-    weights = [[array for _, model in sorted(side.items()) for array in weights_in(model.path)] for side in sides]
+    weights = [[array for _, model in sorted(side.items()) for array in _weights(model)] for side in sides]
 
     def are_twins(first: int, second: int) -> bool:
         return len(weights[first]) == len(weights[second]) and all(

@@ -8,7 +8,8 @@ import numpy as np
 import onnxruntime
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.game.steps import Actions, Decision, Steps, idle_actions
+from mlagents_mcp.game.steps import Actions, Decision, Steps, idle_actions, random_actions
+from mlagents_mcp.models.lookup import RANDOM
 from mlagents_mcp.unity.onnx_file import parse_model
 from mlagents_mcp.unity.signature import JOINED_VERSION, Signature
 
@@ -117,6 +118,16 @@ class Policy:
             # These models give log probabilities. Adding Gumbel noise and taking the highest samples from them.
             discrete = steps.likeliest(discrete + self._noise * self._rng.gumbel(size=discrete.shape))
         return continuous.tolist(), discrete.tolist()
+
+
+class Baseline:
+    """Plays at random, or does nothing."""
+
+    def __init__(self, name: str, seed: int) -> None:
+        self._rng = np.random.default_rng(seed) if name == RANDOM else None
+
+    def act(self, steps: Steps) -> Actions:
+        return random_actions(steps, self._rng) if self._rng else idle_actions(steps)
 
 
 def _unplayable(error: Exception) -> Failure:

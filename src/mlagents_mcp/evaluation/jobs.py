@@ -42,6 +42,7 @@ class EvaluationFolder:
         self.plan_file = folder / "plan.json"
         self.result_file = folder / "result.json"
         self.models = folder / "models"
+        self.picture = folder / "picture.png"
         self.task = Task(folder, Marker("evaluation", folder.name, str(project.results)))
         self.outlives_caller = True
         self._collected = folder / "collected"
@@ -84,6 +85,8 @@ class EvaluationFolder:
         """Copies the models, since a live run may delete one, and a deploy replace one, before it is played."""
         plan = plan.model_copy(deep=True)
         for model in [*(model for entrant in plan.entrants for model in entrant.files), *plan.extras]:
+            if not model.path:
+                continue
             copy = self.models / f"{model.sha256[:16]}{os.path.splitext(model.path)[1].lower()}"
             if not copy.exists():
                 read = read_shared if copy.suffix == ".pt" else read_whole_model

@@ -1,13 +1,16 @@
 """One start of the game, in which models take turns."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from mlagents_mcp.evaluation.episodes import Episode, Slot, Tally
-from mlagents_mcp.evaluation.inference import Policy
+from mlagents_mcp.evaluation.inference import Baseline, Policy
 from mlagents_mcp.evaluation.lineups import Lineup
+from mlagents_mcp.evaluation.matches import Listener
 from mlagents_mcp.evaluation.shares import Shares, pair_rivals
 from mlagents_mcp.game.player import Player
+from mlagents_mcp.game.recorder import Recorder
 from mlagents_mcp.game.steps import Actions, Frame, Steps, idle_actions
 
 
@@ -18,6 +21,7 @@ class Turn(NamedTuple):
     episodes: int
     seed: int
     rounds: int
+    listener: Listener | None = None
 
 
 class Launch:
@@ -37,14 +41,20 @@ class Launch:
         return self.tally.add(self._frame)
 
     def play(
-        self, turn: Turn, policies: Mapping[str, Policy], warm_up_steps: int, watch: Callable[[int], None]
+        self, turn: Turn, policies: Mapping[str, Policy | Baseline], warm_up_steps: int, watch: Callable[[int], None]
     ) -> tuple[list[Episode], list[Episode]]:
         """Returns the lineup's episodes and its rivals'. `watch` is told at each step how many have ended."""
+        lineup = turn.lineup
+        listener = turn.listener
+        recorders: dict[str, Recorder] = {}
 
         def act(brain: str, steps: Steps) -> Actions:
-            return policies[brain].act(steps) if brain in policies else idle_actions(steps)
+            actions = policies[brain].act(steps) if brain in policies else idle_actions(steps)
+            if brain in recorders:
+                for agent, trace in recorders[brain].add(steps, actions).items():
+                    self.tally.member(agent).trace = trace
+            return actions
 
-        lineup = turn.lineup
         while self.tally.now < warm_up_steps and not self.player.specs.keys() >= {*lineup.models, *lineup.idle}:
             watch(0)
             self.step(act)
@@ -53,13 +63,33 @@ class Launch:
             Shares(self.tally, brains, turn.episodes, turn.seed, since=since, rounds=turn.rounds)
             for brains in (lineup.counted, lineup.rivals)
         )
+        if listener:
+            while lineup.brain not in self.player.specs:
+                watch(0)
+                self.step(act)
+            recorders[lineup.brain] = Recorder(self.player.specs[lineup.brain], self.tally.agents if since else ())
+        began = time.monotonic()
+        counted = rivals = None
         while True:
             watch(min(ours.ended, turn.episodes - 1))
             ended = self.step(act)
             pair_rivals(ours.add(ended), theirs.add(ended))
-            rivals = theirs.counted() if lineup.rivals else []
-            if rivals is not None and (counted := ours.counted()):
+            rivals = theirs.counted() if lineup.rivals and not listener else []
+            counted = counted or (None if rivals is None else ours.counted())
+            if (
+                listener.is_over(recorders[lineup.brain], time.monotonic() - began, bool(counted))
+                if listener
+                else counted
+            ):
                 break
+        if listener:
+            if last := self._frame.steps.get(lineup.brain):
+                recorders[lineup.brain].end_episodes(last)
+            listener.recording = recorders[lineup.brain].finish()
+            counted = counted or ours.whole_rounds()
+            listener.favours_short_episodes = not counted
+            counted = counted or ours.first_episodes()
+        assert counted is not None and rivals is not None
         for episode in counted:
             episode.is_first_in_launch = not self.has_been_played
         self.has_been_played = True

@@ -31,7 +31,7 @@ class Scene:
 
     @classmethod
     def is_complete(cls, plan: Plan, brains: Collection[str]) -> bool:
-        two_sides = plan.self_play or (plan.kind == "evaluate" and len(plan.entrants) > 1)
+        two_sides = plan.self_play or (plan.kind in ("evaluate", "explain") and len(plan.entrants) > 1)
         has_all = cls.expected(plan) <= set(map(behavior_of, brains))
         return has_all and len(set(map(team_of, brains))) > bool(two_sides)
 
@@ -83,6 +83,11 @@ class Lineup:
     counted: list[str]
     rivals: list[str]
     idle: list[str]
+
+    @property
+    def brain(self) -> str:
+        """The one that the model plays."""
+        return next(brain for brain in self.counted if behavior_of(brain) == self.model.behavior)
 
 
 def _lineup(

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from mlagents_mcp.base.errors import Failure, refuse_on_error
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.build import check_build
 from mlagents_mcp.checks.game import needs_graphics
+from mlagents_mcp.checks.parameters import check_parameters_in_project
 from mlagents_mcp.evaluation.builds import Training, game_to_play, other_trainings, training_of, training_of_model
 from mlagents_mcp.evaluation.judging import can_be_played_for
 from mlagents_mcp.evaluation.parameters import common_parameters
-from mlagents_mcp.evaluation.records import Conditions, Plan
+from mlagents_mcp.evaluation.records import Conditions, Kind, Plan
 from mlagents_mcp.game.builds import check_stale
 from mlagents_mcp.game.player import ENGINE
 from mlagents_mcp.game.relay import PLAY_SECONDS, Relay
+from mlagents_mcp.host import machine
 from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup
 from mlagents_mcp.models.policy import trainer_with_python
@@ -36,6 +38,8 @@ _WATCHING = {"width": 1280, "height": 720, "target_frame_rate": 60, "capture_fra
 
 def _needs_graphics(model: ModelFile, agents: Sequence[Agent]) -> bool:
     path = Path(model.path)
+    if not model.path:  # a camera that is not drawn would look broken, and only the saved agents can rule one out
+        return any(agent.uses_camera for agent in agents) if agents else machine.has_display()
     if path.suffix.lower() == ".pt":
         weights = read_weights(path, verify=False)
         shapes = [shape[1:] for shape in weights.shapes.values()] if weights else []  # those of a convolution are 3D
@@ -98,7 +102,7 @@ def _slow_motion(time_scale: float) -> list[Finding]:
 
 def make_plan(
     project: Project,
-    kind: Literal["evaluate", "rank", "deploy"],
+    kind: Kind,
     found: ModelLookup,
     entrants: list[Entrant],
     asked: Playing,
@@ -114,6 +118,8 @@ def make_plan(
     trainings = [*map(training_of, runs), *(training_of_model(project, Path(in_game.path)) if in_game else ())]
     # The game's model is played in the game as it is now, which any later run may know of.
     later = other_trainings(project, in_game.behavior) if in_game else ()
+    if not any(entrant.main.path for entrant in entrants):
+        later = other_trainings(project, entrants[0].main.behavior)
     game = _game(project, found, entrants, [*trainings, *later], asked)
     engine: dict[str, Any] = {key: section(config, "engine_settings").get(key, usual) for key, usual in ENGINE.items()}
     game = replace(
@@ -148,7 +154,14 @@ def make_plan(
         self_play=any(trained) if trained else None,
         timeout=timeout,
         connect_seconds=max(10, int(min(patience if game.env_path else PLAY_SECONDS, timeout))),
-        findings=[*_other_builds(trainings, digest), *_slow_motion(game.time_scale), *check_stale(project, game)],
+        findings=[
+            *_other_builds(trainings, digest),
+            *_slow_motion(game.time_scale),
+            *check_stale(project, game),
+            *check_parameters_in_project(
+                project.root, parameters if kind == "explain" else asked.environment_parameters or ()
+            ),
+        ],
         of_live_run=any(run.state.live for run in runs),
         watched=watch,
     )
@@ -157,8 +170,12 @@ def make_plan(
 def look_up(found: ModelLookup, models: Sequence[Model]) -> list[Entrant]:
     """The deployed model is looked up last, because the others tell which behavior is meant."""
     order = sorted(range(len(models)), key=lambda number: models[number] == DEPLOYED)
-    named = {number: found.named(models[number]) for number in order}
-    entrants = [one for number in range(len(models)) for one in named[number]]
+    named = {number: found.to_play(models[number]) for number in order}
+    entrants = [entrant for number in range(len(models)) for entrant in named[number]]
+    behavior = next((entrant.main.behavior for entrant in entrants if entrant.main.path), None)
+    for entrant in entrants:
+        if not entrant.main.path:
+            entrant.main.behavior = entrant.main.behavior or behavior
     if len(entrants) > MAX_MODELS:
         message = f"That is {len(entrants)} models, and the limit is {MAX_MODELS}."
         raise Failure("limit_exceeded", message, "Name fewer, such as each run's best and final checkpoint.")

@@ -10,6 +10,7 @@ from mlagents_mcp.project.records import Record, Stored
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.trainer.arguments import GameSettings
 
+Kind = Literal["evaluate", "rank", "deploy", "explain"]
 Method = Literal["reward", "tournament"]
 
 
@@ -32,14 +33,14 @@ class Conditions(Stored):
 
 
 class Plan(Record):
-    """One request to evaluate, rank or compare models."""
+    """One request to evaluate, rank, compare or explain models."""
 
-    kind: Literal["evaluate", "rank", "deploy"]
+    kind: Kind
     entrants: list[Entrant]
     extras: list[ModelFile] = []  # the game's own models, for behaviors that no entrant has
     conditions: Conditions
     self_play: bool | None = None  # None if no model's training is known
-    timeout: float
+    timeout: float  # for an explanation, when it makes do with the episodes that have ended
     connect_seconds: int = 60
     deployment: Deployment | None = None  # what to record if the first entrant wins
     replacing: str | None = None  # the hash of the file that it would replace
@@ -109,6 +110,23 @@ class Comparison(Stored):
         return "To settle it, call deploy_model with that run and checkpoint, only_if_better and more episodes."
 
 
+class Explanation(Stored):
+    """What a model does. docs/explaining.md describes each part."""
+
+    summary: str
+    episodes: int
+    endings: dict[str, float] = {}
+    reward: dict[str, Any] = {}
+    actions: list[dict[str, Any]] = []
+    observations: list[dict[str, Any]] = []
+    custom_stats: dict[str, dict[str, Any]] = {}
+    judged_on: str | None = None
+    score: float | None = None
+    baselines: dict[str, dict[str, Any]] = {}
+    best_episode: dict[str, Any] | None = None
+    worst_episode: dict[str, Any] | None = None
+
+
 class Result(Record):
     """The end of an evaluation's work."""
 
@@ -125,5 +143,6 @@ class Result(Record):
     ranking: list[Standing] = []
     clear_winner: bool = False
     comparison: Comparison | None = None
+    explanation: Explanation | None = None
     deployed: bool = False
     archived: str | None = None

@@ -36,9 +36,12 @@ class Shares:
         return [episode for _, episode in ours]
 
     def counted(self) -> list[Episode] | None:
-        """Returns every slot's first episode, then every slot's second, and so on, or None until those have ended."""
-        if self.ended < self._wanted:
-            return None
+        """Returns None until all that count have ended."""
+        found = self.whole_rounds() if self.ended >= self._wanted else []
+        return found if len(found) == self._wanted else None
+
+    def whole_rounds(self) -> list[Episode]:
+        """Returns every slot's first episode, then every slot's second, and so on, as far as all of them have ended."""
         slots = [slot for slot in self._tally.slots if not slot.brains.isdisjoint(self._brains)]
         slots.sort(key=self._order.__getitem__)
         found: list[Episode] = []
@@ -46,11 +49,12 @@ class Shares:
             due = [slot for slot in slots if turn < len(self._episodes[slot]) or not self._tally.is_silent(slot)]
             due = due[: min(self._per_round, self._wanted - len(found))]
             if not due or any(turn >= len(self._episodes[slot]) for slot in due):
-                return None
-            found += [self._episodes[slot][turn] for slot in due]
-            if len(found) == self._wanted:
                 break
+            found += [self._episodes[slot][turn] for slot in due]
         return found
+
+    def first_episodes(self) -> list[Episode]:
+        return [episodes[0] for episodes in self._episodes.values() if episodes]
 
 
 def _facing(rivals: Sequence[Episode], number: int, ours: int) -> Episode:

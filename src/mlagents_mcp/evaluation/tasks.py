@@ -1,4 +1,4 @@
-"""The three things that a worker is asked for: one model's score, a ranking, and whether to deploy."""
+"""What a worker is asked for: one model's score, a ranking, whether to deploy, or an explanation."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +12,8 @@ from mlagents_mcp.evaluation import history, ranking
 from mlagents_mcp.evaluation.arena import Arena, SceneGrew
 from mlagents_mcp.evaluation.comparison import compare
 from mlagents_mcp.evaluation.episodes import Episode
+from mlagents_mcp.evaluation.explaining.explanation import explain
+from mlagents_mcp.evaluation.explaining.playing import record
 from mlagents_mcp.evaluation.fitting import first_twins
 from mlagents_mcp.evaluation.judging import Judge, is_decided_in_matches, winning_margin
 from mlagents_mcp.evaluation.lineups import Scene, lineups_for
@@ -20,6 +22,7 @@ from mlagents_mcp.evaluation.measures import Measure
 from mlagents_mcp.evaluation.records import Comparison, Plan, Result, Standing
 from mlagents_mcp.evaluation.scores import evaluation_of, means_of_stats
 from mlagents_mcp.game.steps import behavior_of
+from mlagents_mcp.host.files import write_atomically
 from mlagents_mcp.metrics.goal import Goal, means_success
 from mlagents_mcp.metrics.series import ELO
 from mlagents_mcp.models import deploy
@@ -31,17 +34,18 @@ _MOST_IN_TOURNAMENT = 16
 _TRIAL_MATCHES = 40
 
 
-def carry_out(project: Project, plan: Plan, arena: Arena) -> Result:
+def carry_out(project: Project, plan: Plan, arena: Arena, picture: Path) -> Result:
     """Begins again whenever a behavior or a team turns up late, since that changes who plays."""
     while True:
         with suppress(SceneGrew):
-            return _Tasks(project, plan, arena).carry_out()
+            return _Tasks(project, plan, arena, picture).carry_out()
 
 
 class _Tasks:
     """Turns a plan into matches, and those into a result."""
 
-    def __init__(self, project: Project, plan: Plan, arena: Arena) -> None:
+    def __init__(self, project: Project, plan: Plan, arena: Arena, picture: Path) -> None:
+        self._picture = picture
         self._project = project
         self._plan = plan
         self._arena = arena
@@ -53,7 +57,8 @@ class _Tasks:
 
     def carry_out(self) -> Result:
         result = self._result
-        {"evaluate": self._evaluate, "rank": self._rank, "deploy": self._deploy}[self._plan.kind]()
+        tasks = {"evaluate": self._evaluate, "rank": self._rank, "deploy": self._deploy, "explain": self._explain}
+        tasks[self._plan.kind]()
         if absent := sorted(Scene.expected(self._plan) - set(map(behavior_of, self._scene.brains))):
             result.notes.append(f"No agent of {', '.join(absent)} appeared in the game.")
         result.findings = worst_first([*result.findings, *self._plan.findings, *self._arena.findings.values()])
@@ -88,6 +93,8 @@ class _Tasks:
         rival = None if opponent is None else self._scene.mains[opponent]
         found = evaluation_of(episodes, lineup, rival, measure, self._plan.conditions, seed)
         source = lineup.model.source
+        if not source.path:
+            return found
         try:
             history.remember(self._project, found)
             if source.run_id and (run := source_run(self._project, source.run_id)) and run.uid == source.run_uid:
@@ -113,6 +120,23 @@ class _Tasks:
         result.counted = measure.counted if measure else None
         if result.evaluation.against_itself:
             result.notes.append("Against itself, a model scores near a draw however strong it is. Give it an opponent.")
+
+    def _explain(self) -> None:
+        from mlagents_mcp.evaluation.explaining.picture import draw  # matplotlib takes half a second
+
+        result = self._result
+        recorded = record(self._plan, self._arena, self._scene)
+        subject = recorded.subject
+        result.explanation, result.findings = explain(recorded, self._plan.conditions.goal)
+        write_atomically(self._picture, draw(recorded, result.explanation), durable=False)
+        if idle := sorted(set(map(behavior_of, subject.lineup.idle))):
+            result.notes.append(f"{', '.join(idle)} had no model, and stood still.")
+        if 0 < len(subject.episodes) < self._episodes:
+            result.notes.append(
+                f"Only {len(subject.episodes)} of {self._episodes} episodes ended. Raise timeout for more."
+            )
+        if subject.episodes and subject.favours_short_episodes:
+            result.notes.append("Some agents had not ended any, so these figures leave out the long episodes.")
 
     def _rank(self) -> None:
         scene = self._scene

@@ -19,7 +19,7 @@ from mlagents_mcp.project.settings import Project
 def _carry_out(job: EvaluationFolder, plan: Plan, progress: Progress) -> Result:
     try:
         with ExitStack() as held:
-            return carry_out(job.project, plan, Arena(job.project, plan, progress, held))
+            return carry_out(job.project, plan, Arena(job.project, plan, progress, held), job.picture)
     except (Failure, OSError) as problem:
         failure = as_failure(problem, "The evaluation")
     except Exception as bug:

@@ -4,6 +4,7 @@ import io
 import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -88,6 +89,12 @@ class Panels(NamedTuple):
     symbols: list[str]
 
 
+@contextmanager
+def drawing() -> Iterator[None]:
+    with _drawing, matplotlib.style.context(["default", _STYLE | {"font.family": families()}]):
+        yield
+
+
 def render(
     curves: Mapping[str, Curves],
     metric_keys: Sequence[str],
@@ -99,7 +106,7 @@ def render(
     if not 1 <= len(metric_keys) <= MAX_PANELS:
         message = f"A plot holds 1 to {MAX_PANELS} metrics, and {len(metric_keys)} were asked for."
         raise Failure("invalid_argument", message, "Change metric_keys, or make several plots.")
-    with _drawing, matplotlib.style.context(["default", _STYLE | {"font.family": families()}]):
+    with drawing():
         image = io.BytesIO()
         _figure(_entries(curves, groups or {}), metric_keys, smoothing, title).savefig(image, format="png")
     return image.getvalue()

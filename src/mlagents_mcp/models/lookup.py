@@ -27,10 +27,12 @@ from mlagents_mcp.unity.project import find_unity_root, scan
 from mlagents_mcp.unity.signature import read_signature
 
 DEPLOYED = "deployed"
+RANDOM = "random"
+IDLE = "idle"
 
 
 class ModelFile(Stored):
-    """One `.onnx` or `.pt` file, and where it comes from."""
+    """One `.onnx` or `.pt` file, and where it comes from. Random and idle play have no path, and their name as hash."""
 
     path: str
     sha256: str
@@ -54,6 +56,10 @@ class Entrant(Stored):
     @property
     def files(self) -> list[ModelFile]:
         return [self.main, *self.others]
+
+
+def baseline(name: str, behavior: str | None) -> Entrant:
+    return Entrant(name=name, main=ModelFile(path="", sha256=name, label=f"{name} play", behavior=behavior))
 
 
 def source_run(project: Project, name: str) -> Run | None:
@@ -157,6 +163,12 @@ class ModelLookup:
         if names_a_file(self._project, model):
             return [Entrant(name=model, main=self.at_path(self._find(model), model))]
         return list(self._of_run(RunModel(run_id=model), model))
+
+    def to_play(self, model: Model) -> list[Entrant]:
+        """Where a model only has to play, it may also be random or idle."""
+        if isinstance(model, str) and model in (RANDOM, IDLE) and not source_run(self._project, model):
+            return [baseline(model, self._behavior)]
+        return self.named(model)
 
     def _of_run(self, model: RunModel, name: str | dict[str, object]) -> Iterator[Entrant]:
         run = source_run(self._project, model.run_id) or Run.named(self._project, model.run_id)

@@ -8,7 +8,7 @@ from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.metrics.goal import GoalArgument
 from mlagents_mcp.runs.options import CheckpointChoice
 
-_MODEL = "A run id, an .onnx or .pt path, deployed, or an object."
+_MODEL = "A run id, an .onnx or .pt path, deployed, random, idle, or an object."
 _CHECKPOINT = "final, latest, best or a step. Default: final, else latest."
 
 Checkpoint = Annotated[CheckpointChoice | None, Field(description=_CHECKPOINT)]
@@ -57,6 +57,23 @@ class Evaluate(Playing):
     opponent: Model | None = Field(default=None, description="A model for the other team. Sides swap halfway.")
     behavior_name: BehaviorName = None
     watch: bool = Field(default=False, description="Show the game, at normal speed.")
+    wait_timeout: WaitTimeout = None
+    cancel: Cancel = False
+
+
+class Explain(Arguments):
+    """A request to say what a model does."""
+
+    model: Model = Field(description=_MODEL)
+    env_path: EnvPath = None
+    behavior_name: BehaviorName = None
+    episodes: int = Field(default=100, ge=1, le=2000, description="How many to play.")
+    opponent: Model | None = Field(default=None, description="A model for the other team. Default: itself.")
+    goal: GoalArgument = None
+    environment_parameters: Parameters = None
+    seed: Seed = 0
+    deterministic: Deterministic = None
+    timeout: float | None = Field(default=None, gt=0, description="Seconds of play. Default: 600, or 25 for random.")
     wait_timeout: WaitTimeout = None
     cancel: Cancel = False
 

@@ -112,6 +112,15 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Play:
+    """What the best model does."""
+
+    summary: str
+    picture: bytes | None
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
 class SharedFinding:
     """A finding with the runs that have it. Its evidence is from the first of them."""
 
@@ -143,6 +152,7 @@ class Report:
     settings: list[Settings]
     left_out: list[str]
     plan: list[str] = field(default_factory=list)  # sentences, which open the section of settings
+    play: Play | None = None
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,6 +10,7 @@ from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.campaigns.leaderboard import LeaderboardEntry, against_baseline, leaderboard
 from mlagents_mcp.campaigns.records import (
     CampaignRecord,
+    ExplainStage,
     JobResult,
     MeasureStage,
     QueueStage,
@@ -23,7 +24,7 @@ from mlagents_mcp.campaigns.summary import status_of_campaign, summarize
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.models.deployments import in_the_game
 from mlagents_mcp.reports.charts import MOST_LINES, chart, charts_of, plays_itself
-from mlagents_mcp.reports.content import Chart, Omissions, Outcome, Report, RunEntry, Scores
+from mlagents_mcp.reports.content import Chart, Omissions, Outcome, Play, Report, RunEntry, Scores
 from mlagents_mcp.reports.entries import MOST_RUNS, read_entry, shared_findings
 from mlagents_mcp.reports.evaluations import comparison_table, evaluation_tables
 from mlagents_mcp.reports.leaderboards import sweep_board, trial_label
@@ -90,7 +91,15 @@ def gather(campaign: Campaign, record: CampaignRecord) -> Report:
         settings=settings_of([*jobs, *trials], omit),
         left_out=omit.sentences,
         plan=[*(summary.decisions or plan_of(plan.request)), *summary.recoveries],
+        play=_play(campaign, record.last(ExplainStage)),
     )
+
+
+def _play(campaign: Campaign, stage: ExplainStage | None) -> Play | None:
+    if not (stage and stage.explanation):
+        return None
+    picture = campaign.picture.read_bytes() if campaign.picture.is_file() else None
+    return Play(stage.explanation.summary, picture, stage.findings)
 
 
 def _run_ids(record: CampaignRecord, kind: type[Stage]) -> list[str]:

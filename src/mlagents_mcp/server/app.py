@@ -168,7 +168,7 @@ async def _call(
     if "error" in reply and not tool.legacy:
         return _refusal(reply)
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=as_text(reply))]
-    if tool.image:
+    if tool.image in reply:
         image = base64.b64encode(Path(reply[tool.image]).read_bytes()).decode()
         content.append(types.ImageContent(type="image", data=image, mime_type="image/png"))
     return types.CallToolResult(content=content, structured_content=reply)

@@ -1,5 +1,6 @@
 """The tool that compares the Unity project's agents with their models."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -61,12 +62,13 @@ class Agents(Reply, total=False):
     other_models: list[dict[str, Any]]
     unreadable: list[str]
     built_in_code: list[dict[str, Any]]
+    environment_parameters: list[dict[str, Any]]
 
 
 @tool("reads")
 def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents:
-    """Learn what the game uses now: each saved agent's behavior name, sensors and actions, whether its model fits, and
-    the run behind that. For how well it plays, use evaluate_model.
+    """Learn what the game uses now: each saved agent's behavior name, sensors and actions, whether its model fits,
+    the run behind that, and the environment parameters that scripts read. For how well it plays, use evaluate_model.
     """
     root = find_unity_root(project.root)
     if root is None:
@@ -89,6 +91,8 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents
         "unreadable": found.unreadable,
         "findings": worst_first(findings),
     }
+    if read := [*map(asdict, found.read.parameters), *({"name": None, "script": path} for path in found.read.unsure)]:
+        reply["environment_parameters"] = replies.first(read, args.limit)
     if found.builders:
         scripts = replies.first(found.builders, args.limit)
         reply["built_in_code"] = [{"script": path, "verdict": "unknown", "reason": _BUILT} for path in scripts]

@@ -15,10 +15,12 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns import control, planning, sweep_planning
 from mlagents_mcp.campaigns.campaign import Campaign, all_campaigns
 from mlagents_mcp.campaigns.eta import seconds_left
-from mlagents_mcp.campaigns.records import AutoPlan, JobResult, ShipOutcome, SweepStage
+from mlagents_mcp.campaigns.records import AutoPlan, ExplainStage, JobResult, ShipOutcome, SweepStage
 from mlagents_mcp.campaigns.request import Auto, StartCampaign
 from mlagents_mcp.campaigns.status import goals_of, job_status
 from mlagents_mcp.campaigns.summary import status_of_campaign, summarize
+from mlagents_mcp.configs.curriculum import CurriculumArgument
+from mlagents_mcp.configs.teaching import DemonstrationsArgument
 from mlagents_mcp.game.editor import PRESS_PLAY, NotYet
 from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.metrics.goal import Goal, GoalArgument
@@ -53,6 +55,8 @@ class ImproveModel(Arguments):
         default=None, description="A model as in init_from, or scratch. Default: the best one that fits."
     )
     learner: Learner | None = Field(default=None, description="Default: improved, but stock with config_path.")
+    curriculum: CurriculumArgument = None
+    demonstrations: DemonstrationsArgument = None
     destination: Text | None = Field(default=None, description="An .onnx path under Assets. Default: the game's model.")
     rank_only: bool = Field(default=False, description="Name the best model, and deploy nothing.")
     dry_run: bool = Field(default=False, description="Check and show the plan, and start nothing.")
@@ -117,6 +121,8 @@ class CampaignState(Reply, SweepState, total=False):
     trend: list[Point]
     recoveries: list[str]
     outcome: Shipped
+    explanation: str
+    picture: str
     eta_seconds: int | None
     report: str
     plan: list[str]
@@ -150,7 +156,7 @@ def improve_model(project: Project, args: ImproveModel, progress: Progress) -> C
             return reply
         campaign = Campaign(project, request.name)
     has_begun = control.wait_for_training(campaign, deadline - time.monotonic(), progress)
-    reply |= _state(campaign, None)
+    reply = {**reply, **_state(campaign, None)}
     if reply["status"] != "running":
         return reply
     follow = f"get_campaign(name='{campaign.name}') shows how it is going, and at the end what is in the game."
@@ -303,6 +309,10 @@ def _state(campaign: Campaign, limit: int | None) -> CampaignState:
             reply["report"] = str(campaign.report)
         if request.ship:
             reply["outcome"] = _shipped(record.outcome, summary.reason)
+    if (explaining := record.last(ExplainStage)) and explaining.explanation:
+        reply["explanation"] = explaining.explanation.summary
+        reply["picture"] = str(campaign.picture)
+        reply["findings"] = explaining.findings
     if summary.recoveries:
         reply["recoveries"] = summary.recoveries
     if plan.auto:

@@ -35,6 +35,7 @@ _MODULES = {
     "tensorboard": "diagnose",
     "inspect_agents": "agents",
     "evaluate_model": "evaluate",
+    "explain_model": "explain",
     "rank_models": "evaluate",
     "deploy_model": "deploy",
     "prune_runs": "prune",

@@ -8,9 +8,12 @@ from pydantic import Field
 
 from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.configs import editing as configs
 from mlagents_mcp.configs.calibration import Behavior, TrainerType
+from mlagents_mcp.configs.curriculum import CurriculumArgument
+from mlagents_mcp.configs.teaching import DemonstrationsArgument, Teaching
 from mlagents_mcp.configs.template import USUAL_STEPS, config_text
 from mlagents_mcp.game.builds import check_stale
 from mlagents_mcp.game.editor import NotYet, connected
@@ -37,6 +40,8 @@ class CreateConfig(Arguments):
     behavior_name: str | None = Field(default=None, description="Default: all.")
     trainer_type: TrainerType | None = Field(default=None, description="Default: poca for groups, else ppo.")
     max_steps: int = Field(default=USUAL_STEPS, ge=1000, description="The other settings are sized to it.")
+    curriculum: CurriculumArgument = None
+    demonstrations: DemonstrationsArgument = None
     wait_timeout: WaitTimeout = None
 
 
@@ -55,11 +60,12 @@ class CreatedConfig(Reply, total=False):
 @tool("adds", idempotent=False, whole=("config",), waits="wait_timeout")
 def create_config(project: Project, args: CreateConfig, progress: Progress) -> CreatedConfig:
     """Write a commented first config from a moment of random play, when there is none. Give its `launch` to
-    force_training. To change a config, use update_config.
+    force_training. For a reward that is too rare, add curriculum or demonstrations. To change a config, use
+    update_config.
     """
     target = configs.unused_file(project, args.save_as)
     try:
-        found = _behaviors(project, args, progress)
+        found, about_play = _behaviors(project, args, progress)
     except NotYet as waiting:
         return {**not_yet(waiting)}
     names = [behavior.name for behavior in found]
@@ -67,10 +73,10 @@ def create_config(project: Project, args: CreateConfig, progress: Progress) -> C
     if not chosen:
         fix = f"{did_you_mean(args.behavior_name or '', names)}It has: {', '.join(names[:20])}."
         raise Failure("behavior_not_found", f"The game has no behavior {args.behavior_name!r}.", fix)
-    made = configs.create(target, config_text(chosen, args.trainer_type, args.max_steps))
+    made = configs.create(project, target, config_text(chosen, args.trainer_type, args.max_steps))
     data = values.for_json(made.document.data)
-    reply: CreatedConfig = {"config_path": str(target), "config": data, "findings": made.findings}
-    reply["findings"] += check_stale(project, GameSettings(args.env_path))
+    reply: CreatedConfig = {"config_path": str(target), "config": data}
+    reply["findings"] = worst_first([*made.findings, *about_play, *check_stale(project, GameSettings(args.env_path))])
     reply["measured"] = {behavior.name: asdict(behavior.measured) for behavior in chosen if behavior.measured}
     reply["launch"] = {"config_path": project.shorten(target), "learner": "improved"}
     if args.env_path:
@@ -82,11 +88,13 @@ def create_config(project: Project, args: CreateConfig, progress: Progress) -> C
     return reply
 
 
-def _behaviors(project: Project, args: CreateConfig, progress: Progress) -> list[Behavior]:
+def _behaviors(project: Project, args: CreateConfig, progress: Progress) -> tuple[list[Behavior], list[Finding]]:
+    teaching = Teaching(args.curriculum, args.demonstrations, args.behavior_name)
     if args.env_path is None:
-        return behaviors_in_scenes(project)
+        return behaviors_in_scenes(project, teaching), []
     if args.env_path:
-        return behaviors_in_game(project, args.env_path, progress)
+        return behaviors_in_game(project, args.env_path, progress, None, teaching)
     seconds = math.inf if args.wait_timeout is None else args.wait_timeout
-    with connected(project, RelaySettings(), seconds, progress) as relayed:
-        return behaviors_in_game(relayed, "", progress)
+    settings = RelaySettings.for_config({"environment_parameters": teaching.easiest}, GameSettings())
+    with connected(project, settings, seconds, progress) as relayed:
+        return behaviors_in_game(relayed, "", progress, None, teaching)

@@ -65,6 +65,10 @@ def weights_in(path: Path) -> list[Any]:
     return [to_array(tensor) for tensor in _tensors(parse_model(read_whole_model(path)))]
 
 
+def normalizes(path: Path) -> bool:
+    return any("running_mean" in tensor.name for tensor in _tensors(parse_model(read_shared(path))))
+
+
 def _external_weights(model: Path, entries: dict[str, str]) -> bytes:
     name = PureWindowsPath(entries.get("location", "")).name
     # The trainer copies its final model out of the behavior's folder, and we copy the best. The weights stay there.

@@ -15,6 +15,7 @@ from mlagents_mcp.unity.cache import Cache
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, referenced_guids
 from mlagents_mcp.unity.managers import Managers
 from mlagents_mcp.unity.meta import guid_in
+from mlagents_mcp.unity.parameters import ReadParameters, read_parameters
 from mlagents_mcp.unity.prefabs import Prefabs
 from mlagents_mcp.unity.saved_agents import SavedAgent
 from mlagents_mcp.unity.scripts import Scripts, agent_builders
@@ -50,6 +51,7 @@ class Scan:
     """The scripts that make further agents while the game runs."""
     references: dict[str, str] = field(default_factory=dict)
     """The GUIDs that each asset refers to, with spaces between them."""
+    read: ReadParameters = field(default_factory=ReadParameters)
 
 
 def find_unity_root(project_root: Path) -> Path | None:
@@ -118,8 +120,9 @@ def scan(unity_root: Path) -> Scan:
         except BrokenAsset as error:
             unreadable.append(f"{file.path} {error}")
     builders = agent_builders(listing.of_kind(assets.SCRIPT), cache)
+    read = read_parameters(listing.of_kind(assets.SCRIPT), cache)
     cache.save()
-    return Scan(agents, models, sorted(unreadable), builders, references)
+    return Scan(agents, models, sorted(unreadable), builders, references, read)
 
 
 def _merge_identical(agents: Iterable[Agent]) -> list[Agent]:

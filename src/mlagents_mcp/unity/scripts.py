@@ -17,7 +17,7 @@ _HARMLESS_BASE = re.compile(
 )
 _INTERFACE = re.compile("I[A-Z][a-z]")
 _CLASS = re.compile(r"class\s+(\w+)\s*(?:<[^<>{};]*>\s*)?(?::\s*(?:global::)?(?:\w+\.)*(\w+)|\{|where\b)")
-_COMMENT_OR_TEXT = re.compile(r'//.*|/\*[\s\S]*?(?:\*/|\Z)|@"(?:[^"]|"")*"|"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)\'')
+COMMENT_OR_TEXT = re.compile(r'//.*|/\*[\s\S]*?(?:\*/|\Z)|@"(?:[^"]|"")*"|"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)\'')
 _ASSIGNED = re.compile(
     r"[.{,]\s*(\w+)\s*(?:\[[^\[\]]*\]\s*)?(?:[-+*/]?=(?![=>])|\+\+|--|\.(?:Add|AddRange|Remove\w*|Clear|Insert)\()"
 )
@@ -110,7 +110,7 @@ class Scripts:
         return Script(name, tuple(lineage), frozenset(members), frozenset(adds), complete)
 
 
-def _text(file: File) -> str:
+def script_text(file: File) -> str:
     if file.size > MAX_SCRIPT_BYTES:
         raise BrokenAsset(f"is over the limit of {MAX_SCRIPT_BYTES >> 20} MB for a script")
     return file.read().decode(errors="replace")
@@ -122,20 +122,20 @@ def agent_builders(files: list[File], cache: Cache) -> list[str]:
 
 
 def _builds(file: File) -> bool:
-    text = _text(file)
-    return "BehaviorParameters" in text and bool(_BUILDS_AGENT.search(_COMMENT_OR_TEXT.sub(" ", text)))
+    text = script_text(file)
+    return "BehaviorParameters" in text and bool(_BUILDS_AGENT.search(COMMENT_OR_TEXT.sub(" ", text)))
 
 
 def _classes(file: File) -> dict[str, str]:
     """Maps each class to its base class, or to "". One part of a partial class may list only interfaces."""
     declared: dict[str, str] = {}
-    for name, base in _CLASS.findall(_COMMENT_OR_TEXT.sub(" ", _text(file))):
+    for name, base in _CLASS.findall(COMMENT_OR_TEXT.sub(" ", script_text(file))):
         declared[name] = declared.get(name) or ("" if _INTERFACE.match(base) else base)
     return declared
 
 
 def _signs(file: File) -> _Source:
-    code = _COMMENT_OR_TEXT.sub(" ", _text(file))
+    code = COMMENT_OR_TEXT.sub(" ", script_text(file))
     assigned = {name[0].upper() + name[1:] if name in _FORMER_NAMES else name for name in _ASSIGNED.findall(code)}
     assigned |= {"BehaviorParameters"} if "BehaviorParameters" in code else set()
     return _Source(

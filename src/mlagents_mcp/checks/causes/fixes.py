@@ -28,3 +28,7 @@ MONO_FIX = "Set Project Settings > Player > Scripting Backend to Mono, and rebui
 ASCII_FIX = "Move the Unity project or the build to a folder whose whole path has only ASCII characters."
 NO_GRAPHICS_FIX = "Pass no_graphics. If the agents have cameras, run the trainer under xvfb-run instead."
 NO_EPISODES_FIX = "Set Max Step on the agent to more than 0, or call EndEpisode() on success and failure."
+INSTANT_END_FIX = (
+    "One ending fires as the episode begins. Log which EndEpisode() call it is, and check that OnEpisodeBegin "
+    "resets what it tests: a start inside the goal, or a flag left from the last episode. Then train anew."
+)

@@ -8,7 +8,7 @@ from typing import Callable, Sequence
 
 from .academy import Academy, ignore_ctrl_c, unity_arguments
 from .agent import Agent, Group
-from .sensing import Explorer, Forager, Spotter
+from .sensing import Explorer, Forager, Spotter, Wanderer
 
 
 class Walker(Agent):
@@ -258,6 +258,7 @@ GAMES: dict[str, tuple[Callable[[Academy], object], int]] = {
     "track": (Runner, 16),
     "nim": (Nim, 8),
     "maze": (Explorer, 16),
+    "corridor": (Wanderer, 16),
     "forage": (Forager, 16),
     "spot": (Spotter, 16),
 }

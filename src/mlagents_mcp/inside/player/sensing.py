@@ -129,3 +129,44 @@ class Spotter(Agent):
         if self.place == self.target:
             self.add_reward(1.0)
             self.end_episode()
+
+
+class Wanderer(Agent):
+    """Follows a corridor that winds through a square, and is paid only at its end. `path_len` is its length."""
+
+    behavior_name = "Wanderer"
+    discrete_branches = (4,)
+    max_step = 60
+    width = 6
+    cells = 30
+
+    def __init__(self, academy: Academy) -> None:
+        super().__init__(academy)
+        rows = [[(x, y) for x in range(self.width)] for y in range(0, 2 * self.width, 2)]
+        self.path: list[tuple[int, int]] = []
+        for number, row in enumerate(rows):
+            self.path += row[::-1] if number % 2 else row
+            self.path.append((self.path[-1][0], self.path[-1][1] + 1))
+        self.cell = 0
+        self.length = self.cells
+        self.enable()
+
+    def on_episode_begin(self) -> None:
+        self.cell = 0
+        self.length = int(self.academy.parameters.get_with_default("path_len", self.cells))
+
+    def collect_observations(self) -> Sequence[float]:
+        x, y = self.path[self.cell]
+        return [x / self.width, y / self.width]
+
+    def on_action_received(self, continuous: Sequence[float], discrete: Sequence[int]) -> None:
+        right, up = _DIRECTIONS[discrete[0]]
+        x, y = self.path[self.cell]
+        if (x + right, y + up) in self.path:
+            self.cell = self.path.index((x + right, y + up))
+        has_arrived = self.cell >= self.length - 1
+        if has_arrived or self.step_count >= self.max_step:
+            self.academy.stats.add("Corridor/Success", float(has_arrived))
+        if has_arrived:
+            self.add_reward(1.0)
+            self.end_episode()

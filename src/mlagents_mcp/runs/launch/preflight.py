@@ -20,6 +20,7 @@ from mlagents_mcp.checks.game import (
     check_saved_images,
     spaces_of,
 )
+from mlagents_mcp.checks.parameters import check_parameters_are_read, parameters_set_in
 from mlagents_mcp.checks.resources import check_machine
 from mlagents_mcp.game.builds import check_stale
 from mlagents_mcp.host import machine, ports
@@ -114,6 +115,7 @@ class Preflight:
         else:
             found = scan(root)
             self.agents, all_saved = found.agents, not found.builders
+            self.findings += check_parameters_are_read(parameters_set_in(config.data if config else {}), found.read)
             if package := find_package(root):
                 self.versions["unity_package"], channels_first = package.version, package.channels_first
                 visual = any(len(one.shape or ()) == 3 for agent in self.agents for one in agent.observations)

@@ -1,5 +1,6 @@
 """The checks of check_setup: those of a launch, the trainer's own parser, and a look at the running build."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.environment import check_api
 from mlagents_mcp.checks.game import check_behavior_names, check_cameras, check_demonstrations, needs_graphics
-from mlagents_mcp.game.probe import IsOver, SeenBrain, has_seen_behaviors, probe_build
+from mlagents_mcp.game.probe import SeenBrain, has_seen_behaviors, has_seen_episodes, probe_build
 from mlagents_mcp.game.relay import Relay
 from mlagents_mcp.game.steps import BehaviorSpec, behavior_of
 from mlagents_mcp.project.settings import Project
@@ -56,16 +57,28 @@ def check_everything(
 
 
 def check_running_build(
-    checks: Preflight, config: Document | None, is_over: IsOver = has_seen_behaviors
+    checks: Preflight, config: Document | None, rewards_at: Mapping[str, Any] | None = None
 ) -> dict[str, SeenBrain] | None:
-    """Starts the build for a moment, and gives its real behaviors."""
+    """Starts the build for a moment, and gives its real behaviors.
+
+    `rewards_at` has the environment parameters at which it also plays long enough to judge the reward.
+    """
     trainer, game = checks.usable_trainer, checks.game
     unrunnable = any(finding.code in ("build_missing", "build_unrunnable") for finding in errors(checks.findings))
     if trainer is None or not (game.env_path or checks.project.relayed) or unrunnable:
         checks.skipped.append("The probe: it needs a build that can run, and the trainer's Python.")
         return None
+    patience = timeout_in(config.data if config else {})
+    is_over = has_seen_behaviors if rewards_at is None else has_seen_episodes
     probe = probe_build(
-        checks.project, trainer, game, checks.progress, timeout_in(config.data if config else {}), is_over
+        checks.project,
+        trainer,
+        game,
+        checks.progress,
+        patience,
+        is_over,
+        parameters=rewards_at,
+        also_idle=rewards_at is not None,
     )
     api = probe.versions.get("api")
     checks.versions |= {"build_package": probe.versions.get("package"), "build_communication_api": api}
