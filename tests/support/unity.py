@@ -213,6 +213,24 @@ def _field(number, value):
     return _varint(number << 3) + _varint(value) if isinstance(value, int) else _varint(number << 3 | 2) + _sized(value)
 
 
+def write_corridor_demonstration(path, episodes=3):
+    """A player who walks straight through the game `corridor`."""
+    moves = [*[0] * 5, 1, 1, *[2] * 5, 1, 1] * 3
+    data = _sized(_field(1, 1) + _field(3, 30 * episodes) + _field(4, episodes)).ljust(33, b"\0")
+    data += _sized(_field(7, b"Wanderer?team=0") + _field(9, _field(2, 1) + _field(3, _varint(4))))
+    for _ in range(episodes):
+        x = y = 0
+        for cell, move in enumerate(moves[:30]):
+            seen = _field(13, _field(1, _varint(2)) + _field(4, _field(1, struct.pack("<2f", x / 6, y / 6))))
+            # As Unity records it, a step holds the action that led to it.
+            taken = _field(7, _varint(moves[cell - 1] if cell else 0))
+            data += _sized(_field(1, _field(8, int(cell == 29)) + seen) + _field(2, taken))
+            x += (move == 0) - (move == 2)
+            y += move == 1
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
 def write_demonstration(path, observations=((4,),), continuous=2, discrete=(), behavior_name="Demo", steps=8):
     """One episode of zeros. Encoded here by hand, so that it shares no schema with the reader."""
     branches = b"".join(map(_varint, discrete))

@@ -10,6 +10,7 @@ from mlagents_mcp.checks.play.plays import Plays
 from mlagents_mcp.metrics.recording import Recording, SensorValues
 
 _FEWEST_STEPS = 200
+_SMALL = 32  # a larger sensor may be a map, most of which play has not reached
 _LARGE = 50.0
 _TINY = 1e-3  # of the spread of the sensor's liveliest value
 _JITTER = 1e-6  # of a value's size: what physics does to a body at rest
@@ -74,7 +75,8 @@ def _constant(sensors: list[SeenSensor], steps: int, longest: int, is_failing: b
             yield Finding("observation_constant", "warning" if is_sure else "info", message, evidence, fix)
         elif sensor.kind == "vector" and sensor.is_constant.any() and not sensor.values.has_only_flags:
             # A flag that play has not reached, or the height of a flat world, is harmless.
-            is_sure = is_failing or (sensor.is_constant.mean() >= 0.5 and sensor.is_constant.size <= 32)
+            zeros = (sensor.is_constant & (sensor.values.high == 0)).sum()
+            is_sure = is_failing or (4 <= sensor.is_constant.size <= min(_SMALL, 2 * zeros))
             message = f"{sensor.is_constant.sum()} of the {sensor.is_constant.size} values of {name} never change."
             evidence = _named(sensor.values, sensor.is_constant)
             yield Finding("observation_constant", "warning" if is_sure else "info", message, evidence, fix)

@@ -149,9 +149,10 @@ def mean_of(measure: Measure, episodes: Sequence[Episode]) -> float | None:
 
 def correlation(measure: Measure, earned: Measure, episodes: Sequence[Episode]) -> tuple[float, int] | None:
     """Of a statistic with the reward, and over how many episodes. Unity does not say which agent sent a value."""
-    if not all(episode.stats.get(measure.name, NEVER_SENT).is_own for episode in episodes):
+    known = [episode for episode in episodes if episode.stats.get(measure.name, NEVER_SENT).is_own]
+    if 2 * len(known) < len(episodes):
         return None
-    pairs = [(*measure.value(episode), *earned.value(episode)) for episode in episodes]
+    pairs = [(*measure.value(episode), *earned.value(episode)) for episode in known]
     points = np.array([(total / count, gain / members) for total, count, gain, members in pairs if count and members])
     if len(points) < measures.FEWEST_EPISODES or (np.ptp(points, axis=0) <= 1e-6 * abs(points).max(0)).any():
         return None

@@ -76,7 +76,9 @@ def _teams(brains: Mapping[str, SeenBrain], name: str) -> list[SeenBrain]:
     return [seen for brain, seen in brains.items() if behavior_of(brain) == name]
 
 
-def _about_play(behavior: Behavior, plays: Plays, config: Document | None, has_lessons: bool) -> Iterator[Finding]:
+def _about_play(
+    behavior: Behavior, easy: Plays, real: Plays, config: Document | None, has_lessons: bool
+) -> Iterator[Finding]:
     """A config that we write normalises, and one with demonstrations or curiosity is made for a rare reward."""
     normalizes = True
     expects_rare_reward = bool(behavior.demonstrations)
@@ -84,7 +86,7 @@ def _about_play(behavior: Behavior, plays: Plays, config: Document | None, has_l
         settings = behavior_settings(config.data, behavior.name)
         normalizes = settings["network_settings"]["normalize"]
         expects_rare_reward = bool(settings["behavioral_cloning"] or settings["reward_signals"].keys() - {"extrinsic"})
-    for finding in (*check_rewards(plays), *check_observations(plays, normalizes=normalizes)):
+    for finding in (*check_rewards(easy), *check_observations(real, normalizes=normalizes)):
         if finding.code != "reward_sparse" or not (has_lessons or expects_rare_reward):
             yield finding
         elif has_lessons and finding.severity == "warning" and not expects_rare_reward:
@@ -118,8 +120,9 @@ def behaviors_in_game(
         for name, spec in specs.items()
     ]
     first = {name: _teams(easy, name)[0].plays for name in specs}
+    last = {name: _teams(real, name)[0].plays for name in specs}
     if teaching.curriculum:
-        rewards = {name: measured_rewards(first[name], _teams(real, name)[0].plays) for name in specs}
+        rewards = {name: measured_rewards(first[name], last[name]) for name in specs}
         behaviors = with_curriculum(behaviors, teaching, rewards)
     channels_last = is_before_1(checks.versions.get("mlagents"))
     spaces = {name: {spec.spaces.as_recorded(channels_last)} for name, spec in specs.items()}
@@ -128,7 +131,7 @@ def behaviors_in_game(
     findings = [
         replace(finding, message=f"{behavior.name}: {finding.message}") if len(behaviors) > 1 else finding
         for behavior in behaviors
-        for finding in _about_play(behavior, first[behavior.name], config, has_lessons)
+        for finding in _about_play(behavior, first[behavior.name], last[behavior.name], config, has_lessons)
     ]
     return behaviors, findings
 
