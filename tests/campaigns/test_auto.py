@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
@@ -384,6 +385,14 @@ def test_a_short_night_beats_the_model_in_the_game(real):
     origin = real.ask("inspect_agents")["agents"][0]["trained_by"]
     assert (origin["run_id"], origin["campaign"], len(origin["build_hash"])) == ("night-main", "night", 64)
     assert origin["evaluations"] and "Seeker" in (real.root / origin["config_path"]).read_text()
+    assert "random play earns" in ended["explanation"] and "random play earns" in Path(ended["report"]).read_text()
+
+
+def test_the_evening_warns_of_a_reward_that_is_never_found_unless_lessons_lead_to_it(real):
+    asked = {"env_path": real.build("--game", "corridor"), "max_minutes": 60, "dry_run": True}
+    assert "reward_sparse" in codes(real.server.ok("improve_model", **asked), "info", "warning")
+    taught = real.server.ok("improve_model", **asked, curriculum={"path_len": {"from": 3, "to": 30}})
+    assert "reward_sparse" not in codes(taught, "info", "warning") and "from 3 to 30" in " ".join(taught["plan"])
 
 
 @pytest.mark.parametrize("fault", ["model_unreadable", "build_stale", "no_episodes"])

@@ -222,8 +222,8 @@ def write_corridor_demonstration(path, episodes=3):
         x = y = 0
         for cell, move in enumerate(moves[:30]):
             seen = _field(13, _field(1, _varint(2)) + _field(4, _field(1, struct.pack("<2f", x / 6, y / 6))))
-            # As Unity records it, a step holds the action that led to it.
-            taken = _field(7, _varint(moves[cell - 1] if cell else 0))
+            # As Unity records it, a step holds the action that led to it, and the last one repeats the step before.
+            taken = _field(7, _varint(moves[min(cell, 28) - 1] if cell else 0))
             data += _sized(_field(1, _field(8, int(cell == 29)) + seen) + _field(2, taken))
             x += (move == 0) - (move == 2)
             y += move == 1

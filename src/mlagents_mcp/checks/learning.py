@@ -16,12 +16,12 @@ _ELO_SLIDE = 60.0
 _STUCK_STEPS = 1_000_000
 
 _USUAL_CAUSES = (
-    "Play the agent yourself through Heuristic(), to see that reward can be earned and that its observations are "
-    "enough. Then make reward denser, start easier with a curriculum, or add curiosity."
+    "Run explain_model, which says what the agent does and whether the reward or an observation is at fault. Play it "
+    "yourself through Heuristic(), to see that its observations are enough. Then pay for progress, or start easier."
 )
 _NO_REWARD = (
     "Check that AddReward or SetReward is ever reached: log the call, and earn it yourself through Heuristic(). If "
-    "random actions never get that far, add rewards on the way there, a curriculum or curiosity."
+    "random actions never get that far, add rewards on the way, or give create_config a curriculum or demonstrations."
 )
 
 
@@ -45,7 +45,7 @@ def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
         yield Finding("not_learning", severity, f"{name} is not learning.", verdict.sentence, fix)
     elif verdict.learning == "learned" and verdict.trend and verdict.trend.has_levelled_off:
         evidence = f"{verdict.key} has settled near {as_reported(verdict.trend.end.value, score.goal.sign):.4g}."
-        fix = "If that is good enough, it needs no more steps. If not, try more hidden_units or a curriculum."
+        fix = "More steps will add little. Run explain_model, to see whether it does what you meant."
         yield Finding("plateau", "info", f"{name} has levelled off.", evidence, fix)
     if verdict.trend and verdict.learning in ("not_learning", "too_early"):
         yield from _entropy_collapse(behavior, verdict.trend)

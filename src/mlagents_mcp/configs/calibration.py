@@ -55,7 +55,6 @@ class Behavior:
     inherited: dict[str, Any] | None = None  # the trainer_type and network_settings of the model that it starts from
     curriculum: Curriculum | None = None  # if it is this behavior that passes the lessons
     demonstrations: str | None = None
-    needs_curiosity: bool = False
 
     @property
     def images(self) -> list[tuple[int, ...]]:
@@ -171,12 +170,15 @@ def _epochs(behavior: Behavior, steps: int, has_groups: bool) -> Choice:
     return Choice(epochs, f"Passes over the buffer, as many as a game of {speed:,.0f} steps a second has time for.")
 
 
-def cloning(behavior: Behavior, steps: int) -> dict[str, Choice]:
+def cloning(behavior: Behavior, kind: TrainerType, steps: int) -> dict[str, Choice]:
+    own = {key: choice.value for key, choice in hyperparameters(behavior, kind, steps).items()}
+    slices = 1 if kind == "sac" else own["num_epoch"] * own["buffer_size"] // own["batch_size"]
     return {
         "demo_path": Choice(behavior.demonstrations, "Recorded with this agent's observations and actions."),
         "strength": Choice(1.0, "How hard it is pulled towards them, as a share of the learning rate."),
         "steps": Choice(steps // 4, "The pull fades over these steps, so that it can get better than they are."),
-        "samples_per_update": Choice(buffer_size(behavior, steps), "So that long recordings do not slow it down."),
+        "samples_per_update": Choice(own["batch_size"], "One slice in each pass, however long the recordings are."),
+        "num_epoch": Choice(slices, "As many slices as the policy's own update has."),
     }
 
 

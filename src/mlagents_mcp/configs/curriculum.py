@@ -21,8 +21,9 @@ _FEWEST_EPISODES = 30
 _CHECKING_SHARE = 0.5  # of the run: the most that showing that each lesson is learned may take
 _BY_PROGRESS_ENDS = 0.6  # of the run
 
-_Value = Annotated[float, Field(ge=-1e38, le=1e38)]
-Span = TypedDict("Span", {"from": _Value, "to": _Value})
+_Easy = Annotated[float, Field(ge=-1e38, le=1e38, description="An easy value.")]
+_Real = Annotated[float, Field(ge=-1e38, le=1e38, description="The real one.")]
+Span = TypedDict("Span", {"from": _Easy, "to": _Real})
 
 
 def _checked(spans: dict[str, Span]) -> dict[str, Span]:
@@ -36,7 +37,7 @@ def _checked(spans: dict[str, Span]) -> dict[str, Span]:
 
 CurriculumArgument = Annotated[
     Annotated[dict[str, Span], Field(max_length=_MOST_PARAMETERS), AfterValidator(_checked)] | None,
-    Field(description="An environment parameter's name to {from: an easy value, to: the real one}."),
+    Field(description="Lessons for each environment parameter that is named."),
 ]
 
 

@@ -37,7 +37,7 @@ def _lines(behavior: Behavior, trainer_type: TrainerType | None, steps: int) -> 
     yield from _written(reward, "    ")
     if behavior.demonstrations:
         yield "behavioral_cloning:  # It imitates the demonstrations, until it finds the reward by itself."
-        yield from _written(calibration.cloning(behavior, steps), "  ")
+        yield from _written(calibration.cloning(behavior, kind.value, steps), "  ")
     if behavior.self_play:
         save = max(1, min(50_000, steps // 20))
         yield "self_play:  # The game has several teams. Delete this section if they do not play against each other."

@@ -1,4 +1,4 @@
-"""MCP prompts for the usual jobs: a whole night, training, diagnosing, tuning and shipping."""
+"""MCP prompts for the usual jobs: a whole night, training, diagnosing, mending a reward, tuning and shipping."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ _PROMPTS = {
         "Train the ML-Agents behavior {behavior_name} (build: {env_path}).\n"
         "1. Use inspect_agents to confirm its name, observations and actions.\n"
         "2. Find its config with get_config. If it has none, use create_config.\n"
-        "3. Run check_setup, with probe if there is a build, and mend every error.\n"
+        "3. Run check_setup, and explain_model with the model random. Mend every error, and show me the warnings.\n"
         "4. Use force_training under a new run id, with a note. With no build, tell me when to press Play.\n"
         "5. Use wait_for_first_metrics and read health. Only leave it to run if that is ok.\n"
         "6. At the end show plot_metrics, and say plainly whether it learned.",
@@ -44,10 +44,22 @@ _PROMPTS = {
         "Find out why the ML-Agents run {run_id} is not learning.\n"
         "1. Run diagnose_run, and take its findings in order.\n"
         "2. Look at plot_metrics: the score, episode length and entropy.\n"
-        "3. Read get_training_logs with source='player', and the agent's C# script: its rewards, EndEpisode calls and "
-        "OnEpisodeBegin.\n"
+        "3. Run explain_model on it. Read get_training_logs with source='player', and the agent's C# script: its "
+        "rewards, EndEpisode calls and OnEpisodeBegin.\n"
         "4. Tell me the likeliest cause with its evidence, and the one change to try first. "
         "Suspect the game before the hyperparameters. Do not stop or replace the run without asking.",
+    ),
+    "improve_reward": _Prompt(
+        "Mend the reward of an agent that has learned the wrong thing.",
+        {"run_id": "The run.", "wish": "What the agent should do."},
+        "The agent of the ML-Agents run {run_id} does not do what I meant (my wish: {wish}; ask me if none).\n"
+        "1. Run explain_model on it, look at the picture, and tell me what it does and which reward pays for that.\n"
+        "2. Change that one reward in its C# script. If no statistic says whether it met my wish, record one with "
+        "StatsRecorder, as the goal.\n"
+        "3. Use build_game, and check the new build with explain_model and the model random.\n"
+        "4. Use force_training under a new run id, with init_from the old run, the goal, and a note of the change.\n"
+        "5. Use rank_models on both runs in the new build, with the goal: rewards of two versions cannot be compared. "
+        "Then explain the new model, and repeat if it still falls short.",
     ),
     "tune_hyperparameters": _Prompt(
         "Search for better hyperparameters without being misled by luck.",

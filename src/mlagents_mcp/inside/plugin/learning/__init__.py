@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from . import clock, entropy, settling
+from . import clock, demonstrations, entropy, settling
 
 
 def install(learner: str, seconds: float | None, report: Callable[..., None]) -> None:
@@ -16,6 +16,8 @@ def install(learner: str, seconds: float | None, report: Callable[..., None]) ->
     settling.load_only_what_is_there()
     if seconds:
         clock.install(seconds)
+    if learner == "improved":
+        demonstrations.install()
     for trainer_class in (PPOTrainer, POCATrainer, SACTrainer):
         _prepare_after_loading(trainer_class, learner == "improved" and trainer_class is not SACTrainer, report)
 
