@@ -37,13 +37,20 @@ MISTAKES = {
     "ObservedOnce": "observation_constant",
     "BlankCamera": "observation_constant",
     "WorldCoordinates": "observation_scale",
+    "Flapper": "observation_constant",
+    "Gunner": "reward_sparse",
+    "Driver": "quitting_pays",
 }
 SMALL = ["Roller", "Shaped", "Tutorial", "OnlyTimeCosts", "SlowDecisions", "Balancer", "OnlyFallingCosts", "OneGuess"]
 BUNDLED = ["seeker", "race", "harvest", "rescue", "nim", "maze", "forage", "spot"]
 GYMNASIUM = ["CartPole-v1", "Pendulum-v1", "LunarLander-v3", "Acrobot-v1", "Hopper-v4", "HalfCheetah-v4"]
+# These were written without sight of the rules.
+UNSEEN = ["Flapper", "Gunner", "Driver", "Catcher", "Burglar"]
 
 
 def build_of(project, game):
+    if game in UNSEEN:
+        return make_small_game(project, game, "unseen.py")
     if game in GYMNASIUM:
         player = Path(__file__).with_name("inside") / "gym_player.py"
         return write_launcher(project.root / "Game", python(), player, ["--gym", game]).name
@@ -61,11 +68,15 @@ def warnings_of(game, trains):
         made = project.server.ok("create_config", save_as="made.yaml", env_path=build, max_steps=STEPS)
         project.server.ok("force_training", run_id="run", seed=1, **made["launch"])
         project.server.ok("wait_for_completion", run_id="run", timeout=1200)
-        return before | codes(made), codes(project.server.ok("explain_model", model="run")), seconds
+        explained = project.server.ok("explain_model", model="run")
+        print(game, explained["summary"], file=sys.stderr)
+        return before | codes(made), codes(explained), seconds
 
 
 def main(arguments):
-    games = [name for name in arguments if name != "--untrained"] or [*MISTAKES, *SMALL, *BUNDLED, *GYMNASIUM]
+    games = [name for name in arguments if name != "--untrained"] or list(
+        dict.fromkeys([*MISTAKES, *SMALL, *BUNDLED, *GYMNASIUM, *UNSEEN])
+    )
     if set(games) & set(GYMNASIUM):
         python()
     print("| Game | Mistake | Warnings at random | With a model | Right | Seconds at random |\n" + "|---" * 6 + "|")

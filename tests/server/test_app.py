@@ -104,7 +104,7 @@ def test_runs_logs_and_configs_are_resources_whose_names_complete(project):
 def test_each_prompt_takes_its_argument_and_names_real_tools(project):
     call, client = project.server.portal.call, project.server.client
     prompts = call(client.list_prompts).prompts
-    assert len(prompts) == 5
+    assert len(prompts) == 6
     for prompt in prompts:
         text = call(client.get_prompt, prompt.name, {prompt.arguments[0].name: "{odd}"}).messages[0].content.text
         assert "`{odd}`" in text and sum(tool in text for tool in TOOLS) >= 2

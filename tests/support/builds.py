@@ -11,11 +11,10 @@ def make_build(folder, python, name="Game", *switches):
     return write_launcher(folder / name, python, PLAYER, [str(switch) for switch in switches])
 
 
-def make_small_game(project, game, *switches):
-    """Returns the env_path of one of the games in `mistakes.py`."""
+def make_small_game(project, game, source="mistakes.py"):
+    """Returns the env_path of one of the games in that file."""
     (project.root / "builds").mkdir(exist_ok=True)
-    flags = ["--game", game, *map(str, switches)]
-    build = write_launcher(project.root / "builds" / game, project.python, PLAYER.with_name("mistakes.py"), flags)
+    build = write_launcher(project.root / "builds" / game, project.python, PLAYER.with_name(source), ["--game", game])
     return build.relative_to(project.root).as_posix()
 
 

@@ -106,7 +106,8 @@ sys.path.insert(0, sys.argv[1])
 from mlagents.trainers.demo_loader import load_demonstration
 from plugin.learning.demonstrations import aligned
 def actions(steps):
-    return [[*s.action_info.discrete_actions, *s.action_info.continuous_actions, *s.action_info.vector_actions_deprecated] for s in steps]
+    taken = (step.action_info for step in steps)
+    return [[*own.discrete_actions, *own.continuous_actions, *own.vector_actions_deprecated] for own in taken]
 spec, steps, _ = load_demonstration(sys.argv[2])
 print(json.dumps([actions(steps), actions(aligned(steps, spec.action_spec.discrete_branches))]))
 """

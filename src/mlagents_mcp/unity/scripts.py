@@ -1,5 +1,6 @@
 """Finds what a component's C# source does to an agent, by matching patterns rather than by compiling it."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -113,7 +114,8 @@ class Scripts:
 def script_text(file: File) -> str:
     if file.size > MAX_SCRIPT_BYTES:
         raise BrokenAsset(f"is over the limit of {MAX_SCRIPT_BYTES >> 20} MB for a script")
-    return file.read().decode(errors="replace")
+    data = file.read()
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def agent_builders(files: list[File], cache: Cache) -> list[str]:

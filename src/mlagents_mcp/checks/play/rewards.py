@@ -206,6 +206,8 @@ def _farmed(plays: Plays, never_succeeds: bool) -> Iterator[Finding]:
 def check_rewards(plays: Plays, *, never_succeeds: bool = False) -> list[Finding]:
     """`never_succeeds` is what the game's own statistics say of the model. A cause hides what follows from it."""
     causes = [*_ends_at_once(plays)] or [*_late_reward(plays)]
-    causes = causes or [*_quitting_pays(plays)] or [*_farmed(plays, never_succeeds), *_idle_is_best(plays)]
-    is_explained = any(finding.severity == "warning" for finding in causes)
-    return [*_no_episodes(plays), *causes, *(() if is_explained else _sparse(plays))]
+    causes = causes or [*_quitting_pays(plays)] or [*_farmed(plays, never_succeeds)]
+    for check in (_idle_is_best, _sparse):
+        if all(finding.severity != "warning" for finding in causes):
+            causes += check(plays)
+    return [*_no_episodes(plays), *causes]
