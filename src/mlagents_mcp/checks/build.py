@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.checks.causes.fixes import NO_GRAPHICS_FIX
 from mlagents_mcp.host import ports, processes
-from mlagents_mcp.host.executables import SYSTEM, why_unrunnable
+from mlagents_mcp.host.executables import SYSTEM, why_refused, why_unrunnable
 from mlagents_mcp.trainer import builds
 from mlagents_mcp.trainer.arguments import EDITOR_PORT, GameSettings
 
@@ -16,6 +16,10 @@ def check_build(root: Path, env_path: str) -> Iterator[Finding]:
     if program and (meant is None or program.resolve().parent.is_relative_to(meant.resolve().parent)):
         if problem := why_unrunnable(program):
             yield Finding("build_unrunnable", "error", f"The build cannot run: {problem[0]}.", str(program), problem[1])
+        elif problem := why_refused(program):
+            yield Finding(
+                "build_unrunnable", "warning", f"The build may not start: {problem[0]}.", str(program), problem[1]
+            )
     elif meant is None and "\\" in env_path and SYSTEM != "Windows":
         fix = f"Write it as {PureWindowsPath(env_path).as_posix()}."
         yield Finding("build_missing", "error", f"On {SYSTEM} a backslash does not separate folders.", env_path, fix)

@@ -18,6 +18,10 @@ _ENGINE_STARTED = re.compile(r"Initialize engine version: \d|Mono path\[|\[Unity
 _SCENE_LOADED = re.compile(r"UnloadTime|Unity\.MLAgents|UnityEngine\.|Registered Communicator|Exception")
 _DRAWS = re.compile(r"\s*Renderer: ")
 _EVIDENCE_LINES = 6
+_REFUSED_FIX = (
+    "Start the build by hand, to see what the system says. macOS holds a downloaded app in quarantine until you run "
+    "xattr -cr on it. On Windows, a virus scanner may block it, or it lacks the Visual C++ Redistributable."
+)
 _EDITOR_LINES = 60  # one failure to connect, with its stack traces
 
 
@@ -25,12 +29,12 @@ def log_end(game: GameFacts) -> str:
     return "".join(f"\n{line[:200]}" for line in game.log[-_EVIDENCE_LINES:])
 
 
-def in_log(causes: Sequence[Cause], lines: Sequence[str]) -> Finding | None:
+def in_log(causes: Sequence[Cause], lines: Sequence[str], facts: RunFacts | None = None) -> Finding | None:
     """Returns the first of `causes` that any line shows."""
     distinct = dict.fromkeys(lines)
     for cause in causes:
         if line := next(filter(re.compile(cause.pattern).search, distinct), None):
-            return look_up([cause], line, "error")
+            return look_up([cause], line, "error", facts=facts)
     return None
 
 
@@ -49,7 +53,7 @@ def stated_reason(facts: RunFacts) -> Finding | None:
     """Returns the reason that the game's log or its files give, whether the player has crashed or still waits."""
     game, lines = facts.game, _last_try(facts)
     causes = unity.NO_CONNECTION if game.no_graphics or facts.editor else [*unity.NO_CONNECTION, *unity.NO_DISPLAY]
-    return in_log(causes, lines) or (_incomplete(game.program) if game.program and not _loaded(lines) else None)
+    return in_log(causes, lines, facts) or (_incomplete(game.program) if game.program and not _loaded(lines) else None)
 
 
 def _loaded(lines: Sequence[str]) -> bool:
@@ -144,6 +148,8 @@ def _likely_reasons(facts: RunFacts) -> Iterator[tuple[str, str]]:
         )
     if display := display_reason(facts):
         yield display
+    if not (facts.editor or lines):
+        yield "It wrote no log, so it never started.", _REFUSED_FIX
     if _loaded(lines):
         yield (
             "It loaded its first scene, and its log shows no try to reach the trainer.",

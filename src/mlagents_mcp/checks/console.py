@@ -9,7 +9,10 @@ from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.checks.network import ADAPT_FIX
 from mlagents_mcp.checks.player_failures import check_player
 from mlagents_mcp.checks.trainer_failures import check_exceptions, check_export, has_unknown_exception, unexplained
+from mlagents_mcp.trainer.config.settings import behavior_names
 from mlagents_mcp.trainer.console import Console
+
+_ABOUT_SETTINGS = ("trainer_warning", "behavior_mismatch")
 
 
 def check_console(facts: RunFacts) -> list[Finding]:
@@ -30,9 +33,27 @@ def check_console(facts: RunFacts) -> list[Finding]:
 
 
 def _warnings(facts: RunFacts) -> Iterator[Finding]:
+    misnamed = list(_unused_sections(facts))
+    yield from misnamed
     for line in facts.console.warnings:
-        if finding := look_up(trainer_warnings.CAUSES, line, "warning", facts=facts, versions=facts.console.versions):
+        finding = look_up(trainer_warnings.CAUSES, line, "warning", facts=facts, versions=facts.console.versions)
+        # Advice on a behavior's settings would send the user to a section that is not being used.
+        if finding and not (misnamed and finding.severity == "warning" and finding.code in _ABOUT_SETTINGS):
             yield finding
+
+
+def _unused_sections(facts: RunFacts) -> Iterator[Finding]:
+    """With default_settings, the trainer takes a behavior that the config misspells without a word."""
+    named = behavior_names(facts.config)
+    unnamed = sorted(set(facts.console.behaviors) - set(named))
+    if unnamed and (unused := [name for name in named if name not in facts.console.brains]):
+        yield Finding(
+            "behavior_mismatch",
+            "warning",
+            f"{unnamed[0]} trains with the default settings, because the config has no section of that name.",
+            f"The game has {', '.join(unnamed[:8])}. No agent has used the section {', '.join(unused[:8])}.",
+            "Make the key under `behaviors:` equal to Behavior Parameters > Behavior Name, letter for letter.",
+        )
 
 
 def weights_do_not_fit(evidence: str) -> Finding:

@@ -46,7 +46,9 @@ def _no_episodes(name: str, steps: Sequence[int], with_episodes: Sequence[int], 
         yield Finding(
             "no_episodes",
             "warning",
-            f"Steps of {name} advance but no episode ends, so there is no reward to judge.",
+            f"Episodes of {name} stopped ending after step {last:,}."
+            if with_episodes
+            else f"Steps of {name} advance but no episode ends, so there is no reward to judge.",
             f"No episode in the last {silent} summaries, from step {last:,} to {steps[-1]:,}.",
             f"{NO_EPISODES_FIX} If episodes are just very long, raise summary_freq.",
         )

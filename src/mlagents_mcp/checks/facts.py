@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mlagents_mcp.metrics.series import Curves
+from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.console import Console
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class BehaviorFacts:
     """One behavior's curves and settings."""
 
@@ -77,4 +78,6 @@ class RunFacts:
     thorough: bool = False  # whether the logs are read at length, and not just their ends
     resume_undone: bool = False
     awaited_metrics: Sequence[str] = ()  # those that stop_when and the goal name
+    config: dict[Any, Any] = field(default_factory=dict)
+    settings: GameSettings | None = None  # of a launch of ours
     failure_by_hand: str | None = None  # how a run that was started by hand failed

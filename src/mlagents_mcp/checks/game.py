@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.findings import Finding, Severity
+from mlagents_mcp.checks.causes.fixes import EMPTY_SENSOR_FIX
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, demo_paths
 from mlagents_mcp.unity.agent import Agent, as_played
@@ -86,6 +87,25 @@ def check_behavior_types(agents: Sequence[Agent]) -> Iterator[Finding]:
                 f"In {', '.join(sorted({agent.asset for agent in idle})[:4])}.",
                 "To train them, set Behavior Parameters > Behavior Type to Default, save, and make any build again.",
             )
+
+
+def check_workable(agents: Sequence[Agent]) -> Iterator[Finding]:
+    """Finds the saved agents for which the trainer cannot build a network."""
+    trained = [agent for agent in agents if agent.active and agent.behavior_type == "default"]
+    for asset in dict.fromkeys(agent.asset for agent in trained):
+        named = (agent for agent in trained if agent.asset == asset and "name" not in agent.left_to_code)
+        for name, spaces in spaces_of(named).items():
+            if len(spaces) > 1:
+                message = f"Agents named {name} differ in their observations or actions, so they cannot train together."
+                evidence = f"{asset} has {'; and '.join(map(str, sorted(spaces)[:3]))}."
+                fix = "Make them the same, or give the odd one its own Behavior Name."
+                yield Finding("agent_misconfigured", "warning", message, evidence, fix)
+    for agent in trained:
+        for seen in agent.observations:
+            if seen.shape and len(seen.shape) > 1 and 0 in seen.shape:
+                message = f"The sensor {seen.name} of {agent.behavior_name} has a size of zero."
+                evidence = f"Its shape is {list(seen.shape)} in {agent.asset}."
+                yield Finding("agent_misconfigured", "warning", message, evidence, EMPTY_SENSOR_FIX)
 
 
 def needs_graphics(agents: Sequence[Agent], behavior: str | None, sensors: Mapping[str, Sequence[int]]) -> bool:

@@ -12,13 +12,13 @@ from mlagents_mcp.metrics.series import ELO, ENTROPY, LESSON_PREFIX, REWARD
 from mlagents_mcp.metrics.summaries import window_mean
 from mlagents_mcp.metrics.trend import EVERY_STEP, FEWEST_POINTS, SIGNIFICANT, Trend, trend_of
 
-_ELO_SLIDE = 60.0
 _STUCK_STEPS = 1_000_000
 
 _USUAL_CAUSES = (
     "Run explain_model, which says what the agent does and whether the reward or an observation is at fault. Play it "
     "yourself through Heuristic(), to see that its observations are enough. Then pay for progress, or start easier."
 )
+_EASIER = "Add an easier lesson before this one, then resume_training with the config."
 _NO_REWARD = (
     "Check that AddReward or SetReward is ever reached: log the call, and earn it yourself through Heuristic(). If "
     "random actions never get that far, add rewards on the way, or give create_config a curriculum or demonstrations."
@@ -41,16 +41,16 @@ def check_learning(behavior: BehaviorFacts) -> Iterator[Finding]:
         # A warm start may have had nothing left to learn.
         severity: Severity = "info" if behavior.warm_started else "warning"
         rewards = behavior.curves.scalars.get(score.reward_key)
-        fix = _USUAL_CAUSES if rewards and has_signal(rewards) else _NO_REWARD
+        fix = _EASIER if verdict.is_stuck else _USUAL_CAUSES if rewards and has_signal(rewards) else _NO_REWARD
         yield Finding("not_learning", severity, f"{name} is not learning.", verdict.sentence, fix)
-    elif verdict.learning == "learned" and verdict.trend and verdict.trend.has_levelled_off:
+    elif verdict.learning == "learned" and verdict.trend and verdict.trend.has_levelled_off and not verdict.sliding_elo:
         evidence = f"{verdict.key} has settled near {as_reported(verdict.trend.end.value, score.goal.sign):.4g}."
         fix = "More steps will add little. Run explain_model, to see whether it does what you meant."
         yield Finding("plateau", "info", f"{name} has levelled off.", evidence, fix)
     if verdict.trend and verdict.learning in ("not_learning", "too_early"):
         yield from _entropy_collapse(behavior, verdict.trend)
     yield from _elo_regression(behavior, verdict)
-    yield from _lesson_stuck(behavior)
+    yield from _lesson_stuck(behavior, verdict)
 
 
 def _diverging_goals(behavior: str, score: Score) -> Iterator[Finding]:
@@ -111,12 +111,9 @@ def _entropy_collapse(behavior: BehaviorFacts, score: Trend) -> Iterator[Finding
 
 
 def _elo_regression(behavior: BehaviorFacts, verdict: Verdict) -> Iterator[Finding]:
-    score = Score(behavior.curves)
-    elo = trend_of(score.series, score.stages[-1]) if score.key == ELO else None
-    if elo is None or elo.peak.value - elo.end.value < _ELO_SLIDE or elo.lately > -SIGNIFICANT:
+    if not (elo := verdict.sliding_elo):
         return
-    if verdict.key == ELO and verdict.learning in ("learned", "collapsed"):
-        return  # the verdict has said what ELO did
+    score = Score(behavior.curves)
     evidence = f"ELO slid from {elo.peak.value:.0f} near step {elo.peak.step:,} to {elo.end.value:.0f}."
     fix = "Make the last reward of an episode +1 for a win, -1 for a loss and 0 for a draw"
     reward = (
@@ -136,7 +133,7 @@ def _elo_regression(behavior: BehaviorFacts, verdict: Verdict) -> Iterator[Findi
         yield Finding("elo_regression", "warning", message, evidence, fix)
 
 
-def _lesson_stuck(behavior: BehaviorFacts) -> Iterator[Finding]:
+def _lesson_stuck(behavior: BehaviorFacts, verdict: Verdict) -> Iterator[Finding]:
     for parameter, lessons in behavior.curricula.items():
         series = behavior.curves.scalars.get(LESSON_PREFIX + parameter)
         if series is None or not 0 <= series.values[-1] < len(lessons) - 1:
@@ -155,6 +152,8 @@ def _lesson_stuck(behavior: BehaviorFacts) -> Iterator[Finding]:
                 f"The curriculum of {parameter!r} no longer advances.",
                 f"In lesson {number} since step {began:,}. Reward is flat at {reward.end.value:.3f}, and the threshold "
                 f"is {criteria.get('threshold', 0)}.",
-                "Lower that threshold or add an easier lesson, then resume_training with the config. "
+                _EASIER
+                if verdict.is_stuck
+                else "Lower that threshold or add an easier lesson, then resume_training with the config. "
                 "A reward threshold counts only the agent's own reward, not group reward.",
             )

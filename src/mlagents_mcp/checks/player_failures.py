@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mlagents_mcp.base.findings import Finding, Severity
 from mlagents_mcp.checks.causes import fixes, unity
+from mlagents_mcp.checks.causes.remedies import remedies
 from mlagents_mcp.checks.connection import display_reason, in_log, log_end, never_connected, stated_reason
 from mlagents_mcp.checks.exit_codes import death_of
 from mlagents_mcp.checks.facts import RunFacts
@@ -46,7 +47,7 @@ def lost_player(facts: RunFacts, said: str) -> Finding:
 
 
 def _last_words(facts: RunFacts) -> Finding | None:
-    return in_log(unity.FATAL, facts.game.log[-_LAST_LINES:])
+    return in_log(unity.FATAL, facts.game.log[-_LAST_LINES:], facts)
 
 
 def _ended(facts: RunFacts, said: str) -> Finding:
@@ -58,11 +59,14 @@ def _ended(facts: RunFacts, said: str) -> Finding:
     if death and death.kind == "library":
         fix = (
             "Copy the whole build folder, with its UnityPlayer library and its _Data folder. Then start the program "
-            "by hand, or run ldd on it on Linux, to see which library is missing."
+            "by hand, or run ldd on it on Linux, to see which library is missing. On Windows, install the Visual C++ "
+            "Redistributable (x64)."
         )
         return Finding("build_unrunnable", "error", f"The build {death.words}.", evidence, fix)
     if death and death.kind == "memory":
-        return Finding("out_of_memory", "error", f"The player {death.words}.", evidence, fixes.MEMORY_FIX)
+        return Finding(
+            "out_of_memory", "error", f"The player {death.words}.", evidence, fixes.MEMORY_FIX.format(**remedies(facts))
+        )
     if death and death.kind == "processor" and not connected:
         fix = "Build for this machine's processor architecture in Unity (File > Build Profiles)."
         return Finding("build_unrunnable", "error", f"The build {death.words}.", evidence, fix)
@@ -85,7 +89,7 @@ def _what_happened(facts: RunFacts, said: str, code: int | None) -> tuple[str, s
     death = death_of(code)
     how = f": it {death.words}" if death else f" with exit code {code}" if code else ""
     if death and death.kind == "killed":
-        return f"The player {death.words}.", f"If nobody killed it, lower num_envs. {_GO_ON}"
+        return f"The player {death.words}.", "If nobody killed it: " + fixes.MEMORY_FIX.format(**remedies(facts))
     if facts.console.connected:
         return f"The player crashed{how}.", f"{_READ_LOG}, where Unity writes the stack of a crash. {_GO_ON}"
     reason, fix = display_reason(facts) or ("", f"{_READ_LOG}, and start the build by hand to see it fail.")

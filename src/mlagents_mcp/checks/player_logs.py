@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ _GLANCED_LOGS = 4
 class _Place(NamedTuple):
     name: str = ""
     in_engine: bool = False
+    is_before_decision: bool = False
+
+
+class _BeforeDecision(Finding):
+    """An exception that is thrown while an agent's observations are gathered."""
 
 
 def without_memory_report(lines: Iterable[str]) -> list[str]:
@@ -51,7 +57,9 @@ def _place(frames: Sequence[str]) -> _Place:
         if method := _METHOD.match(frame):
             if not _NOT_THE_USERS.match(frame):
                 source = _SOURCE.search(frame)
-                return _Place(f"{source[1]} ({method[1]})" if source else method[1])
+                stack = takewhile(str.strip, frames)
+                name = f"{source[1]} ({method[1]})" if source else method[1]
+                return _Place(name, is_before_decision=any("SendInfoToBrain" in outer for outer in stack))
             engine = engine if engine.name else _Place(method[1], in_engine=True)
     return engine
 
@@ -71,7 +79,22 @@ def _thrown(name: str, place: _Place, times: str, line: str, editor: bool) -> Fi
             "each time, so observations or rewards may be missing."
             f"{'' if editor else ' A Development Build gives file and line.'}"
         )
-    return Finding("script_exception", "warning", message, line[:300], fix)
+    if place.is_before_decision and name.endswith("NullReferenceException"):
+        fix += " With Vector Observation > Space Size at 0, the sensor that CollectObservations gets is null."
+    return (_BeforeDecision if place.is_before_decision else Finding)(
+        "script_exception", "warning", message, line[:300], fix
+    )
+
+
+def cause_before_symptom(found: list[Finding]) -> list[Finding]:
+    """An agent that throws on the way to each decision does ask for one."""
+    thrown = next((finding for finding in found if isinstance(finding, _BeforeDecision)), None)
+    silence = next((finding for finding in found if finding.code == "no_decisions"), None)
+    if not (thrown and silence):
+        return found
+    message = f"{thrown.message} That keeps every decision from reaching the trainer."
+    cause = Finding(thrown.code, silence.severity, message, thrown.evidence, thrown.fix)
+    return [cause if finding is silence else finding for finding in found if finding is not thrown]
 
 
 def check_player_logs(logs: Iterable[Sequence[str]], whole: bool, editor: bool = False) -> Iterator[Finding]:

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mlagents_mcp.base.findings import Finding
-from mlagents_mcp.checks.causes import recognise
+from mlagents_mcp.checks.causes import EXCEPTIONS, recognise
+from mlagents_mcp.checks.causes.cause import look_up
 from mlagents_mcp.checks.causes.fixes import MEMORY_FIX, REINSTALL
+from mlagents_mcp.checks.causes.remedies import remedies
 from mlagents_mcp.checks.exit_codes import death_of
 from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.checks.player_failures import LOST_PLAYER
 from mlagents_mcp.trainer.console import PrintedException
+from mlagents_mcp.trainer.releases import RELEASES
 
 # One process noticing that another has gone.
 _ECHO = re.compile(r"EOFError$|BrokenPipeError|ConnectionResetError|\S*UnityCommunicationException: .* worker: ")
@@ -37,12 +40,31 @@ def _first_cause(facts: RunFacts) -> Finding | None:
     if chain and LOST_PLAYER.search(chain[0].line):
         return None
     native = [PrintedException(line, "") for line in facts.console.tail if _NATIVE.match(line)]
-    return next(filter(None, (recognise(*raised, facts.console.versions) for raised in [*chain, *native])), None)
+    # A link that a library has handled, such as a failed import, fits only a wide row, and those come last.
+    found = (
+        look_up([cause], line, "error", frames, facts, facts.console.versions)
+        for cause in EXCEPTIONS
+        for line, frames in (*chain, *native)
+    )
+    return next(filter(None, found), None)
+
+
+def with_release(finding: Finding, version: str | None) -> Finding:
+    """A trainer that is no tested release may be the cause of whatever nothing else explains."""
+    if version in RELEASES or not (version or finding.code == "config_invalid"):
+        return finding
+    install = "Upgrade the trainer: check_setup(install_trainer=true) installs a tested release."
+    if version is None:
+        message = f"{finding.message} Our own checks accept that config, so the trainer is probably older than it."
+        return replace(finding, message=message, fix=f"{install} Or take out what the evidence names.")
+    message = f"{finding.message} The trainer is mlagents {version}, which is no tested release."
+    return replace(finding, message=message, fix=f"{finding.fix} Or: {install}")
 
 
 def check_exceptions(facts: RunFacts) -> Iterator[Finding]:
     if (facts.failed or facts.console.thread_died) and (cause := _first_cause(facts)):
         hangs = "The trainer hangs, so end it with stop_training. " if facts.liveness else ""
+        cause = with_release(cause, facts.console.versions.get("mlagents")) if cause.code == "config_invalid" else cause
         yield replace(cause, fix=hangs + cause.fix)
 
 
@@ -78,18 +100,23 @@ def unexplained(facts: RunFacts) -> Finding:
         fix = f"Check the trainer setting and any wrapper script, and run check_setup. {REINSTALL}"
         return Finding("trainer_broken", "error", f"The trainer {death.words}.", evidence, fix)
     elif death and death.kind == "memory":
-        return Finding("out_of_memory", "error", f"The trainer {death.words}.", evidence, MEMORY_FIX)
+        return Finding(
+            "out_of_memory", "error", f"The trainer {death.words}.", evidence, MEMORY_FIX.format(**remedies(facts))
+        )
     elif death and death.kind == "killed":
-        message, fix = f"The trainer {death.words}.", f"If nobody killed it, lower num_envs or buffer_size. {go_on}"
+        message, fix = (
+            f"The trainer {death.words}.",
+            f"If nobody killed it, lower {remedies(facts)['fewer_players']}buffer_size or batch_size. {go_on}",
+        )
     elif death:
         message = f"The trainer {death.words}."
-        fix = f"check_setup tests its native packages, and torch_device='cpu' rules out the GPU's driver. {go_on}"
-    elif facts.return_code is None and not chain:
+        fix = f"check_setup tests its native packages.{remedies(facts)['cpu']} {go_on}"
+    elif chain:
+        message = f"The trainer failed with {chain[0].line[:200].rstrip('.')}. Its cause is not known to us."
+    elif facts.return_code is None:
         message = "The trainer vanished without saving, as after a restart of the machine or a kill."
     elif facts.return_code == 0:
         message = "The trainer exited before it reached max_steps."
-    elif facts.return_code is None:
-        message = "The trainer failed with an exception."
     else:
-        message = f"The trainer failed with exit code {facts.return_code}."
-    return Finding("trainer_crashed", "error", message, evidence, fix)
+        message = f"The trainer failed with exit code {facts.return_code}. Its cause is not known to us."
+    return with_release(Finding("trainer_crashed", "error", message, evidence, fix), console.versions.get("mlagents"))

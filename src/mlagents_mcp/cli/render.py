@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
@@ -77,6 +78,8 @@ _LAYOUTS = {
 _LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}
 _WHEN_EMPTY = {"entries": "The archive is empty.", "campaigns": "There are no campaigns."}
 _NO_WRAP = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
+_LONGEST_WORD = 28
+_GAP = 3
 _SIDE_BY_SIDE = 3  # behaviors that get a column each, since a row of their many fields is wider than a terminal
 _SHOWN_LAST = ("error", "code", "fix", "findings", "caveats", "note")
 
@@ -155,8 +158,24 @@ def _label(key: str) -> str:
     return _LABELS.get(key, key.replace("_", " "))
 
 
+def _least_width(column: str, texts: Iterable[str]) -> int:
+    """A column is readable if no word or number in it is broken. Only a long path may be."""
+    words = (word for text in texts for word in (text.splitlines() if column in _NO_WRAP else text.split()))
+    longest = max(map(cell_len, words), default=0)
+    return longest if column in _NO_WRAP else min(_LONGEST_WORD, longest)
+
+
 def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], *, users_names: bool = False) -> Table:
     """With `users_names`, the columns are behaviors, whose names say nothing of how to show a value."""
+    shown = [column for column in columns if any(row.get(column) not in (None, []) for row in rows)]
+    labels = [Text(column if users_names else _label(column)) for column in shown]
+    rows = [{**row, "status": "queued"} if row.get("phase") == "queued" else row for row in rows]
+    cells = [[_cell("" if users_names else column, row.get(column)) for column in shown] for row in rows]
+    widths = [
+        _least_width(column, (text.plain for text in texts))
+        for column, *texts in zip(shown, labels, *cells, strict=True)
+    ]
+    fits = sum(widths) + _GAP * (len(widths) - 1) <= out.width
     table = Table(
         title=f"\n{_label(title)}",
         title_justify="left",
@@ -164,13 +183,31 @@ def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], *, users_n
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         show_edge=False,
+        show_header=fits,
     )
-    shown = [column for column in columns if any(row.get(column) not in (None, []) for row in rows)]
-    for column in shown:
-        table.add_column(Text(column if users_names else _label(column)), overflow="fold", no_wrap=column in _NO_WRAP)
-    for row in rows:
-        cells = {**row, "status": "queued"} if row.get("phase") == "queued" else row
-        table.add_row(*(_cell("" if users_names else column, cells.get(column)) for column in shown))
+    if not fits:  # each row then becomes a block of lines
+        table.add_column(style="dim", no_wrap=True)
+        table.add_column(overflow="fold")
+        for row in cells:
+            for label, cell in zip(labels, row, strict=True):
+                if cell:
+                    table.add_row(label, cell)
+            table.add_row()
+        return table
+    spare = out.width - _GAP * (len(widths) - 1) - sum(widths)
+    wanted = [
+        max(cell_len(line) for text in texts for line in text.plain.split("\n"))
+        for texts in zip(labels, *cells, strict=True)
+    ]
+    # The narrow columns get all that they want first, and the others share the rest.
+    for done, place in enumerate(sorted(range(len(shown)), key=lambda place: wanted[place] - widths[place])):
+        extra = min(wanted[place] - widths[place], spare // (len(shown) - done))
+        widths[place] += extra
+        spare -= extra
+    for label, width in zip(labels, widths, strict=True):
+        table.add_column(label, overflow="fold", width=width)
+    for row in cells:
+        table.add_row(*row)
     return table
 
 

@@ -58,6 +58,20 @@ def why_unrunnable(program: Path) -> tuple[str, str] | None:
     return None
 
 
+def why_refused(program: Path) -> tuple[str, str] | None:
+    """Returns a cause and its fix if the system is likely to refuse a Unity player that is otherwise sound."""
+    xattr = shutil.which("xattr") if SYSTEM == "macOS" else None
+    if xattr and b"com.apple.quarantine" in subprocess.run([xattr, program], capture_output=True, check=False).stdout:
+        app = next((folder for folder in program.parents if folder.suffix == ".app"), program)
+        return "macOS holds it in quarantine", f"If you trust it, run: xattr -cr {shlex.quote(str(app))}"
+    # Unity's own player brings its runtime, but native plugins do not.
+    if SYSTEM == "Windows" and program.with_name("UnityPlayer.dll").exists():
+        folders = (program.parent, Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32"))
+        if not any((folder / "vcruntime140.dll").exists() for folder in folders):
+            return "the Visual C++ runtime is missing", "Install the Microsoft Visual C++ Redistributable (x64)."
+    return None
+
+
 def _missing_libraries(program: Path) -> list[str]:
     if ldd := shutil.which("ldd"):
         with suppress(OSError, subprocess.TimeoutExpired):

@@ -18,6 +18,9 @@ _WINDOW_SUMMARIES = 5
 _WINDOW_SHARE = 0.1
 _MUCH_SHORTER = 0.5
 _NAMED_AT_MOST = 5
+_SINGLE_SEEDS = (
+    "Each run is a single seed, and seeds alone can differ widely. Train three or more of each and pass groups."
+)
 
 
 class RankedRun(NamedTuple):
@@ -49,6 +52,7 @@ class Ranking:
     runs: list[RankedRun]
     groups: list[RankedGroup]
     caveats: list[str]
+    is_clear: bool = False  # whether the first place is beyond doubt, seeds aside
 
 
 class _Curve(NamedTuple):
@@ -81,11 +85,8 @@ def rank(
     if not curves:
         return Ranking(0, (0, 0), [], [], caveats)
 
-    most = max(curve.steps[-1] for curve in curves.values())
-    if aborted := [
-        run for run, curve in curves.items() if len(curve.steps) < _WINDOW_SUMMARIES and 4 * curve.steps[-1] <= most
-    ]:
-        caveats.append(f"Not ranked, because they ended after their first few summaries: {_names(aborted)}.")
+    if aborted := _far_shorter(curves, groups):
+        caveats.append(f"Not ranked, because they are far shorter than the others: {_names(aborted)}.")
         curves = {run: curve for run, curve in curves.items() if run not in aborted}
     step, sharing = _common_step(curves)
     if len(sharing) == 1 < len(curves):
@@ -93,15 +94,25 @@ def rank(
         return Ranking(0, (0, 0), [], [], caveats)
     if apart := [run for run in curves if run not in sharing]:
         caveats.append(f"Not ranked, because their steps do not overlap the others' at {step:,}: {_names(apart)}.")
-    caveats += _cut_short(sharing, step)
+    doubts = list(_cut_short(sharing, step))
 
     first = _window_start(list(sharing.values()), step)
     windows = {run: _window(curve, first, step, partial(lesson_at, run)) for run, curve in sharing.items()}
     runs = [RankedRun(run, fmean(values), len(values), lesson_at(run, step)) for run, values in windows.items()]
     runs.sort(key=lambda run: merit(run.score, run.lesson, goal), reverse=True)
     ranked_groups = _rank_groups(runs, groups or {}, goal.sign)
-    caveats += _group_caveats(ranked_groups, groups) if groups else _run_caveats(runs, windows)
-    return Ranking(step, (first, step), runs, ranked_groups, caveats)
+    doubts += _group_caveats(ranked_groups, groups) if groups else _too_close(runs, windows)
+    single = [_SINGLE_SEEDS] if len(runs) > 1 and not groups else []
+    return Ranking(step, (first, step), runs, ranked_groups, [*caveats, *doubts, *single], is_clear=not doubts)
+
+
+def _far_shorter(curves: Mapping[str, _Curve], groups: Mapping[str, Sequence[str]] | None) -> list[str]:
+    """It goes by the second longest run or group, so that two are left, unless a run has hardly any summaries."""
+    ends = {run: curve.steps[-1] for run, curve in curves.items()}
+    of_groups = [max(ends.get(run, 0) for run in runs) for runs in (groups or {}).values() if runs]
+    second = sorted(of_groups or ends.values())[-2:][0]
+    against = {run: max(ends.values()) if len(curves[run].steps) < _WINDOW_SUMMARIES else second for run in curves}
+    return [run for run, end in ends.items() if 4 * end <= against[run]]
 
 
 def _window(curve: _Curve, first: int, last: int, lesson_at: Callable[[int], int]) -> Sequence[float]:
@@ -160,7 +171,7 @@ def _cut_short(curves: Mapping[str, _Curve], step: int) -> Iterator[str]:
         )
 
 
-def _run_caveats(runs: Sequence[RankedRun], windows: Mapping[str, Sequence[float]]) -> Iterator[str]:
+def _too_close(runs: Sequence[RankedRun], windows: Mapping[str, Sequence[float]]) -> Iterator[str]:
     if len(runs) < 2:
         return
     best = runs[0].run_id
@@ -173,7 +184,6 @@ def _run_caveats(runs: Sequence[RankedRun], windows: Mapping[str, Sequence[float
             f"The data cannot tell {best} and {_names(close)} apart: the gap is within the noise between summaries. "
             "rank_models plays their models, which may settle it."
         )
-    yield "Each run is a single seed, and seeds alone can differ widely. Train three or more of each and pass groups."
 
 
 def _group_caveats(ranked: Sequence[RankedGroup], asked: Mapping[str, Sequence[str]]) -> Iterator[str]:

@@ -114,8 +114,9 @@ class Score:
 
     @property
     def final(self) -> float | None:
-        """The score of the whole run, which is the mean of its last tenth."""
-        return self.recent(max(5, len(self.series or ()) // 10))
+        """The score of the whole run, which is the mean of its last tenth, and never of its first half."""
+        count = len(self.series or ())
+        return self.recent(max(1, min(5, count // 2), count // 10))
 
 
 def without_mixed_summary(stage: range) -> range:

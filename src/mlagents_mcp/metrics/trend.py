@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, compress, pairwise, product
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ FEWEST_POINTS = 5
 # In standard errors. It is above the usual 2, because the best of several windows is taken.
 SIGNIFICANT = 3.75
 LIKELY = 2.5
+LONG_SUMMARY = 20_000  # steps, in which a simple game can be learned
 EVERY_STEP = range(2**62)
 
 _BLOCKS = 50
@@ -42,7 +43,7 @@ class Trend:
     peak: Level
     end: Level
     gain: float  # from the start to the end
-    lately: float  # from the third quarter to the fourth
+    lately: float  # into the last quarter, or into the last eighth if that is a clear change
     collapse: float = 0.0  # from the peak down to the end, if it has lost most of its rise and stayed down
 
     @property
@@ -63,13 +64,35 @@ class Trend:
         return -self.lately > max(SIGNIFICANT, _NEGLIGIBLE_SHARE * self.gain)
 
 
+def _is_outlier(values: list[float], at: int) -> bool:
+    """Whether a point lies far from the median of three. At an end, the third is projected from the other two."""
+    if 0 < at < len(values) - 1:
+        usual = median(values[at - 1 : at + 2])
+    else:
+        inner, next_inner = values[1:3] if at == 0 else values[-2:-4:-1]
+        usual = median([values[at], inner, 3 * inner - 2 * next_inner])
+    neighbours = [*values[max(0, at - 4) : at], *values[at + 1 : at + 5]]
+    return abs(values[at] - usual) > max(neighbours) - min(neighbours)
+
+
 def _blocks(series: Series, first: int, last: int) -> tuple[list[int], list[float]]:
     """Averages a long curve down to 50 points. Slow wandering then counts as noise, and not as many pieces of proof."""
-    part = slice(first, last, (last - first) // _MOST_POINTS + 1)
-    points = [point for point in zip(series.steps[part], series.values[part], strict=True) if math.isfinite(point[1])]
-    count = min(len(points), _BLOCKS)
-    blocks = [points[a:b] for a, b in pairwise(len(points) * n // count for n in range(count + 1))] if points else []
-    return [block[-1][0] for block in blocks], [fmean(value for _, value in block) for block in blocks]
+    stride = (last - first) // _MOST_POINTS + 1
+    places = list(range(first, last, stride))
+    values = list(series.values[first:last:stride])
+    if not math.isfinite(sum(values)):
+        places = list(compress(places, map(math.isfinite, values)))
+        values = list(filter(math.isfinite, values))
+    # Short episodes end first, so a low first summary shows learning only if it is a good part of the run.
+    trusts_first = 0 < len(series) <= _BLOCKS and series.steps[0] >= LONG_SUMMARY
+    for pick in (max, min) * 2:
+        if len(values) > FEWEST_POINTS:
+            at = values.index(pick(values))
+            if _is_outlier(values, at) and not (trusts_first and pick is min and places[at] == 0):
+                del values[at], places[at]
+    count = min(len(values), _BLOCKS)
+    blocks = list(pairwise(len(values) * n // max(1, count) for n in range(count + 1)))
+    return [series.steps[places[end - 1]] for _, end in blocks], [fmean(values[begin:end]) for begin, end in blocks]
 
 
 def _noise(values: Sequence[float]) -> float:
@@ -120,8 +143,11 @@ def trend_of(
     starts += [early_start] if early_start else []
     ends = [level(count - width, width) for width in widths[1:] or widths]  # one point is no end, if there are more
     start, end = max(product(starts, ends), key=errors)
-    quarter = max(1, count // 4)
-    lately = errors((level(count - 2 * quarter, quarter), level(count - quarter, quarter)))
+    eighth, quarter = (
+        errors((level(count - 2 * width, width), level(count - width, width)))
+        for width in (max(2, count // 8), max(1, count // 4))
+    )
+    lately = eighth if abs(eighth) > SIGNIFICANT else quarter
 
     top = max(2, count // 10)
     peak_at = max(range(count - top + 1), key=lambda begin: level(begin, top).value)

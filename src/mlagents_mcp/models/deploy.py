@@ -65,10 +65,14 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
         path = path / f"{behavior}.onnx" if path.is_dir() or given.endswith("/") else path
     else:
         assigned = sorted({agent.model for agent in found.agents if agent.behavior_name == behavior and agent.model})
-        if len(assigned) != 1:
-            message = f"Saved agents of {behavior} use {len(assigned)} models: {', '.join(assigned[:8]) or 'none'}."
-            fix = f"Pass destination: a model that inspect_agents lists, or a new one such as Assets/{behavior}.onnx."
-            raise Failure("destination_needed", message, fix)
+        replaceable = [model for model in assigned if model.lower().endswith(".onnx")]
+        if len(assigned) != 1 or not replaceable:
+            message = f"The saved agents of {behavior} use {', '.join(assigned[:8]) or 'no model'}"
+            message += ", which an .onnx cannot replace." if assigned and not replaceable else "."
+            new = f"a new asset such as Assets/Models/{behavior}.onnx, which you then assign to the agent in Unity"
+            raise Failure(
+                "destination_needed", message, f"Pass destination: {'one of those, or ' * bool(replaceable)}{new}."
+            )
         path = root / assigned[0]
     if path.suffix.lower() != ".onnx":
         raise Failure("invalid_argument", f"{path} is not an .onnx file.", "Give a destination that ends in .onnx.")
@@ -160,7 +164,8 @@ def prepare(project: Project, request: Deploy, progress: Progress) -> Prepared:
     root = unity_root_of(project)
     found = _scan(root)
     target = _destination(project, root, found, behavior, request.destination)
-    signature = exported.signature
+    package_version = package.version if (package := find_package(root)) else None
+    signature = exported.signature.as_loaded_by(package_version)
     asset = target.relative_to(root).as_posix()
     users, agents = _agents_in(found, behavior, asset)
     attempt = run.effective_attempt if run else None
@@ -169,7 +174,7 @@ def prepare(project: Project, request: Deploy, progress: Progress) -> Prepared:
     replacement = list(check_replacement(signature, old, asset, users))
     findings = [*check_fit(signature, agents), *replacement]
     findings += [*check_sharing(behavior, asset, users), *exported.findings]
-    findings += check_saved_images(package.version if (package := find_package(root)) else None, agents)
+    findings += check_saved_images(package_version, agents)
     findings = worst_first([*findings, *check_decision_period(period, agents), *_live_runs(project)])
     refuse_on_error(findings, ["shape_mismatch"] if request.allow_mismatch else [])
     made = Deployment(

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import cast, get_args
 
 from mlagents_mcp.base.codes import Speedups
@@ -149,6 +149,10 @@ class Project:
         return self.results / check_name(run_id, "a run id")
 
     def existing_run(self, run_id: str) -> Path:
+        *above, name = PureWindowsPath(run_id).parts or [""]
+        if above and all(map(is_folder_name, [*above, name])) and os.path.isdir(self.results.joinpath(*above, name)):
+            fix = f"Move it up into {self.results}. {self.how_to_use([self.results.joinpath(*above)], 'Or leave it')}"
+            raise Failure("run_not_found", f"{run_id!r} lies in a folder below the results folder.", fix)
         folder = self.run_folder(run_id)
         if not folder.is_dir() and (self.store / "campaigns" / run_id).is_dir():
             fix = f"get_campaign(name='{run_id}') shows it, and lists its runs."

@@ -97,6 +97,7 @@ class Scores:
     lead: str = ""  # a sentence that stands above the table
     caveats: list[str] = field(default_factory=list)
     are_rates: bool = False
+    is_clear: bool = False  # whether the first row may be called the best
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from mlagents_mcp.base.errors import Failure, as_failure
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, lessons
-from mlagents_mcp.models.deployments import Deployment
 from mlagents_mcp.reports.content import Omissions, RunEntry, SharedFinding, Trained
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import curriculum_of, verdict_of
@@ -26,7 +25,7 @@ _GAME_SETTINGS = ("env_path", "num_envs", "num_areas", "time_scale", "seed")
 _UNUSED = "reward_signals.extrinsic.network_settings."  # the trainer saves these, but that signal has no network
 
 
-def read_entry(run: Run, in_game: Sequence[Deployment], omit: Omissions, goal: Goal | None = None) -> RunEntry:
+def read_entry(run: Run, in_game: bool, omit: Omissions, goal: Goal | None = None) -> RunEntry:
     """`goal` is what a sweep scores its runs on, in place of the usual score."""
     try:
         return _read(run, in_game, omit, goal) if run.files.path.is_dir() else RunEntry(run.id, None, problem=GONE)
@@ -38,7 +37,7 @@ def read_entry(run: Run, in_game: Sequence[Deployment], omit: Omissions, goal: G
     return RunEntry(run.id, None, findings=[finding], problem="It could not be read, and the findings say why.")
 
 
-def _read(run: Run, in_game: Sequence[Deployment], omit: Omissions, goal: Goal | None) -> RunEntry:
+def _read(run: Run, in_game: bool, omit: Omissions, goal: Goal | None) -> RunEntry:
     names = omit.first(run.behaviors, _MOST_BEHAVIORS, f"behaviors of {run.id}", "get_run_status has them all.")
     notes = omit.first(notes_of(run)[::-1], _MOST_NOTES, f"notes of {run.id}", "get_run_status has the older ones.")
     parents = run.record.parents.values() if run.record else ()
@@ -49,7 +48,7 @@ def _read(run: Run, in_game: Sequence[Deployment], omit: Omissions, goal: Goal |
         check_health(run, thorough=True)[1],
         notes[::-1],
         sorted({one.run_id or one.path for one in parents}),
-        any(one.is_from(run) for one in in_game),
+        in_game,
     )
 
 

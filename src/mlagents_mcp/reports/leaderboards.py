@@ -8,7 +8,7 @@ from mlagents_mcp.metrics.comparison import rank
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.reports.content import Omissions, Row, Scores, Trained, counted
-from mlagents_mcp.runs.view.comparison import check_same_build, comparison_caveats, settings_differences
+from mlagents_mcp.runs.view.comparison import check_same_game, comparison_caveats, settings_differences
 
 _MOST_SETTINGS = 15
 _OWN_OPPONENTS = (
@@ -69,10 +69,17 @@ def runs_board(group: Sequence[Trained]) -> Scores:
         for place, one in enumerate(ranking.runs, 1)
     ]
     caveats = [*ranking.caveats, *comparison_caveats(metric, behaviors, settings_differences(behaviors))]
-    caveats += [f"{one.message} {one.fix}" for one in check_same_build(behaviors)]
+    changes = [f"{finding.message} {finding.fix}" for finding in check_same_game(behaviors, ranking)]
     first, last = ranking.window
     lead = f"Each score is the mean over steps {first:,} to {last:,}, which all of these runs reached." * bool(rows)
-    return Scores(group[0].name, heading(group[0].goal), rows, lead, caveats)
+    return Scores(
+        group[0].name,
+        heading(group[0].goal),
+        rows,
+        lead,
+        [*changes, *caveats],
+        is_clear=ranking.is_clear and not changes,
+    )
 
 
 def _passed(lessons: float) -> str:

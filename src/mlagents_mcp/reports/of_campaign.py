@@ -22,7 +22,7 @@ from mlagents_mcp.campaigns.request import StartCampaign, Sweep
 from mlagents_mcp.campaigns.status import goals_of, job_status
 from mlagents_mcp.campaigns.summary import status_of_campaign, summarize
 from mlagents_mcp.metrics.goal import Goal
-from mlagents_mcp.models.deployments import in_the_game
+from mlagents_mcp.models.origins import deployed_among
 from mlagents_mcp.reports.charts import MOST_LINES, chart, charts_of, plays_itself
 from mlagents_mcp.reports.content import Chart, Omissions, Outcome, Play, Report, RunEntry, Scores
 from mlagents_mcp.reports.entries import MOST_RUNS, read_entry, shared_findings
@@ -162,12 +162,12 @@ def _entries(
     project = campaign.project
     process_table = ProcessTable()
     goals = goals_of(record)
-    in_game = in_the_game(project)
+    runs = {run_id: Run(project, project.results / run_id, process_table) for run_id in run_ids}
+    deployed = deployed_among(project, list(runs.values()))
     entries = []
-    for run_id in run_ids:
-        run = Run(project, project.results / run_id, process_table)
+    for run_id, run in runs.items():
         result = record.results.get(run_id)
-        entry = read_entry(run, in_game, omit, goals.get(run_id))
+        entry = read_entry(run, run_id in deployed, omit, goals.get(run_id))
         if entry.state and run.record and run.record.campaign != campaign.name and result:
             entry = RunEntry(run_id, None, problem=_REPLACED)
         if entry.state is None and result:

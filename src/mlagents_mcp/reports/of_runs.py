@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mlagents_mcp.base.errors import Failure
-from mlagents_mcp.models.deployments import in_the_game
+from mlagents_mcp.models.origins import deployed_among
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.reports.charts import charts_of, comparable_groups
 from mlagents_mcp.reports.content import Omissions, Report, counted
@@ -19,14 +19,17 @@ from mlagents_mcp.runs.view.run import Run
 
 
 def gather(project: Project, run_ids: Sequence[str]) -> Report:
-    omit, process_table, in_game = Omissions(), ProcessTable(), in_the_game(project)
+    omit = Omissions()
+    process_table = ProcessTable()
     every = run_ids or find_runs(project, None, process_table)[::-1]
     if not every:
         fix = "Start one with force_training. list_runs says if runs lie in another folder."
         raise Failure("run_not_found", f"There are no runs in {project.results}.", fix)
     advice = f"It is about the {'first' if run_ids else 'newest'} {MOST_RUNS}; name others in run_ids."
     shown = omit.first(every, MOST_RUNS, "runs", advice)
-    entries = [read_entry(Run(project, project.results / one, process_table), in_game, omit) for one in shown]
+    runs = [Run(project, project.results / run_id, process_table) for run_id in shown]
+    deployed = deployed_among(project, runs)
+    entries = [read_entry(run, run.id in deployed, omit) for run in runs]
     boards = [runs_board(group) for group in comparable_groups(entries) if len(group) > 1]
     statuses = Counter(one.state.status if one.state else "not read" for one in entries)
     steps = sum(one.step for entry in entries for one in entry.behaviors[:1])

@@ -1,6 +1,7 @@
 """What came of some runs, going by their training curves and their findings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.findings import errors
@@ -8,6 +9,7 @@ from mlagents_mcp.campaigns.summary import Tone
 from mlagents_mcp.reports.content import Outcome, RunEntry, Scores
 
 NAMED_AT_MOST = 3
+_ELO_SLIDES = ", and its ELO slides"
 
 # Worst first, because a run is judged by the behavior that did worst.
 _SAID: dict[Learning, tuple[str, str]] = {
@@ -32,14 +34,15 @@ def outcome_of_runs(entries: Sequence[RunEntry], boards: Sequence[Scores], total
     if len(entries) == 1:
         (only,) = entries
         said = _SAID[word][0] if (word := _learning(only)) else "has no curves to judge"
-        headline = f"{only.run_id} {said}" + (", and has an error" if broken else "")
+        slides = any(finding.code == "elo_regression" for finding in only.findings)
+        headline = f"{_name(only)} {said}" + (", and has an error" if broken else _ELO_SLIDES * slides)
         sentences = [f"{one.name}: {one.verdict}" for one in only.behaviors] + [only.problem] * bool(only.problem)
     else:
-        headline = _headline(len(learned), len(judged), total)
+        headline = _headline([_learning(entry) for entry in judged], total)
         sentences = [
             sentence
             for word, (_, label) in reversed(_SAID.items())
-            for sentence in _naming(label, [one for one in judged if _learning(one) == word])
+            for sentence in _naming(label, [entry for entry in judged if _learning(entry) == word], _name)
         ]
         sentences += _naming("No curves to judge", [one for one in entries if not _learning(one)])
         sentences += _naming("Failed or broken", broken)
@@ -49,7 +52,7 @@ def outcome_of_runs(entries: Sequence[RunEntry], boards: Sequence[Scores], total
             f"{board.rows[0].label} comes first among {len(board.rows)} runs of {board.title}. "
             "The leaderboard says how far that can be trusted."
             for board in boards[:NAMED_AT_MOST]
-            if board.rows and board.rows[0].label in sound
+            if board.is_clear and board.rows[0].label in sound
         ]
     sentences += _naming("Still running", live) + _naming("In the game", [one for one in entries if one.in_game])
     tone: Tone = "good" if len(learned) == total and not broken else "neutral"
@@ -72,9 +75,14 @@ def outcome_of_runs(entries: Sequence[RunEntry], boards: Sequence[Scores], total
     return Outcome(tone, headline, sentences, next_step)
 
 
-def _headline(learned: int, judged: int, total: int) -> str:
+def _headline(words: Sequence[Learning | None], total: int) -> str:
+    learned = words.count("learned")
+    judged = len(words)
     if not judged:
         return "No run here has curves to judge"
+    if not learned and "too_early" in words:
+        is_all = set(words) == {"too_early"}
+        return "It is too early to tell" + ("" if is_all else " for some runs, and the others show no lasting gain")
     if judged == 1:
         return f"The one run that could be judged {'has learned' if learned else 'shows no lasting gain'}"
     these = f"the {judged} runs" + " that were judged" * (judged < total)
@@ -83,6 +91,16 @@ def _headline(learned: int, judged: int, total: int) -> str:
     return f"{'Each' if learned == judged else learned} of {these} {'have' if 1 < learned < judged else 'has'} learned"
 
 
-def _naming(what: str, entries: Sequence[RunEntry]) -> list[str]:
-    names, more = ", ".join(one.run_id for one in entries[:NAMED_AT_MOST]), len(entries) - NAMED_AT_MOST
+def _name(entry: RunEntry) -> str:
+    """Says which behaviors the run is judged by, if others did better."""
+    trained = [behavior for behavior in entry.behaviors if behavior.curves.scalars]
+    worst = [behavior.name for behavior in trained if behavior.learning == _learning(entry)]
+    return entry.run_id if len(worst) == len(trained) else f"{entry.run_id} ({', '.join(worst)})"
+
+
+def _naming(
+    what: str, entries: Sequence[RunEntry], name: Callable[[RunEntry], str] = attrgetter("run_id")
+) -> list[str]:
+    names = ", ".join(map(name, entries[:NAMED_AT_MOST]))
+    more = len(entries) - NAMED_AT_MOST
     return [f"{what}: {names}{f' and {more} more' if more > 0 else ''}."] if entries else []

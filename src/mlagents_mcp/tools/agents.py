@@ -11,7 +11,7 @@ from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.checks.game import check_behavior_types, check_saved_images
+from mlagents_mcp.checks.game import check_behavior_types, check_saved_images, check_workable
 from mlagents_mcp.checks.models import check_decision_period
 from mlagents_mcp.models.origins import Origins
 from mlagents_mcp.project.settings import Project
@@ -79,6 +79,7 @@ def inspect_agents(project: Project, args: InspectAgents, _: Progress) -> Agents
     chosen = [agent for agent in found.agents if args.behavior_name in (None, "", agent.behavior_name)]
     package = find_package(root)
     findings = [*check_behavior_types(chosen), *check_saved_images(package.version if package else None, chosen)]
+    findings += check_workable(chosen)
     origins = Origins(project)
     described = [_agent(origins, root, agent, models.get(agent.model or ""), findings) for agent in chosen]
     described.sort(key=lambda one: _WORST_FIRST.index(one["verdict"]))
@@ -124,9 +125,8 @@ def _agent(origins: Origins, root: Path, agent: Agent, model: Model | None, find
         described["memory_size"] = model.signature.memory_size
     if fit := judge_assigned(agent, model.signature if model else None):
         return {**described, "verdict": fit.verdict, "reason": fit.reason}
-    reason = (
-        "Its model is missing from the project." if agent.model_guid else "No model is assigned in the saved asset."
-    )
+    missing = " ".join(filter(None, ["Its model", agent.missing_model, "is missing from the project."]))
+    reason = missing if agent.model_guid else "No model is assigned in the saved asset."
     return {**described, "verdict": "no_model", "reason": reason}
 
 

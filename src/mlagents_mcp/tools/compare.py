@@ -17,7 +17,7 @@ from mlagents_mcp.metrics.series import ELO, ENTROPY, EPISODE_LENGTH, Series
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.comparison import (
-    check_same_build,
+    check_same_game,
     comparison_caveats,
     settings_differences,
     shared_goal,
@@ -127,7 +127,7 @@ def compare_runs(project: Project, args: CompareRuns, progress: Progress) -> Com
         "settings_differences": differences,
         "caveats": [*ranking.caveats, *comparison_caveats(key, measured, differences)],
     }
-    if findings := list(check_same_build(measured)):
+    if findings := list(check_same_game(measured, ranking)):
         reply["findings"] = findings
     if key == ELO and len(ranking.runs) > 1:
         reply["note"] = "ELO cannot be compared between runs. To learn which model is stronger, use rank_models."

@@ -91,7 +91,7 @@ def create_config(project: Project, args: CreateConfig, progress: Progress) -> C
 def _behaviors(project: Project, args: CreateConfig, progress: Progress) -> tuple[list[Behavior], list[Finding]]:
     teaching = Teaching(args.curriculum, args.demonstrations, args.behavior_name)
     if args.env_path is None:
-        return behaviors_in_scenes(project, teaching), []
+        return behaviors_in_scenes(project, teaching)
     if args.env_path:
         return behaviors_in_game(project, args.env_path, progress, None, teaching)
     seconds = math.inf if args.wait_timeout is None else args.wait_timeout

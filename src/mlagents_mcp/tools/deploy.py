@@ -106,6 +106,7 @@ def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed
         "findings": prepared.findings,
         "dry_run": args.dry_run,
     }
+    is_there = replaces and sha256(prepared.target) == made.sha256
     notes = ["There was no model to compare it with."] if args.only_if_better and not replaces else []
     if args.only_if_better and replaces:
         answer = calls.deploy_if_better(project, prepared, args, progress)
@@ -123,7 +124,7 @@ def deploy_model(project: Project, args: Deploy, progress: Progress) -> Deployed
             worse = check_not_worse(project, made.sha256, sha256(prepared.target))
             reply["findings"] = worst_first([*prepared.findings, *worse])
         archived = None if args.dry_run else deploy.install(project, made, prepared.data)
-    note = " ".join([*notes, _what_next(args.dry_run, archived, replaces)])
+    note = " ".join([*notes, _what_next(args.dry_run and not is_there, archived, replaces)])
     return reply | {"guid": read_guid(prepared.target), "archived": archived, "note": note}
 
 

@@ -12,7 +12,7 @@ from mlagents_mcp.base.errors import Failure, did_you_mean
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.summary import needing_attention
 from mlagents_mcp.metrics.score import Score
-from mlagents_mcp.models.deployments import Deployment, in_the_game
+from mlagents_mcp.models.origins import deployed_among
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.health import check_health
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
@@ -68,8 +68,8 @@ def list_runs(project: Project, args: ListRuns, _: Progress) -> Runs:
     if args.sort == "score":
         found.sort(key=lambda run_id: _merit(Run(project, project.results / run_id, process_table)))
     shown = [Run(project, project.results / run_id, process_table) for run_id in replies.newest(found, args.last_n)]
-    deployments = in_the_game(project)
-    reply: Runs = {"runs": [_listed(run, deployments) for run in shown], "total": len(found)}
+    deployed = deployed_among(project, shown)
+    reply: Runs = {"runs": [_listed(run, run.id in deployed) for run in shown], "total": len(found)}
     if note := where_runs_lie(project, shown):
         reply["note"] = note
     if unfinished := needing_attention(project):
@@ -85,7 +85,7 @@ def _merit(run: Run) -> float:
     return -math.inf
 
 
-def _listed(run: Run, deployments: list[Deployment]) -> ListedRun:
+def _listed(run: Run, is_deployed: bool) -> ListedRun:
     try:
         outcome = run.attempt.outcome if run.attempt else None
         listed: ListedRun = {
@@ -97,8 +97,10 @@ def _listed(run: Run, deployments: list[Deployment]) -> ListedRun:
             "env_path": run.env_path,
             "score": replies.rounded(Score(run.curves(run.behavior(None))).final),
             "started": local_time(run.record.created_at if run.record else begun(str(run.files.path), None)),
-            "deployed": any(one.is_from(run) for one in deployments),
+            "deployed": is_deployed,
         }
+        if len(run.behaviors) > 1:
+            listed["behavior_name"] = run.behavior(None)
         if notes := notes_of(run):
             listed["note"] = last if len(last := notes[-1]["note"]) <= _NOTE_CHARS else f"{last[:_NOTE_CHARS]} [cut]"
         if run.record and run.record.parents:

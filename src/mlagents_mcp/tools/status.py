@@ -118,7 +118,13 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reply["goal"] = run.goal.model_dump()
     if curricula(run.config) and (reached := curriculum_of(run)):
         reply["curriculum"] = reached
-    if caveats := replies.curve_caveats(run, behavior):
+    others = [
+        f"{name} is {own['learning']} at step {own['step']:,}"
+        for name, own in reply.get("by_behavior", {}).items()
+        if name != behavior
+    ]
+    of_one = [f"The step and the verdict are those of {behavior}. {'; '.join(others[:4])}."] if others else []
+    if caveats := [*of_one, *replies.curve_caveats(run, behavior)]:
         reply["caveats"] = caveats
     if record and attempt:
         reply["seed"], reply["attempts"] = attempt.settings.game.seed, len(record.attempts)

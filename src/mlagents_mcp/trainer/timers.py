@@ -25,3 +25,10 @@ def last_exit(files: ResultFolder) -> Exit | None:
         return Exit("TrainerController.advance" in parts, waited, "trainer_threads" in parts)
     except (KeyError, TypeError, ValueError):
         return None
+
+
+def started_at(files: ResultFolder) -> float | None:
+    try:
+        return float(read_json(files.timers_file)["metadata"]["start_time_seconds"])
+    except (KeyError, TypeError, ValueError):
+        return None

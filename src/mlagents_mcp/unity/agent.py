@@ -56,8 +56,11 @@ class Agent:
     deterministic_inference: bool = False
     model_guid: str | None = None
     """The GUID of the assigned model, even when the project has no model with that GUID."""
+    missing_model: str | None = None
+    """The path that such a model had, if its .meta file is still there."""
     model_setter: str | None = None
     """A script that gives the agent a model in ordinary play."""
+    name_setter: str | None = None
 
 
 @dataclass
@@ -114,6 +117,7 @@ def describe_agent(
         active=saved["active"],
         deterministic_inference=bool(number(parameters, "deterministicinference")),
         model_guid=model_guid,
+        name_setter=wiring.setter("BehaviorName"),
         model_setter=next((one.name for one in wiring.scripts if _assigns_model(one)), None),
     )
 

@@ -49,6 +49,8 @@ def judge_assigned(agent: Agent, signature: Signature | None) -> Fit | None:
     if agent.model_setter and (fit is None or fit.verdict == "mismatch"):
         saved = f"The saved one does not fit: {fit.reason}" if fit else "The saved asset has none."
         return Fit("unknown", f"{agent.model_setter} assigns a model in code. {saved}")
+    if fit and fit.verdict == "mismatch" and agent.behavior_type == "heuristic":
+        return Fit("mismatch", f"{fit.reason} The agent is set to Heuristic Only, so it does not use the model now.")
     return fit
 
 

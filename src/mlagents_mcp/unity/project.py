@@ -15,6 +15,7 @@ from mlagents_mcp.unity.cache import Cache
 from mlagents_mcp.unity.documents import BrokenAsset, Fields, referenced_guids
 from mlagents_mcp.unity.managers import Managers
 from mlagents_mcp.unity.meta import guid_in
+from mlagents_mcp.unity.package import find_package
 from mlagents_mcp.unity.parameters import ReadParameters, read_parameters
 from mlagents_mcp.unity.prefabs import Prefabs
 from mlagents_mcp.unity.saved_agents import SavedAgent
@@ -95,6 +96,9 @@ def scan(unity_root: Path) -> Scan:
                 unreadable.append(f"{file.path} {error}")
     models = [_model(file, guid_of(file), references, cache) for file in listing.of_kind(*assets.MODELS)]
     model_paths = {model.guid: model.path for model in reversed(models) if model.guid}
+    metas = {
+        cache.get_or_none(_guid, meta): meta for meta in listing.of_kind(*(f"{kind}.meta" for kind in assets.MODELS))
+    }
     prefabs = Prefabs(by_guid(".prefab"), references)
     scripts = Scripts(listing.of_kind(assets.SCRIPT), by_guid(assets.SCRIPT), cache)
     textures = by_guid(assets.RENDER_TEXTURE)
@@ -119,6 +123,14 @@ def scan(unity_root: Path) -> Scan:
             )
         except BrokenAsset as error:
             unreadable.append(f"{file.path} {error}")
+    for agent in agents:
+        if agent.model_guid and not agent.model and agent.model_guid in metas:
+            agent.missing_model = metas[agent.model_guid].path.removesuffix(".meta")
+    if (package := find_package(unity_root)) and models:
+        models = [
+            replace(model, signature=model.signature and model.signature.as_loaded_by(package.version))
+            for model in models
+        ]
     builders = agent_builders(listing.of_kind(assets.SCRIPT), cache)
     read = read_parameters(listing.of_kind(assets.SCRIPT), cache)
     cache.save()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,11 @@ class Signature:
     """The reasons why Unity would refuse the model for any agent."""
     deterministic: bool = field(default=True, compare=False)
     """Whether it has the outputs that Deterministic Inference needs."""
+
+    def as_loaded_by(self, package: str | None) -> "Signature":
+        """Package 1.x finds a model's memory in its own way, so what later ones refuse says nothing of it."""
+        is_old = self.version == JOINED_VERSION and self.memory_size and (package or "").startswith("1.")
+        return replace(self, problems=()) if is_old else self
 
 
 def read_signature(path: Path) -> Signature:

@@ -90,3 +90,24 @@ def test_the_word_none_is_not_taken_for_a_missing_file(project):
     config = "behaviors:\n  Seeker:\n    trainer_type: ppo\n    init_path: None\n"
     (refusal,) = replay(project, {"console": "", "exit": 1, "config": config})
     assert refusal["code"] == "init_invalid" and "null" in refusal["fix"]
+
+
+@needs_samples
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "code", "said"),
+    [
+        ("R84", "trainer_broken", "uninstall tensorflow"),
+        ("R89", "never_connected", "xattr -cr"),
+        ("R90", "config_invalid", "Upgrade the trainer"),
+        ("R92", "script_exception", "Space Size"),
+        ("R93", "agent_misconfigured", "Detectable Tags"),
+    ],
+)
+def test_a_report_that_was_once_misread_gets_its_cause_first(project, name, code, said):
+    report = json.loads((SAMPLES / f"more-reports/{name}.json").read_text(encoding="utf-8"))
+    first, *others = replay(
+        project, report | {key: "\n".join(report.get(key, [])) for key in ("console", "player_log")}
+    )
+    assert first["code"] == code and said in first["fix"], first
+    assert not [other for other in others if other["severity"] == "error"]

@@ -11,7 +11,15 @@ from mlagents_mcp.checks.causes.fixes import NAN_FIX, NEVER_CONNECTED_FIX, NO_DE
 __all__ = ["EXCEPTIONS", "NAN_FIX", "NEVER_CONNECTED_FIX", "NO_DECISIONS_FIX", "REINSTALL", "recognise"]
 
 # What an exception says counts for more than where it was raised, so the wide rows come last.
-EXCEPTIONS = [*machine.CAUSES, *packages.CAUSES, *agents.CAUSES, *inputs.CAUSES, *inputs.WIDE, *packages.WIDE]
+EXCEPTIONS = [
+    *machine.CAUSES,
+    *packages.CAUSES,
+    *agents.CAUSES,
+    *inputs.CAUSES,
+    *packages.WIDE,
+    *inputs.WIDE,
+    *agents.WIDE,
+]
 
 
 def recognise(line: str, frames: str = "", versions: Mapping[str, Any] | None = None) -> Finding | None:

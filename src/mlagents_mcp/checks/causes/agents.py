@@ -1,7 +1,7 @@
 """Exceptions that come from what the game sends: sensors, actions, masks, rewards and demonstrations."""
 
 from mlagents_mcp.checks.causes.cause import Cause
-from mlagents_mcp.checks.causes.fixes import NAN_FIX, PAIR_FIX, SAME_SENSORS_FIX
+from mlagents_mcp.checks.causes.fixes import EMPTY_SENSOR_FIX, NAN_FIX, PAIR_FIX, SAME_SENSORS_FIX
 
 _IMITATION = r"[/\\]bc[/\\]module|gail_reward_provider"
 _SIZES_DIFFER = r"shapes cannot be multiplied|size mismatch, m1|size of tensor a|Sizes of tensors must match"
@@ -80,7 +80,7 @@ CAUSES = [
         "nan_values",
         r"NaN action|contains either .inf., .nan.|found invalid values|: Inf found",
         "The network's own numbers became NaN or infinite, as they do after very large observations or rewards.",
-        "Keep observations and rewards near -1 to 1, set normalize: true, and lower learning_rate. "
+        "Keep observations and rewards near -1 to 1,{normalize} and lower learning_rate. "
         "Then start again from a checkpoint from before it (init_from).",
     ),
     *_DEMONSTRATIONS,
@@ -185,5 +185,23 @@ CAUSES = [
         r"communication API version is not compatible|API number is not compatible|reading a message in a SideChannel",
         "The game's ML-Agents package and the trainer do not pair.",
         PAIR_FIX,
+    ),
+]
+
+# Whatever was raised, the frame says which part of the agent the trainer could not work with.
+WIDE = [
+    Cause(
+        "agent_misconfigured",
+        r"^(?!Keyboard)",
+        "The trainer could not build its network for one of the agent's sensors, which probably has a size of zero.",
+        EMPTY_SENSOR_FIX,
+        frames=r"in (?:get_encoder_for_obs|create_input_processors)\b",
+    ),
+    Cause(
+        "agent_misconfigured",
+        r"^(?!Keyboard)",
+        "The trainer could not build its network for the agent's actions.",
+        "In Behavior Parameters, give it at least one action, and each branch a size of 1 or more. Then rebuild.",
+        frames=r"action_model\.py\S* line \d+, in __init__",
     ),
 ]

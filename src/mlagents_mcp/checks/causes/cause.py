@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mlagents_mcp.base.codes import FindingCode
 from mlagents_mcp.base.findings import Finding, Severity
+from mlagents_mcp.checks.causes.remedies import remedies
 from mlagents_mcp.checks.causes.repairs import requirements
 from mlagents_mcp.checks.facts import RunFacts
 from mlagents_mcp.trainer.releases import NEWEST
@@ -19,7 +20,7 @@ class Cause(NamedTuple):
     code: FindingCode
     pattern: str  # against the printed line
     message: str  # here and in the fix, {0} is the first group of the pattern, and the groups of `frames` follow
-    fix: str  # may also name a key of `requirements`, such as {torch}
+    fix: str  # may also name a key of `requirements`, such as {torch}, or of `remedies`
     frames: str = ""  # must also be found in the traceback
     matters: Callable[[RunFacts], bool] | None = None  # where this is false of a run, the finding is only information
 
@@ -37,7 +38,10 @@ def look_up(
         if (said := re.search(cause.pattern, line, re.MULTILINE)) and (where := re.search(cause.frames, frames)):
             words = [*said.groups(""), *where.groups("")]
             harmless = facts is not None and cause.matters is not None and not cause.matters(facts)
-            message, fix = cause.message.format(*words), cause.fix.format(*words, **requirements(versions or {}))
+            message, fix = (
+                cause.message.format(*words),
+                cause.fix.format(*words, **requirements(versions or {}), **remedies(facts)),
+            )
             if _BY_RELEASE.search(cause.fix) and not (versions or {}).get("mlagents"):
                 fix += f" These versions are for mlagents {NEWEST.version}; which one you have could not be seen."
             return Finding(cause.code, "info" if harmless else severity, message, line[-600:], fix)

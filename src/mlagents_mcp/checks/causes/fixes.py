@@ -19,7 +19,7 @@ SAME_SENSORS_FIX = (
     "Give all agents with one Behavior Name the same sensors, with the same Space Size, stacking, rays and "
     "resolution, or give the odd one its own Behavior Name. Then rebuild."
 )
-MEMORY_FIX = "Lower num_envs, buffer_size or the size of camera observations, then resume_training."
+MEMORY_FIX = "Lower {fewer_players}buffer_size or the size of camera observations, then resume_training."
 WHOLE_BUILD_FIX = (
     "Copy the whole folder that Unity built, and keep the program's name equal to that of its _Data folder, "
     "or build again."
@@ -31,4 +31,8 @@ NO_EPISODES_FIX = "Set Max Step on the agent to more than 0, or call EndEpisode(
 INSTANT_END_FIX = (
     "One ending fires as the episode begins. Log which EndEpisode() call it is, and check that OnEpisodeBegin "
     "resets what it tests: a start inside the goal, or a flag left from the last episode. Then train anew."
+)
+EMPTY_SENSOR_FIX = (
+    "A Grid Sensor needs at least one of its Detectable Tags, and a Buffer Sensor both of its sizes. Set them in the "
+    "Inspector, or remove the sensor. Then rebuild."
 )

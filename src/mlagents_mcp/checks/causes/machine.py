@@ -3,8 +3,7 @@
 from mlagents_mcp.checks.causes.cause import Cause
 from mlagents_mcp.checks.causes.fixes import MEMORY_FIX
 
-_CPU = "pass torch_device='cpu'"
-_TORCH_FIX = f"Run check_setup with the same torch_device: it names the torch to install for this card. Or {_CPU}."
+_TORCH_FIX = "Run check_setup with the same torch_device: it names the torch to install for this card.{cpu}"
 
 CAUSES = [
     Cause(
@@ -29,7 +28,7 @@ CAUSES = [
         "out_of_memory",
         r"(?:CUDA|HIP|MPS|XPU)\b.{0,20}out of memory|torch\.(?:cuda\.)?OutOfMemoryError|_STATUS_ALLOC_FAILED",
         "The GPU ran out of memory. The machine's own memory is not the limit.",
-        f"Lower batch_size, which GPU memory grows with, and close other programs on the graphics card. Or {_CPU}. "
+        "Lower batch_size, which GPU memory grows with, and close other programs on the graphics card.{cpu} "
         "Then resume_training.",
     ),
     Cause(
@@ -44,7 +43,7 @@ CAUSES = [
         r"on the same device|can't convert \w+\S* device type tensor|Expected a '\w+' device type for generator"
         r"|Input type .* and weight type .* should be the same|Placeholder storage has not been allocated",
         "Tensors ended up on two devices.",
-        f"Set threaded: false in the config, or {_CPU}.",
+        "{unthread}check_setup says whether this torch suits the trainer.{cpu}",
     ),
     Cause(
         "device_unavailable",
@@ -57,7 +56,7 @@ CAUSES = [
         "device_unavailable",
         r"driver on your system is too old|driver version is insufficient",
         "The NVIDIA driver is too old for this build of torch.",
-        f"Update the driver, or install a torch built for an older CUDA. Or {_CPU}.",
+        "Update the driver, or install a torch built for an older CUDA.{cpu}",
     ),
     Cause(
         "device_unavailable",
@@ -69,7 +68,7 @@ CAUSES = [
         "device_unavailable",
         r"no NVIDIA driver|No CUDA GPUs|no CUDA-capable device",
         "Torch found no NVIDIA graphics card with a driver.",
-        f"Check that nvidia-smi shows one and that CUDA_VISIBLE_DEVICES does not hide it, or {_CPU}.",
+        "Check that nvidia-smi shows one and that CUDA_VISIBLE_DEVICES does not hide it.{cpu}",
     ),
     Cause(
         "device_unavailable",
@@ -81,18 +80,18 @@ CAUSES = [
         "device_unavailable",
         r"\bMPS (?:device|backend|framework|Tensor)",
         "The trainer needs something that torch cannot do on Apple's GPU (mps).",
-        f"To train on the processor, {_CPU}.",
+        "The trainer does not support that GPU.{cpu}",
     ),
     Cause(
         "device_unavailable",
         r"device string|[Ii]nvalid device",
         "There is no torch device of that name or number.",
-        f"check_setup with that torch_device shows what there is. Choose another, or {_CPU}.",
+        "check_setup with that torch_device shows what there is.{cpu}",
     ),
     Cause(
         "device_unavailable",
         r"CUDA (?:error|driver|unknown error)|CUDNN_STATUS|cuDNN error",
         "CUDA failed while torch was using the GPU.",
-        f"To go on, {_CPU}. If the fault lies in the game's data, the error then names it.",
+        "On the CPU, a fault in the game's data gives an error that names it.{cpu}",
     ),
 ]

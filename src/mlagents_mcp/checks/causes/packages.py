@@ -168,4 +168,11 @@ WIDE = [
         "The trainer cannot be imported.",
         f"Install the package that the evidence names into its environment. {REINSTALL}",
     ),
+    Cause(
+        "trainer_broken",
+        r"^(?!Keyboard)",
+        "The trainer died while it was being imported, so its packages do not fit together.",
+        f"Run `pip check` in its environment. {REINSTALL}",
+        frames=r'learn\.py", line \d+, in <module>\n\s+(?:from|import) |from mlagents\.trainers\.learn import',
+    ),
 ]

@@ -38,7 +38,7 @@ def _stale_files(run: Run) -> Iterator[Finding]:
         names = ", ".join(str(path.relative_to(run.files.path)) for path in stale[:4])
         yield Finding(
             "stale_files",
-            "warning",
+            "info",
             "The folder holds models from an earlier run with the same id, or from before a rewind.",
             f"{len(stale)} files, among them {names}.",
             "Take models from export_model, which passes over them, and not from the folder by hand.",

@@ -11,14 +11,14 @@ from mlagents_mcp.checks.episodes import check_awaited_metric, check_episodes
 from mlagents_mcp.checks.facts import GameFacts, LiveFacts, RunFacts
 from mlagents_mcp.checks.learning import check_curves
 from mlagents_mcp.checks.pace import check_pace
-from mlagents_mcp.checks.player_logs import check_script_exceptions
+from mlagents_mcp.checks.player_logs import cause_before_symptom, check_script_exceptions
 from mlagents_mcp.checks.resources import check_running_out
 from mlagents_mcp.checks.team_curriculum import check_team_curriculum
 from mlagents_mcp.host import machine
 from mlagents_mcp.runs.diagnosis.earlier_launches import check_earlier_launches
 from mlagents_mcp.runs.diagnosis.game import game_facts
 from mlagents_mcp.runs.diagnosis.missing_files import check_missing_files
-from mlagents_mcp.runs.diagnosis.verdict import behavior_facts, check_builds, check_curriculum_finished
+from mlagents_mcp.runs.diagnosis.verdict import check_builds, check_curriculum_finished
 from mlagents_mcp.runs.store.records import Heartbeat
 from mlagents_mcp.runs.view.logs import game_logs
 from mlagents_mcp.runs.view.run import Run
@@ -84,7 +84,7 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
     game_in_doubt = failed or console.restarts or (state.live and not console.connected)
     return RunFacts(
         console=console,
-        behaviors=[behavior_facts(run, name) for name in ([only] if only else run.behaviors)],
+        behaviors=[run.facts(name) for name in ([only] if only else run.behaviors)],
         liveness=_liveness(run),
         failed=failed and run.attempt is not None and not errors(state.findings),
         editor=run.attempt is not None and run.env_path is None,
@@ -95,6 +95,8 @@ def _facts(run: Run, thorough: bool, only: str | None) -> RunFacts:
         thorough=thorough,
         resume_undone=run.attempt is not run.effective_attempt,
         awaited_metrics=[] if only else list(filter(None, awaited)),
+        config=run.config,
+        settings=run.game if run.attempt else None,
         failure_by_hand=state.detail if failed and state.inferred and not state.findings else None,
     )
 
@@ -123,7 +125,7 @@ def check_health(run: Run, *, thorough: bool = False, only: str | None = None) -
     """Runs every check, on all behaviors or `only` one. Returns the health, and the findings with the worst first."""
     facts, stored = _facts(run, thorough, only), run.state.findings
     found = [finding for check in CHECKS for finding in _findings_of(check, facts)]
-    found = _as_seen_at_the_end(run, found)
+    found = cause_before_symptom(_as_seen_at_the_end(run, found))
     found += [finding for check in RUN_CHECKS for finding in _findings_of(check, run)]
     # What the supervisor saw at the end replaces the same finding made again from the files.
     found = worst_first([*stored, *(one for one in found if all(one.code != old.code for old in stored))])

@@ -24,16 +24,8 @@ class LessonReached(TypedDict):
     total: int
 
 
-def behavior_facts(run: Run, name: str) -> BehaviorFacts:
-    settings = run.settings(name) or behavior_settings({}, name)
-    warm = bool(settings["init_path"] or (run.record and run.record.parents))
-    return BehaviorFacts(name, run.curves(name), settings, curricula(run.config), warm)
-
-
 def verdict_of(run: Run, behavior: str | None) -> Verdict:
-    return judge_learning(
-        behavior_facts(run, behavior) if behavior else BehaviorFacts("", EMPTY, behavior_settings({}, ""))
-    )
+    return judge_learning(run.facts(behavior) if behavior else BehaviorFacts("", EMPTY, behavior_settings({}, "")))
 
 
 def curriculum_of(run: Run) -> dict[str, LessonReached]:

@@ -10,7 +10,7 @@ from typing import Any
 from mlagents_mcp.base.errors import Failure, refuse_on_error
 from mlagents_mcp.base.findings import Finding, errors
 from mlagents_mcp.base.progress import Progress
-from mlagents_mcp.checks.game import needs_graphics, spaces_of
+from mlagents_mcp.checks.game import check_workable, needs_graphics, spaces_of
 from mlagents_mcp.checks.play.observations import check_observations
 from mlagents_mcp.checks.play.plays import Plays
 from mlagents_mcp.checks.play.rewards import check_rewards
@@ -26,10 +26,12 @@ from mlagents_mcp.runs.launch.preflight import Preflight
 from mlagents_mcp.trainer.config.document import Document
 from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
 from mlagents_mcp.trainer.releases import is_before_1
+from mlagents_mcp.unity.agent import Agent
 from mlagents_mcp.unity.package import find_package
 from mlagents_mcp.unity.project import find_unity_root, scan
 
 _GAMMA = 0.99
+_EXAMPLES = "ML-Agents/Examples/"
 _RARE = 0.05  # of the steps
 
 
@@ -136,11 +138,16 @@ def behaviors_in_game(
     return behaviors, findings
 
 
-def behaviors_in_scenes(project: Project, teaching: Teaching) -> list[Behavior]:
+def behaviors_in_scenes(project: Project, teaching: Teaching) -> tuple[list[Behavior], list[Finding]]:
     root = find_unity_root(project.root)
-    agents = scan(root).agents if root else []
+    saved = scan(root).agents if root else []
+    agents = [agent for agent in saved if agent.behavior_name]
+    # Unity's examples are often left in a project.
+    own = [agent for agent in agents if _EXAMPLES not in agent.asset or agent.behavior_name == teaching.behavior]
+    findings = [*_about_names(own or agents, [agent for agent in saved if not agent.behavior_name])]
+    agents = own or agents
     if not agents:
-        message = f"No saved scene or prefab in or near {project.root} has an agent."
+        message = f"No saved scene or prefab in or near {project.root} has an agent with a Behavior Name."
         raise Failure("behavior_not_found", message, "Save the scene in Unity, or give a build as env_path.")
     # A project holds many games, so only agents that are saved together can be each other's opponents. One that is
     # set to Heuristic Only or Inference Only never meets the trainer.
@@ -161,4 +168,17 @@ def behaviors_in_scenes(project: Project, teaching: Teaching) -> list[Behavior]:
     ]
     package = find_package(root) if root else None
     spaces = spaces_of(agents, channels_last=bool(package and package.channels_first is False))
-    return with_demonstrations(project, with_curriculum(behaviors, teaching, {}), teaching.demonstrations, spaces)
+    behaviors = with_demonstrations(project, with_curriculum(behaviors, teaching, {}), teaching.demonstrations, spaces)
+    return behaviors, [*findings, *check_workable(agents)]
+
+
+def _about_names(agents: list[Agent], unnamed: list[Agent]) -> Iterator[Finding]:
+    fix = "Give create_config an env_path, so that it takes the names from the running game."
+    if unnamed:
+        message = "An agent is saved with an empty Behavior Name, and got no section."
+        yield Finding(
+            "behavior_mismatch", "warning", message, f"In {unnamed[0].asset}.", f"Name it in Unity. Or: {fix}"
+        )
+    if renamed := [agent for agent in agents if agent.name_setter]:
+        message = f"{renamed[0].name_setter} sets the behavior name in code, so the saved names may not be the game's."
+        yield Finding("behavior_mismatch", "warning", message, f"In {renamed[0].asset}.", fix)

@@ -18,10 +18,12 @@ from mlagents_mcp.checks.game import (
     check_cameras,
     check_demonstrations,
     check_saved_images,
+    check_workable,
     spaces_of,
 )
 from mlagents_mcp.checks.parameters import check_parameters_are_read, parameters_set_in
 from mlagents_mcp.checks.resources import check_machine
+from mlagents_mcp.checks.trainer_failures import with_release
 from mlagents_mcp.game.builds import check_stale
 from mlagents_mcp.host import machine, ports
 from mlagents_mcp.host.locks import locked, machine_locks
@@ -85,7 +87,8 @@ class Preflight:
             rejected = probe.parser_error(self.project, self.usable_trainer, data, self.progress)
             if rejected and not errors(found):
                 fix = "Correct the option that the evidence names."
-                found.append(Finding("config_invalid", "error", "The trainer rejects the config.", rejected[:500], fix))
+                refusal = Finding("config_invalid", "error", "The trainer rejects the config.", rejected[:500], fix)
+                found.append(with_release(refusal, self.versions.get("mlagents")))
             elif not rejected:
                 found = [one for one in found if not isinstance(one, UnknownOption) or one.severity != "error"]
         elif ask_trainer:
@@ -138,6 +141,7 @@ class Preflight:
         else:
             meant = self.agents
         self.findings += check_saved_images(self.versions.get("unity_package"), meant)
+        self.findings += check_workable(meant)
 
 
 def choosing_ports() -> AbstractContextManager[None]:

@@ -12,7 +12,6 @@ from mlagents_mcp.metrics.goal import goal_for_metric
 from mlagents_mcp.metrics.score import Score
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.diagnosis.health import check_health
-from mlagents_mcp.runs.diagnosis.verdict import behavior_facts
 from mlagents_mcp.runs.options import StopWhen
 from mlagents_mcp.runs.store.records import RunRecord, StopRequest
 from mlagents_mcp.runs.store.run_store import RunStore
@@ -123,7 +122,7 @@ class StopConditions:
             return None
         found = errors(check_health(run)[1])
         if self._stop_when.broken:
-            facts = (behavior_facts(run, behavior) for behavior in run.behaviors)
+            facts = map(run.facts, run.behaviors)
             found += [finding for behavior in facts for finding in reward_pinned(behavior, _PINNED_SUMMARIES)]
         else:
             found = [finding for finding in found if finding.code in _STUCK]

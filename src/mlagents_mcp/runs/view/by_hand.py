@@ -58,10 +58,11 @@ def infer_state(output: TrainerOutput) -> State:
         return ended("error", "It never trained.")
     for behavior, step in steps.items():
         settings = settings_by_hand(output, behavior)
+        who = behavior if len(steps) > 1 else "It"
         if settings is None:
-            return ended("interrupted", f"It ended at step {step:,}; no saved config says what it aimed for.")
+            return ended("interrupted", f"{who} ended at step {step:,}; no saved config says what it aimed for.")
         if step < settings["max_steps"]:
-            return ended("interrupted", f"It ended early, at step {step:,} of {settings['max_steps']:,}.")
+            return ended("interrupted", f"{who} ended early, at step {step:,} of {settings['max_steps']:,}.")
     return ended("max_steps")
 
 

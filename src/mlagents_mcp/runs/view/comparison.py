@@ -1,8 +1,11 @@
 """What differs between runs, and what makes their curves unfit to compare. Each run comes with one of its behaviors."""
 
+from mlagents_mcp.metrics.comparison import Ranking
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import combinations
 from typing import Any
 
 from mlagents_mcp.base.errors import Failure
@@ -10,6 +13,7 @@ from mlagents_mcp.base.findings import Finding
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, lessons, share_curricula
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD, TEAM_REWARD
+from mlagents_mcp.metrics.trend import FEWEST_POINTS
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.view.run import Run
@@ -85,13 +89,29 @@ def shared_goal(project: Project, run_ids: Sequence[str], behavior: str | None, 
     return votes.most_common(1)[0][0] if votes else Goal(metric=REWARD)
 
 
-def check_same_build(runs: Iterable[Run]) -> Iterator[Finding]:
-    hashes = {
-        run.id: one.settings.build_hash for run in runs if (one := run.effective_attempt) and one.settings.build_hash
-    }
-    if len(set(hashes.values())) > 1:
-        evidence = ", ".join(f"{run_id}: {digest[:12]}" for run_id, digest in list(hashes.items())[:8])
-        fix = "If the rewards differ between the builds, compare the models with rank_models in one build."
-        yield Finding(
-            "build_changed", "warning", "The runs were trained in different builds of the game.", evidence, fix
-        )
+def check_same_game(runs: Mapping[Run, str], ranking: Ranking) -> Iterator[Finding]:
+    fix = "If the rewards have changed, compare the models with rank_models in one build."
+    ranked = {run.run_id for run in ranking.runs}
+    attempts = {run.id: run.effective_attempt for run in runs}
+    hashes = {name: attempt.settings.build_hash for name, attempt in attempts.items() if attempt}
+    if len(set(filter(None, hashes.values()))) > 1:
+        evidence = ", ".join([f"{name}: {digest[:12]}" for name, digest in hashes.items() if digest][:8])
+        message = "The runs were trained in different builds of the game."
+        yield Finding("build_changed", "warning", message, evidence, fix)
+    elif starts := _unlike_at_first({run: behavior for run, behavior in runs.items() if run.id in ranked}):
+        message = "The runs earned so differently before they had learned that their rewards probably differ."
+        yield Finding("build_changed", "warning", message, starts, fix)
+
+
+def _unlike_at_first(runs: Mapping[Run, str]) -> str | None:
+    """Untrained policies score alike in one game. A first summary may hold some learning, but no more than a run."""
+    starts = []
+    for run, behavior in runs.items():
+        series = run.rewards(behavior)
+        rewards = list(filter(math.isfinite, series.values[:])) if series else []
+        if len(rewards) >= FEWEST_POINTS and not run.facts(behavior).warm_started:
+            starts.append((rewards[0], max(rewards) - min(rewards), run.id))
+    for (low, low_span, lower), (high, high_span, higher) in combinations(sorted(starts), 2):
+        if high - low > max(2 * low_span, 2 * high_span, abs(low) / 2, abs(high) / 2):
+            return f"In its first summary, {lower} earned {low:.4g} and {higher} {high:.4g}."
+    return None

@@ -13,7 +13,9 @@ from mlagents_mcp.runs.store.records import RunRecord, read_record
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.runs.view.state import current_state
-from mlagents_mcp.trainer.results import newest_launch
+from mlagents_mcp.runs.view.untrained import nested_runs
+from mlagents_mcp.trainer.results import ResultFolder, newest_launch
+from mlagents_mcp.trainer.timers import started_at
 
 
 def find_runs(
@@ -25,6 +27,8 @@ def find_runs(
         folder = f"{project.results}{os.sep}{run_id}"
         try:
             record = read_record(folder)
+            if not record and nested_runs(folder):
+                continue
             if not status or current_state(RunStore(project, Path(folder)), record, process_table)[0].status == status:
                 found.append((begun(folder, record), run_id))
         except (Failure, OSError):  # such a run is listed with its problem, and must not hide the others
@@ -38,10 +42,9 @@ def where_runs_lie(project: Project, shown: Sequence[Run]) -> str:
     # The far search is too slow for every listing.
     has_runs = any(run.files.logs.is_dir() for run in shown) or search.holds_runs(results)
     others = set((search.results_nearby if has_runs else search.results_anywhere)(root, results))
-    for run in shown:
-        with suppress(Failure, OSError):
-            if any(finding.code == "holds_other_runs" for finding in run.state.findings):
-                others |= {inside.parent for inside in run.files.runs_inside()}
+    for run_id in project.run_ids():
+        with suppress(OSError):
+            others |= {inside.parent for inside in nested_runs(f"{results}{os.sep}{run_id}")}
     found = f"The results folder is {project.shorten(results)}. " if project.results_found else ""
     return (found + project.how_to_use(sorted(others), "Runs that are not listed here lie")).strip()
 
@@ -49,4 +52,4 @@ def where_runs_lie(project: Project, shown: Sequence[Run]) -> str:
 def begun(folder: str, record: RunRecord | None) -> float:
     if record:
         return record.attempts[-1].created_at if record.attempts else record.created_at
-    return newest_launch(folder) or os.stat(folder).st_mtime
+    return newest_launch(folder) or started_at(ResultFolder(Path(folder))) or os.stat(folder).st_mtime

@@ -7,6 +7,7 @@ from typing import Any
 
 from mlagents_mcp.base.codes import StoppedBy
 from mlagents_mcp.base.errors import Failure, did_you_mean
+from mlagents_mcp.checks.facts import BehaviorFacts
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.metrics.series import EMPTY, REWARD, Curves, Series
@@ -25,7 +26,7 @@ from mlagents_mcp.runs.view.configs import stored_config
 from mlagents_mcp.runs.view.console import console_of
 from mlagents_mcp.runs.view.state import current_state
 from mlagents_mcp.trainer.arguments import GameSettings
-from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, section
+from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, curricula, section
 from mlagents_mcp.trainer.console import Console
 
 
@@ -44,6 +45,7 @@ class Run:
         self.store = RunStore(project, folder)
         self.files = self.store.files
         self.process_table = process_table or ProcessTable()
+        self._facts: dict[str, BehaviorFacts] = {}
         if observed:
             self._observed, self._stored = (*observed, TrainerOutput(self.store, observed[1])), observed[1]
 
@@ -66,6 +68,7 @@ class Run:
         """Makes this look at the run use the goal that a caller has given, if any, in place of the run's own."""
         if given := as_goal(goal):
             self.output.judge_on(given)
+            self._facts.clear()
         return self
 
     @cached_property
@@ -210,6 +213,16 @@ class Run:
         if self.effective_attempt:
             return behavior_settings(self.config, behavior)
         return settings_by_hand(self.output, behavior)
+
+    def facts(self, behavior: str) -> BehaviorFacts:
+        """They stay the same object, so that its curves are judged only once."""
+        if behavior not in self._facts:
+            settings = self.settings(behavior) or behavior_settings({}, behavior)
+            is_warm = bool(settings["init_path"] or (self.record and self.record.parents))
+            self._facts[behavior] = BehaviorFacts(
+                behavior, self.curves(behavior), settings, curricula(self.config), is_warm
+            )
+        return self._facts[behavior]
 
     def max_steps(self, behavior: str | None) -> int | None:
         behavior = behavior or next(iter(behavior_names(self.config)), None)
