@@ -43,6 +43,7 @@ GAMES = {
     "a goal and a pit": (ending(-0.01, 1) + ending(-0.01, -1), lasting(-0.01), set()),
     "balancing": (ending(0.1, -1), ending(0.1, -1), set()),
     "only time costs": (ending(-0.1, -0.1) + lasting(-0.1), lasting(-0.1), set()),
+    "arriving costs by its speed": ([[-0.1] * (3 + n % 9) + [-0.2 - 0.1 * n] for n in range(20)], lasting(-0.1), set()),
     "no reward": (lasting(0.0), lasting(0.0), {"reward_sparse"}),
     "a cost, and never a success": (lasting(-0.01), lasting(-0.01), {"reward_sparse"}),
     "paid for living": (ending(0.2, 1) + lasting(0.2), lasting(0.2), {"reward_farmed"}),

@@ -28,7 +28,7 @@ def explain(project, model, build, behavior="Seeker", **arguments):
 )
 def test_random_play_names_the_mistake_and_nothing_else(real, game, found):
     reply = real.server.ok("explain_model", model="random", env_path=make_small_game(real, game), timeout=600)
-    assert codes(reply) == found and ("keeps the game from being learned" in reply["summary"]) == (not found)
+    assert codes(reply) == found and ("showed no mistake" in reply["summary"]) == (not found)
 
 
 @pytest.mark.core
@@ -36,6 +36,7 @@ def test_a_model_that_circles_a_checkpoint_is_told_from_one_that_finishes(real):
     build = make_small_game(real, "NamedParts")
     farming = explain(real, FARMER, build, "Runner")
     assert codes(farming) == {"reward_farmed"} and farming["endings"] == {"ended": 0, "timed_out": 1}
+    assert "from scratch" in farming["findings"][0]["fix"]
     assert farming["reward"]["parts"] == {"Checkpoint": pytest.approx(farming["reward"]["mean"], rel=0.1)}
     assert Path(farming["path"]).read_bytes().startswith(b"\x89PNG")
     (real.root / "Finisher.onnx").write_bytes(FINISHER)

@@ -57,7 +57,8 @@ _PROMPTS = {
         "2. Change that one reward in its C# script. If no statistic says whether it met my wish, record one with "
         "StatsRecorder, as the goal.\n"
         "3. Use build_game, and check the new build with explain_model and the model random.\n"
-        "4. Use force_training under a new run id, with init_from the old run, the goal, and a note of the change.\n"
+        "4. Use force_training under a new run id, with init_from the old run, the goal, and a note of the change. "
+        "After reward_farmed, start from scratch instead.\n"
         "5. Use rank_models on both runs in the new build, with the goal: rewards of two versions cannot be compared. "
         "Then explain the new model, and repeat if it still falls short.",
     ),

@@ -33,6 +33,8 @@ def write_report(project: Project, args: WriteReport, _: Progress) -> Written:
     if args.name:
         return {"path": str(write_campaign_report(Campaign.existing(project, args.name)))}
     run_ids = list(dict.fromkeys(args.run_ids or []))
+    if len(run_ids) == 1 and (campaign := Campaign.in_place_of_run(project, run_ids[0])):
+        return {"path": str(write_campaign_report(campaign))}
     missing = [one for one in run_ids if not project.run_folder(one).is_dir()]
     if missing and missing == run_ids:
         project.existing_run(missing[0])  # its refusal says where the run may be

@@ -10,9 +10,9 @@ from mlagents_mcp.checks.causes.fixes import INSTANT_END_FIX, NO_EPISODES_FIX
 from mlagents_mcp.checks.play.plays import Plays, is_more_than_chance, steps_before_last
 from mlagents_mcp.metrics.recording import Recording, Trace
 
-ENDLESS_DECISIONS = 3000
 RARE = 0.1  # of the episodes
 
+_ENDLESS_DECISIONS = 10_001  # a Max Step of 10,000 is not rare
 _FEWEST = 3
 _SURE_EPISODES = 20
 _MANY_EPISODES = 1000
@@ -20,6 +20,7 @@ _SURE_STEPS = 20_000
 _MOSTLY = 0.8
 _DISCOUNT = 0.02  # what a step's delay takes off a penalty, with room for a gamma below the usual 0.99
 _SAME_PLACE = 0.3  # of an observation's spread
+_ANEW = " Then train from scratch, since this model's weights would keep avoiding the end."
 _SPARSE_FIX = (
     "Make the game easier at first: read its size from an environment parameter, and give create_config or "
     "improve_model a curriculum from an easy value to the real one. Or record a few wins with a Demonstration "
@@ -35,7 +36,7 @@ def _no_episodes(plays: Plays) -> Iterator[Finding]:
     subject = plays.subject
     longest = subject.longest_open
     evidence = f"{len(subject.ended)} episodes ended, and one has run for {longest:,} decisions."
-    if longest >= max(ENDLESS_DECISIONS, 10 * max(map(len, subject.ended), default=0)):
+    if longest >= max(_ENDLESS_DECISIONS, 10 * max(map(len, subject.ended), default=0)):
         message = "Some episodes do not end." if subject.ended else "No episode ends, so there is no reward to judge."
         yield Finding("no_episodes", "warning", message, evidence, NO_EPISODES_FIX)
     elif not subject.ended:
@@ -82,6 +83,9 @@ def _quitting_pays(plays: Plays) -> Iterator[Finding]:
     rates = [trace.values[:-1].mean() for trace in plays.ended if len(trace) > 1]
     if len(failures) < _FEWEST or not rates or (cost := -float(np.quantile(rates, 0.95))) <= 0:
         return
+    lasts = np.array([trace.values[-1] for trace in failures])
+    if not early["bonus"] and np.mean(abs(lasts - np.median(lasts)) <= 0.1 * abs(np.median(lasts))) < 0.5:
+        return  # a last cost of varying size, such as for the speed of a landing, may grade a success
     quickest = sorted(failures, key=len)[: max(_FEWEST, len(failures) // 10)]
     earned = _mean_total(quickest)
     said = f"Failing after {fmean(map(len, quickest)):.0f} decisions earns {earned:.3g}"
@@ -174,11 +178,11 @@ def _farmed(plays: Plays, never_succeeds: bool) -> Iterator[Finding]:
         "Pay that reward once in an episode, with a flag that OnEpisodeBegin() clears. If it is for being near or "
         "alive, pay for the change instead: AddReward(k * (lastDistance - distance)). Or make the end pay more than a "
         "whole episode of it."
-    )
+    ) + _ANEW * bool(plays.model)
     finished = plays.early["bonus"]
     for who, recording in (("The model", plays.model), ("Idle play", plays.idle), ("Random play", plays.random)):
         lasting = plays.lasting(recording) if recording else []
-        if not (recording and finished) or len(lasting) < max(_FEWEST, len(recording.ended) / 2):
+        if not (recording and finished) or len(lasting) < max(_FEWEST, len(recording.ended) / 4):
             continue
         collected = fmean(trace.values[:-1].sum() for trace in lasting)
         bonus = median(trace.values[-1] for trace in finished)

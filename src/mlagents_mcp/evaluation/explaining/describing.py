@@ -58,7 +58,7 @@ def _sizes(traces: Sequence[Trace]) -> list[dict[str, Any]]:
     rest = rewards[~np.isin(which, listed)]
     groups: list[tuple[float | str, Any]] = [(short(sizes[index]), rewards[which == index]) for index in listed]
     groups += [
-        (name, own) for name, own in (("other gains", rest[rest > 0]), ("other costs", rest[rest < 0])) if len(own)
+        (name, own) for name, own in (("varying gains", rest[rest > 0]), ("varying costs", rest[rest < 0])) if len(own)
     ]
     rows: list[dict[str, Any]] = [
         {

@@ -19,6 +19,7 @@ from mlagents_mcp.evaluation.measures import Measure
 from mlagents_mcp.evaluation.records import Explanation
 from mlagents_mcp.metrics.estimates import Estimate, difference, estimate
 from mlagents_mcp.metrics.goal import Goal, means_success
+from mlagents_mcp.metrics.recording import Recording
 from mlagents_mcp.metrics.series import ELO
 from mlagents_mcp.unity.onnx_file import normalizes
 
@@ -51,7 +52,8 @@ def _no_better(recorded: Recorded, measure: Measure) -> Iterator[Finding]:
         "Ask again with more episodes."
         if is_likely_better
         else "Mend any other finding first. Then check that the observations tell where its goal is, that the reward "
-        "follows from its actions, and that the game has not changed since training. If all that holds, train longer.",
+        "follows from its actions, and that the game has not changed since training. If it began from a model that "
+        "had learned another reward, train from scratch. Otherwise train longer.",
     )
 
 
@@ -75,10 +77,19 @@ def _diverges(recorded: Recorded, goal: Measure, earned: Measure) -> Iterator[Fi
         )
 
 
+def _cannot_work(recording: Recording) -> Iterator[Finding]:
+    parts = {"actions": recording.actions, "observations": [sensor for sensor in recording.sensors if sensor.low.size]}
+    for name in (name for name, own in parts.items() if recording.traces and not own):
+        fix = "Set them in Behavior Parameters, or add a sensor component. Then make any build again."
+        yield Finding("agent_misconfigured", "warning", f"The agent has no {name}, so it cannot learn.", "", fix)
+
+
 def _findings(recorded: Recorded, measure: Measure | None, earned: Measure) -> list[Finding]:
     goals = _goals(recorded, measure) if measure else []
     rates = [describing.mean_of(goal, recorded.subject.episodes) for goal in goals if goal.is_rate and goal.sign > 0]
-    found = check_rewards(recorded.plays, never_succeeds=bool(rates) and all((rate or 0) < RARE for rate in rates))
+    found = [*_cannot_work(recorded.subject.recording)] or check_rewards(
+        recorded.plays, never_succeeds=bool(rates) and all((rate or 0) < RARE for rate in rates)
+    )
     if not any(finding.severity == "warning" for finding in found):
         found += [finding for goal in goals for finding in _diverges(recorded, goal, earned)][:1]
     has_a_cause = any(finding.severity == "warning" for finding in found)

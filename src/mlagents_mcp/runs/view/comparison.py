@@ -1,6 +1,5 @@
 """What differs between runs, and what makes their curves unfit to compare. Each run comes with one of its behaviors."""
 
-from mlagents_mcp.metrics.comparison import Ranking
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding
+from mlagents_mcp.metrics.comparison import Ranking
 from mlagents_mcp.metrics.goal import Goal
 from mlagents_mcp.metrics.score import Score, lessons, share_curricula
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD, TEAM_REWARD
