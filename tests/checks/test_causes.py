@@ -52,7 +52,7 @@ def assert_one(found, code, words):
     ("line", "place", "code", "words"),
     [
         ("IndexError: list index out of range", "mlagents_envs/rpc_utils.py", "agent_misconfigured", "same sensors"),
-        ("IndexError: list index out of range", "mlagents/learn.py", "trainer_crashed", "exit code 1"),
+        ("IndexError: list index out of range", "mlagents/learn.py", "trainer_crashed", "failed with IndexError"),
         ("RuntimeError: needs a non-empty TensorList", "x/action_model.py", "agent_misconfigured", "no actions"),
         ("RuntimeError: needs a non-empty TensorList", "x/networks.py", "agent_misconfigured", "no observations"),
         ("RuntimeError: size of tensor a is 3", "x/distributions.py:_mask_branch", "agent_misconfigured", "mask"),
