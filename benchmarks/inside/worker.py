@@ -1,7 +1,8 @@
 """Trains the jobs on its input, one line of JSON each, and stores their curves. It runs in the trainer's Python.
 
 The learning is the real trainer's, with the plugin's speed-ups. To afford hundreds of runs, each is a fork of this
-process, so that torch is imported once; the player is in the same process; and no model is exported.
+process, so that torch is imported once; the player is in the same process; and no model is exported unless the job has
+a folder for its `results`.
 """
 
 import gc
@@ -24,7 +25,7 @@ from mlagents.trainers.stats import StatsWriter
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
-from plugin import learning, speedups
+from plugin import league, learning, speedups
 
 
 class RewardCurves(StatsWriter):
@@ -35,7 +36,7 @@ class RewardCurves(StatsWriter):
 
     def write_stats(self, category, values, step):
         for key, summary in values.items():
-            if key.endswith("Cumulative Reward"):
+            if key.endswith(("Cumulative Reward", "Win Rate")):
                 self.points.setdefault(key, []).append([step, float(summary.aggregated_value)])
 
 
@@ -63,11 +64,16 @@ def run_trainer(job):
     for name in {"observations", "actions"}.intersection(applied):
         speedups.module_of(name).apply()
     learning.install(job["learner"], None, lambda *_, **__: None)
-    TorchModelSaver.export = TorchModelSaver.copy_final_model = lambda *_: None
+    if not job.get("results"):
+        TorchModelSaver.export = TorchModelSaver.copy_final_model = lambda *_: None
+    if job.get("league"):
+        league.install(Path(job["results"], "league"), True)
     learn.SubprocessEnvManager = connect
     learn.register_stats_writer_plugins = lambda _: [curves]
     with tempfile.TemporaryDirectory() as results:
-        options = RunOptions.from_dict(job["config"] | {"checkpoint_settings": {"results_dir": results}})
+        options = RunOptions.from_dict(
+            job["config"] | {"checkpoint_settings": {"results_dir": job.get("results", results)}}
+        )
         learn.run_training(job["seed"], options, 1)
     return curves.points
 

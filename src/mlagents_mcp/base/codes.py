@@ -20,7 +20,7 @@ FindingCode = Literal[
     "unity_missing", "unity_licence", "compile_error", "build_failed",
     "reward_farmed", "reward_sparse", "reward_after_end", "quitting_pays", "no_better_than_random",
     "observation_constant", "observation_scale", "action_unused", "action_saturated", "action_jitters",
-    "parameter_unread",
+    "parameter_unread", "level_missed",
 ]
 # Why a call could not do what it was asked.
 FailureCode = Literal[

@@ -35,9 +35,9 @@ from mlagents_mcp.campaigns.speed import fastest
 from mlagents_mcp.campaigns.sweep_planning import run_count
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.configs.template import config_text
-from mlagents_mcp.models.request import Explain, RunModel
+from mlagents_mcp.models.request import Explain
 from mlagents_mcp.runs.launch.request import InitFrom
-from mlagents_mcp.runs.options import StopWhen
+from mlagents_mcp.runs.options import RunModel, StopWhen
 from mlagents_mcp.trainer.config import values
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, curricula, section
 
@@ -48,6 +48,7 @@ _UPDATES_IN_A_TRIAL = 5
 _LIKELY_BETTER = 0.9
 _SUMMARIES = 100
 _CHECKPOINTS = 10
+_KEPT_CHECKPOINTS = 16  # as many as a tournament takes
 _CHECKPOINT_SECONDS = 600  # the most that a kill may cost
 _SPARE_STEPS = 10  # max_steps is this many times the estimate, since it is the clock that ends a run
 _PLATEAU_SHARE = 0.2  # of the night's steps
@@ -223,6 +224,8 @@ class _Planner:
             "summary_freq": max(1, min(steps // _SUMMARIES, *summaries)),
             "checkpoint_interval": min(steps // _CHECKPOINTS, at_risk, *intervals),
         }
+        if all(0 < settings["keep_checkpoints"] < _KEPT_CHECKPOINTS for settings in night.settings):
+            lengths["keep_checkpoints"] = _KEPT_CHECKPOINTS
         return overrides_for(lengths, night.config)
 
     def _training(
@@ -237,6 +240,7 @@ class _Planner:
         update = {
             "overrides": values.merge(changes, self._lengths(night, steps, _SPARE_STEPS * steps)),
             "by_clock": True,
+            "keep_early": True,
             "stop_when": StopWhen(plateau_steps=patience) if may_stall else None,
             "note": f"It is a run of campaign {night.request.name}.",
         }

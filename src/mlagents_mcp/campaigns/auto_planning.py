@@ -23,10 +23,11 @@ from mlagents_mcp.campaigns.records import AutoPlan, Start
 from mlagents_mcp.campaigns.request import Auto, Job, Ship, StartCampaign
 from mlagents_mcp.campaigns.ship_planning import check_ship
 from mlagents_mcp.campaigns.speed import speed_of
-from mlagents_mcp.campaigns.starts import SCRATCH, fitting_starts, named_start, refuse_misfit
+from mlagents_mcp.campaigns.starts import SCRATCH, champions, fitting_starts, named_start, refuse_misfit
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.configs.template import USUAL_STEPS, config_text
 from mlagents_mcp.models import deploy
+from mlagents_mcp.models.opponents import self_playing
 from mlagents_mcp.models.starting_weights import as_init_from
 from mlagents_mcp.project.settings import Project, check_name
 from mlagents_mcp.runs.executors import executor_for
@@ -100,12 +101,18 @@ def check_auto(
             raise invalid("The config names weights to start from.", "Take its init_path out, or leave start_from out.")
         # Measuring begins as the night will, so that weights which do not load show while the user is waiting.
         job.init_from = starts[0].init_from if starts else None
+        if rivals := self_playing(given) if given else [behavior.name for behavior in found if behavior.self_play]:
+            job.league = True
+            job.opponents = [*champions(project, [own for own in found if own.name in rivals], progress)] or None
         job = with_campaign_settings(job, request)
         launch = check_job(project, job, progress)
         agents = None
         if request.ship:
             agents = check_ship(project, request.model_copy(update={"jobs": [job]}), request.ship, progress)
-    outline = _outline(project, request, auto, names, minutes, launch.config.data, starts)
+    outline = list(_outline(project, request, auto, names, minutes, launch.config.data, starts))
+    if job.league:
+        joining = f", and {', '.join(map(str, job.opponents))}" if job.opponents else ""
+        outline.insert(1, f"Its opponents are a league of its own past{joining}.")
     plan = AutoPlan(
         asked=asked,
         job=job.model_dump(mode="json", exclude_unset=True, exclude={"run_id", "config_path"}),

@@ -10,6 +10,7 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.request import Job, StartCampaign
 from mlagents_mcp.checks.network import ADAPTABLE, network_of
 from mlagents_mcp.models.lookup import names_a_file, source_run
+from mlagents_mcp.models.opponents import opponents_for
 from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start as launch
@@ -55,6 +56,8 @@ def check_job(project: Project, job: Job, progress: Progress, *, weights_exist: 
         to_come = any(path.is_relative_to(project.results / parent) for path in named for parent in job.after)
         if weights_exist and not to_come:
             plan.findings += warm_start.choose(project, starting_weights(project, job, progress), plan.config.data)[1]
+        if weights_exist and not job.after:  # a job that it waits for may be one of its opponents
+            opponents_for(project, job, progress)
         launch.check(project, plan, progress)
     except Failure as failure:
         raise Failure(failure.code, f"Job {job.run_id!r}: {failure.message}", failure.fix, **failure.details) from None

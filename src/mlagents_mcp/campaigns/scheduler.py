@@ -22,6 +22,7 @@ from mlagents_mcp.campaigns.stages.base import Strategy
 from mlagents_mcp.campaigns.status import goals_of, is_unfinished
 from mlagents_mcp.host import machine, processes
 from mlagents_mcp.metrics.score import Score
+from mlagents_mcp.models.opponents import opponents_for
 from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.runs.control.stop import ask_to_stop
 from mlagents_mcp.runs.diagnosis.health import check_health
@@ -235,7 +236,8 @@ class Scheduler:
             job = strategy.prepared(job)
             if not (job.run_id in self._to_resume and strategy.resumes_runs and self._resumed(job)):
                 weights = starting_weights(self._project, job, self._progress)
-                start.force(self._project, job, weights, self._progress, self._campaign.name)
+                opponents = opponents_for(self._project, job, self._progress)
+                start.force(self._project, job, weights, self._progress, self._campaign.name, opponents)
         except (Failure, OSError) as problem:
             self._note_refusal(self._run(job.run_id), as_failure(problem, f"Launching {job.run_id!r}"))
             return

@@ -9,17 +9,20 @@ from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.planning import is_trial_id
 from mlagents_mcp.campaigns.records import Start
+from mlagents_mcp.checks.game import Spaces
 from mlagents_mcp.checks.network import check_weights, network_of
 from mlagents_mcp.configs.calibration import Behavior
 from mlagents_mcp.host.files import modified
 from mlagents_mcp.models.from_onnx import network_in, recover
 from mlagents_mcp.models.lookup import DEPLOYED, ModelLookup, choose, model_sha256
+from mlagents_mcp.models.opponents import joining
 from mlagents_mcp.models.policy import settings_from_layers
 from mlagents_mcp.models.starting_weights import starting_files
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch.request import InitFrom
 from mlagents_mcp.runs.launch.warm_start import from_file, invalid
 from mlagents_mcp.runs.options import CheckpointChoice
+from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.config.settings import behavior_settings, curricula
 from mlagents_mcp.trainer.weights import Weights
@@ -28,6 +31,7 @@ from mlagents_mcp.unity.signature import Signature, differences, read_signature
 SCRATCH = "scratch"
 
 _MOST_RUNS = 3
+_MOST_CHAMPIONS = 5
 _MOST_LOOKED_AT = 100
 _FEWEST_STEPS = 5000  # a shorter run was aborted
 _ANOTHER = "Name another model in start_from."
@@ -129,3 +133,23 @@ def fitting_starts(
         if len(starts) > _MOST_RUNS:
             break
     return list(starts.values()), passed_over
+
+
+def champions(project: Project, behaviors: list[Behavior], progress: Progress) -> list[str]:
+    """Names the game's models, and then those that were there before them, if they still fit the game."""
+    game = {own.name: Spaces(tuple(own.observations), *own.actions) for own in behaviors if own.actions}
+    paths = []
+    for name in game:
+        with suppress(Failure):
+            paths.append(project.shorten(Path(ModelLookup(project, name).named(DEPLOYED)[0].main.path)))
+    earlier = [
+        key for key, entry in archive.entries(project).items() if entry.kind == "model" and entry.origin in paths
+    ]
+    lookup = ModelLookup(project, None)
+    found: dict[str, str] = {}
+    for name in [*paths, *reversed(earlier)][:_MOST_CHAMPIONS]:
+        with suppress(Failure):
+            model = lookup.named(name)[0].main
+            joining(project, lookup, model, game, progress)
+            found.setdefault(model.sha256, name)
+    return list(found.values())

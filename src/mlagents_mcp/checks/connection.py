@@ -149,7 +149,10 @@ def _likely_reasons(facts: RunFacts) -> Iterator[tuple[str, str]]:
     if display := display_reason(facts):
         yield display
     if not (facts.editor or lines):
-        yield "It wrote no log, so it probably never started.", f"{_REFUSED_FIX} If it starts: {fixes.NEVER_CONNECTED_FIX}"
+        yield (
+            "It wrote no log, so it probably never started.",
+            f"{_REFUSED_FIX} If it starts: {fixes.NEVER_CONNECTED_FIX}",
+        )
     if _loaded(lines):
         yield (
             "It loaded its first scene, and its log shows no try to reach the trainer.",

@@ -8,12 +8,13 @@ from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.checks.facts import BehaviorFacts
 from mlagents_mcp.metrics.goal import as_reported
 from mlagents_mcp.metrics.score import Score, has_signal, lessons, part_of, without_mixed_summary
-from mlagents_mcp.metrics.series import ELO
+from mlagents_mcp.metrics.series import ELO, WIN_RATE
 from mlagents_mcp.metrics.trend import FEWEST_POINTS, LIKELY, LONG_SUMMARY, SIGNIFICANT, Trend, trend_of
 
 _LONG_ENOUGH = 250_000  # steps, after which no gain means something
 _LONG_ENOUGH_IF_FINISHED = 100_000
 _ELO_GAIN = 50.0  # which wins 57% of games against the first policy. ELO wanders by less than this.
+_WIN_RATE_GAIN = 0.07  # the same
 _ELO_SLIDE = 60.0
 _LEAST_FALL = 0.1  # of the peak's size: a smaller one is a sag
 
@@ -80,6 +81,8 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
     from_peak = (behavior.warm_started or stage.start > 0) and score.key != ELO
     trend = trend_of(series, without_mixed_summary(stage), curves.episodes.get(key, ()), from_peak=from_peak)
     elo = trend_of(curves.scalars.get(ELO), stage) if score.key == ELO else None
+    if score.key == ELO and (wins := _by_win_rate(behavior, stage, since)):
+        return wins
     if elo and elo.collapse and elo.peak.value - elo.start.value > 2 * _ELO_GAIN:
         return _collapsed(ELO, elo, 1)
     if elo and elo.gain > SIGNIFICANT and elo.end.value - elo.start.value > _ELO_GAIN:
@@ -97,6 +100,20 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
         return replace(_without_gain(behavior, key, trend, stage, sign, is_unclear), sliding_elo=slides)
     meanwhile = f" But ELO slid from {slides.peak.value:.0f} to {slides.end.value:.0f}." if slides else ""
     return replace(verdict, sentence=verdict.sentence + meanwhile, sliding_elo=slides)
+
+
+def _by_win_rate(behavior: BehaviorFacts, stage: range, since: str) -> Verdict | None:
+    """Its fixed opponents include its own start, so a rate that is high from the first summary on is a gain too."""
+    if not (trend := trend_of(behavior.curves.scalars.get(WIN_RATE), stage)):
+        return None
+    if trend.collapse and trend.peak.value - trend.end.value > 2 * _WIN_RATE_GAIN:
+        return _collapsed(WIN_RATE, trend, 1)
+    if trend.gain > SIGNIFICANT and trend.end.value - trend.start.value > _WIN_RATE_GAIN:
+        return _learned(WIN_RATE, trend, since, 1)
+    if trend.end.value > 0.5 + 2 * _WIN_RATE_GAIN:
+        sentence = f"It has learned: {WIN_RATE} is {trend.end.value:.2f}, against opponents that include its own start."
+        return Verdict("learned", WIN_RATE, sentence, trend)
+    return _without_gain(behavior, WIN_RATE, trend, stage, 1, trend.gain > LIKELY)
 
 
 def _without_gain(

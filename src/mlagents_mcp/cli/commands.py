@@ -45,6 +45,7 @@ COMMANDS = {
     "rank": Command("rank_models", "Find the best of several models by playing them.", ("models",), "Models"),
     "agents": Command("inspect_agents", "Check the Unity project's agents against their models.", (), "Models"),
     "deploy": Command("deploy_model", "Put a model into the Unity project.", ("run_id", "destination"), "Models"),
+    "levels": Command("deploy_levels", "Put models of several strengths into the project.", ("models",), "Models"),
     "prune": Command("prune_runs", "Show what can be freed; --yes deletes it.", ("run_ids",), "Models"),
     "restore": Command("restore_archived", "List the archive, or put an entry back.", ("archive_id",), "Models"),
     "campaign status": Command("get_campaign", "Show a campaign, or list them.", ("name",)),

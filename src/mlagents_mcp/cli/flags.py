@@ -23,7 +23,7 @@ _OPPOSITES = {
     "wait": "--no-wait",
     "return_if_broken": "--no-return-if-broken",
 }
-_MAY_BE_OBJECTS = ("init_from", "start_from", "model", "opponent", "models", "goal")
+_MAY_BE_OBJECTS = ("init_from", "start_from", "model", "opponent", "opponents", "models", "goal")
 _SET_INTO = {"force_training": "overrides", "resume_training": "overrides", "update_config": "updates"}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "update_config": {"updates": {}},

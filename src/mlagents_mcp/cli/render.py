@@ -50,7 +50,7 @@ _LAYOUTS = {
     "wait_for_completion": f"{_STATE} final_reward",
     "get_run_status": (
         f"{_STATE} learning curriculum env_path config_path seed git_commit pid parents adapted reward_trend "
-        "by_behavior notes checkpoints:steps,file_path"
+        "by_behavior league notes checkpoints:steps,file_path"
     ),
     "list_runs": (
         "runs:run_id,status,end_reason,health,learning,current_step,max_steps "
@@ -67,6 +67,7 @@ _LAYOUTS = {
     "explain_model": (
         "summary reward.by_ending reward.sizes reward.parts actions observations custom_stats baselines path"
     ),
+    "deploy_levels": "levels:name,model,wanted,reached,interval levels:name,destination,archived counted next_step",
     "build_game": "env_path scene target reused",
     "create_config": "config_path launch next_step",
     "measure_speed": "trials best bottleneck shares",

@@ -7,14 +7,16 @@ from pathlib import Path
 from mlagents_mcp.base.arguments import Arguments
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.evaluation.deploying_levels import check_destinations
 from mlagents_mcp.evaluation.jobs import EvaluationFolder
 from mlagents_mcp.evaluation.planning import deterministic_behaviors, look_up, make_plan
 from mlagents_mcp.evaluation.records import Plan, Result
 from mlagents_mcp.host.files import sha256
 from mlagents_mcp.models.deploy import Prepared
-from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup, partners_of
-from mlagents_mcp.models.request import Deploy, Evaluate, Explain, Model, Playing, Rank, RunModel
+from mlagents_mcp.models.lookup import DEPLOYED, RANDOM, Entrant, ModelFile, ModelLookup, baseline, partners_of
+from mlagents_mcp.models.request import Deploy, DeployLevels, Evaluate, Explain, Playing, Rank
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.runs.options import Model, RunModel
 
 _PAST_RANKING = 1000  # a ranking's seeds chose the candidate, and so would favour it
 _BASELINE_SECONDS = 25.0  # with idle play and the game's start, under a minute
@@ -49,7 +51,7 @@ def _answer(job: EvaluationFolder, plan: Plan, seconds: float | None, progress: 
     return Answer(job, plan, None, f"{job.message}. {lasts}, and the same call again joins it.")
 
 
-def _ask(project: Project, plan: Plan, asked: Evaluate | Rank | Explain, progress: Progress) -> Answer:
+def _ask(project: Project, plan: Plan, asked: Evaluate | Rank | Explain | DeployLevels, progress: Progress) -> Answer:
     job = _job(project, asked)
     job.submit(plan)
     return _answer(job, plan, asked.wait_timeout, progress)
@@ -94,6 +96,21 @@ def rank(project: Project, asked: Rank, progress: Progress, *, last_lesson: bool
         asked,
         progress,
     )
+
+
+def deploy_levels(project: Project, asked: DeployLevels, progress: Progress) -> Answer:
+    found = ModelLookup(project, asked.behavior_name)
+    entrants = look_up(found, asked.models)
+    if not all(entrant.main.path for entrant in entrants):
+        raise Failure("invalid_argument", "Random and idle play cannot be deployed.", "Leave them out of models.")
+    behavior = entrants[0].main.behavior
+    check_destinations(project, asked.destination, behavior or "Behavior", list(asked.levels))
+    playing = Playing.model_validate(asked.model_dump(include=set(Playing.model_fields)))
+    plan = make_plan(project, "levels", found, [*entrants, baseline(RANDOM, behavior)], playing, last_lesson=True)
+    plan.levels = dict(sorted(asked.levels.items(), key=lambda level: level[1]))
+    plan.folder = asked.destination
+    plan.dry_run = asked.dry_run
+    return _ask(project, plan, asked, progress)
 
 
 def deploy_if_better(project: Project, prepared: Prepared, asked: Deploy, progress: Progress) -> Answer:

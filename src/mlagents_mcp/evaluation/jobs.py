@@ -58,7 +58,9 @@ class EvaluationFolder:
         if before is None or not (working or result):
             return False
         if result and self._collected.exists():
-            is_repeatable = plan.conditions.build_hash is not None and not (plan.watched or result.failure)
+            is_repeatable = plan.conditions.build_hash is not None and not (
+                plan.watched or plan.levels or result.failure
+            )
             return is_repeatable and _is_same(before, plan, result, by_run=False)
         if result and result.failure and before.timeout != plan.timeout:
             return False

@@ -21,8 +21,9 @@ from mlagents_mcp.host import machine
 from mlagents_mcp.metrics.goal import Goal, as_goal
 from mlagents_mcp.models.lookup import DEPLOYED, Entrant, ModelFile, ModelLookup
 from mlagents_mcp.models.policy import trainer_with_python
-from mlagents_mcp.models.request import Model, Playing
+from mlagents_mcp.models.request import Playing
 from mlagents_mcp.project.settings import Project
+from mlagents_mcp.runs.options import Model
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.builds import build_hash

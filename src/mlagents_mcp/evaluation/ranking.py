@@ -13,6 +13,7 @@ from mlagents_mcp.evaluation.episodes import Episode
 from mlagents_mcp.evaluation.judging import Judge
 from mlagents_mcp.evaluation.matches import LAUNCHES, Match, Play, Schedule
 from mlagents_mcp.evaluation.measures import Measure
+from mlagents_mcp.evaluation.records import PairResult
 from mlagents_mcp.metrics.estimates import Estimate, weighted_sum
 
 # Each round of the selection plays this share of `episodes`, but only with the models that may still be the best.
@@ -155,3 +156,28 @@ def _falling_short(keys: Sequence[str], alone: Mapping[int, Sequence[Episode]]) 
             entrant: key for entrant, own in alone.items() if (gain := success.gain(own, best)) and gain.is_below()
         }
     return found
+
+
+def pair_results(found: Ranking) -> list[PairResult]:
+    """Each pairing of a tournament, from the side of the model that is placed higher."""
+    order = [place.entrant for place in found.places]
+    results = []
+    for entrant, opponent in combinations(order, 2):
+        games = found.scored.get((min(entrant, opponent), max(entrant, opponent)), ())
+        if rate := found.measure.estimate(games):
+            rate = rate if entrant < opponent else replace(rate, mean=1 - rate.mean)
+            interval = found.measure.interval(rate)
+            results.append(
+                PairResult(entrant=entrant, opponent=opponent, games=len(games), win_rate=rate.mean, interval=interval)
+            )
+    return results
+
+
+def circle_in(pairs: Sequence[PairResult]) -> tuple[int, int, int] | None:
+    """Returns three models of which each is shown to beat the next."""
+    wins = {(pair.entrant, pair.opponent) for pair in pairs if pair.interval and pair.interval[0] > 0.5}
+    wins |= {(pair.opponent, pair.entrant) for pair in pairs if pair.interval and pair.interval[1] < 0.5}
+    triples = (
+        (first, second, third) for first, second in sorted(wins) for other, third in sorted(wins) if other == second
+    )
+    return next((triple for triple in triples if (triple[2], triple[0]) in wins), None)

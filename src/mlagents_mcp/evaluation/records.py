@@ -10,7 +10,7 @@ from mlagents_mcp.project.records import Record, Stored
 from mlagents_mcp.runs.store.records import Evaluation
 from mlagents_mcp.trainer.arguments import GameSettings
 
-Kind = Literal["evaluate", "rank", "deploy", "explain"]
+Kind = Literal["evaluate", "rank", "deploy", "explain", "levels"]
 Method = Literal["reward", "tournament"]
 
 
@@ -44,6 +44,8 @@ class Plan(Record):
     connect_seconds: int = 60
     deployment: Deployment | None = None  # what to record if the first entrant wins
     replacing: str | None = None  # the hash of the file that it would replace
+    levels: dict[str, float] = {}  # the strengths wanted, from the weakest. The last entrant is then random play.
+    folder: str | None = None  # where those go
     findings: list[Finding] = []
     of_live_run: bool = False
     watched: bool = False
@@ -66,6 +68,27 @@ class Standing(Stored):
     episodes: int
     custom_stats: dict[str, Mean] = {}
     falls_short_on: str | None = None  # a statistic of success on which another model is clearly better
+
+
+class PairResult(Stored):
+    """How one entrant did against another."""
+
+    entrant: int
+    opponent: int
+    games: int
+    win_rate: float
+    interval: tuple[float, float] | None
+
+
+class Level(Stored):
+    """The model that was chosen for a level."""
+
+    name: str
+    entrant: int
+    reached: float
+    interval: tuple[float, float] | None
+    destination: str
+    archived: str | None = None
 
 
 class Comparison(Stored):
@@ -142,6 +165,8 @@ class Result(Record):
     lower_is_better: bool = False
     ranking: list[Standing] = []
     clear_winner: bool = False
+    pairs: list[PairResult] = []
+    levels: list[Level] = []
     comparison: Comparison | None = None
     explanation: Explanation | None = None
     deployed: bool = False

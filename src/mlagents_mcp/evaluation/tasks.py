@@ -1,4 +1,4 @@
-"""What a worker is asked for: one model's score, a ranking, whether to deploy, or an explanation."""
+"""What a worker is asked for: one model's score, a ranking, whether to deploy, levels, or an explanation."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,9 +8,10 @@ from pathlib import Path
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import Finding, worst_first
-from mlagents_mcp.evaluation import history, ranking
+from mlagents_mcp.evaluation import history, levels, ranking
 from mlagents_mcp.evaluation.arena import Arena, SceneGrew
 from mlagents_mcp.evaluation.comparison import compare
+from mlagents_mcp.evaluation.deploying_levels import check_levels, prepare_level
 from mlagents_mcp.evaluation.episodes import Episode
 from mlagents_mcp.evaluation.explaining.explanation import explain
 from mlagents_mcp.evaluation.explaining.playing import record
@@ -19,7 +20,7 @@ from mlagents_mcp.evaluation.judging import Judge, is_decided_in_matches, winnin
 from mlagents_mcp.evaluation.lineups import Scene, lineups_for
 from mlagents_mcp.evaluation.matches import Match, Schedule
 from mlagents_mcp.evaluation.measures import Measure
-from mlagents_mcp.evaluation.records import Comparison, Plan, Result, Standing
+from mlagents_mcp.evaluation.records import Comparison, Level, Plan, Result, Standing
 from mlagents_mcp.evaluation.scores import evaluation_of, means_of_stats
 from mlagents_mcp.game.steps import behavior_of
 from mlagents_mcp.host.files import write_atomically
@@ -58,6 +59,7 @@ class _Tasks:
     def carry_out(self) -> Result:
         result = self._result
         tasks = {"evaluate": self._evaluate, "rank": self._rank, "deploy": self._deploy, "explain": self._explain}
+        tasks |= {"levels": self._levels}
         tasks[self._plan.kind]()
         if absent := sorted(Scene.expected(self._plan) - set(map(behavior_of, self._scene.brains))):
             result.notes.append(f"No agent of {', '.join(absent)} appeared in the game.")
@@ -175,6 +177,13 @@ class _Tasks:
             if twin == place.entrant
         ]
         result.clear_winner = len(distinct) > 1 and not found.in_doubt
+        result.pairs = ranking.pair_results(found)
+        if circle := ranking.circle_in(result.pairs):
+            first, second, third = (scene.mains[entrant].source.label for entrant in circle)
+            result.notes.append(
+                f"The results go in a circle: {first} beats {second}, which beats {third}, which beats the first. "
+                "Training with league makes a model hold up against all of them."
+            )
         result.notes.insert(0, self._verdict(found, len(distinct) < len(twin_of)))
         if key := found.falls_short_on.get(found.places[0].entrant):
             result.clear_winner = False
@@ -207,6 +216,43 @@ class _Tasks:
         upset = " It led the selection, but not on fresh episodes." if is_upset else ""
         doubt = f"There is no clear winner: {labels[first.entrant]} was not shown to beat {rivals}."
         return f"{doubt}{upset} More episodes may settle it.{twins}"
+
+    def _levels(self) -> None:
+        plan = self._plan
+        result = self._result
+        *mains, _ = self._scene.mains
+        if len(behaviors := sorted({main.behavior for main in mains})) > 1:
+            message = f"The models are of different behaviors: {', '.join(behaviors)}."
+            raise Failure("behavior_mismatch", message, "Say which one in behavior_name.")
+        distinct = sorted(set(first_twins([{main.behavior: main} for main in mains])))
+        if len(distinct) < 2:
+            message = "Levels need several models, and these are all the same."
+            raise Failure("invalid_argument", message, "Give {run_id, checkpoint: all}, or several runs.")
+        judge = self._judge(distinct[0], distinct[-1])
+        found = levels.find(judge, distinct, len(mains), plan.levels, self._episodes, self._seed, self._play)
+        prepared = {
+            name: prepare_level(self._project, plan, name, entrant, self._behavior)
+            for name, (entrant, _) in found.levels.items()
+        }
+        archived = {} if plan.dry_run else deploy.install_levels(self._project, prepared)
+        result.deployed = not plan.dry_run
+        result.method = "tournament" if judge.in_matches else "reward"
+        result.metric = found.measure.name
+        result.levels = [
+            Level(
+                name=name,
+                entrant=entrant,
+                reached=strength.mean,
+                interval=found.measure.interval(strength) if judge.in_matches else strength.interval,
+                destination=prepared[name].deployment.destination,
+                archived=archived.get(name),
+            )
+            for name, (entrant, strength) in found.levels.items()
+        ]
+        scale = "win rate against" if judge.in_matches else "share of the way from random play to"
+        result.counted = f"A level is its {scale} {mains[found.best].source.label}. {found.measure.counted}"
+        result.findings += [*check_levels(plan.levels, result.levels, judge.in_matches)]
+        result.findings += [finding for level in prepared.values() for finding in level.findings]
 
     def _compare(self) -> Comparison:
         judge = self._judge(0, 1)

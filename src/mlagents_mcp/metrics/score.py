@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from mlagents_mcp.metrics.goal import Goal
-from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, TEAM_REWARD, Curves, Series
+from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, LESSON_PREFIX, REWARD, TEAM_REWARD, WIN_RATE, Curves, Series
 from mlagents_mcp.metrics.summaries import mean_around, window_mean
 from mlagents_mcp.metrics.trend import EVERY_STEP
 
@@ -40,6 +40,11 @@ class Score:
     @property
     def key(self) -> str:
         return self.goal.metric
+
+    @property
+    def progress_key(self) -> str:
+        """ELO against oneself drifts, so a league's win rate shows its progress better."""
+        return WIN_RATE if self.key == ELO and WIN_RATE in self.curves.scalars else self.key
 
     @cached_property
     def reward_key(self) -> str:

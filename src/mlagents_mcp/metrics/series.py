@@ -12,6 +12,7 @@ GROUP_REWARD = "Environment/Group Cumulative Reward"
 TEAM_REWARD = "Environment/Team Reward"  # ours: the sum of the two above
 EPISODE_LENGTH = "Environment/Episode Length"
 ELO = "Self-play/ELO"
+WIN_RATE = "Self-play/Win Rate"  # ours: against a league's fixed opponents
 ENTROPY = "Policy/Entropy"
 LESSON_PREFIX = "Environment/Lesson Number/"
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,9 @@ from mlagents_mcp.base.findings import Finding, worst_first
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.game import check_saved_images
 from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
-from mlagents_mcp.host.files import same_folder, sha256, write_atomically
-from mlagents_mcp.models.deployments import Deployment, unity_root_of
-from mlagents_mcp.models.lookup import ModelLookup, choose, names_a_file, source_run
+from mlagents_mcp.host.files import copy_atomically, same_folder, sha256, write_atomically
+from mlagents_mcp.models.deployments import Deployment, Levels, strongest_of, unity_root_of
+from mlagents_mcp.models.lookup import ModelLookup, choose, is_archived_model, names_a_file, source_run
 from mlagents_mcp.models.reexport import ModelData, model_of
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.project.settings import Project
@@ -64,7 +64,8 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
         path = root / given if given.partition("/")[0] in ("Assets", "Packages") else project.path(given)
         path = path / f"{behavior}.onnx" if path.is_dir() or given.endswith("/") else path
     else:
-        assigned = sorted({agent.model for agent in found.agents if agent.behavior_name == behavior and agent.model})
+        own = (agent.model for agent in found.agents if agent.behavior_name == behavior)
+        assigned = strongest_of(project, filter(None, own))
         replaceable = [model for model in assigned if model.lower().endswith(".onnx")]
         if len(assigned) != 1 or not replaceable:
             message = f"The saved agents of {behavior} use {', '.join(assigned[:8]) or 'no model'}"
@@ -132,7 +133,7 @@ class _Chosen(NamedTuple):
 
 
 def _chosen(project: Project, request: Deploy, progress: Progress) -> _Chosen:
-    if not names_a_file(project, request.run_id):
+    if not (names_a_file(project, request.run_id) or is_archived_model(project, request.run_id)):
         run = source_run(project, request.run_id) or Run.named(project, request.run_id)
         behavior = run.trained_behavior(request.behavior_name)
         checkpoint = choose(run, behavior, request.checkpoint)
@@ -195,32 +196,69 @@ def prepare(project: Project, request: Deploy, progress: Progress) -> Prepared:
 
 def install(project: Project, made: Deployment, data: bytes, *, replacing: str | None = None) -> str | None:
     """Returns the archive id of the model that was there. `replacing` is the hash that this one must still have."""
-    target = inside_assets(project, (root := unity_root_of(project)) / made.destination)
-    made = made.model_copy(update={"deployed_at": time.time()})
-    with project.lock(f"model {target.name}"), ExitStack() as undo:
-        current, archived, meta = sha256(target) if target.exists() else None, None, Path(f"{target}.meta")
-        if replacing not in (None, current):
-            message = f"{made.destination} was changed while the models were being compared, so it was left as it is."
-            raise Failure("busy", message, "Ask again, to compare with the model that is there now.")
-        # The record comes first. One for a model that never arrived is harmless, but a model of unknown origin is not.
-        if made.game:  # it is from a run
-            _write_with_undo(made.path(project), lambda: made.store(project), undo)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if not meta.exists():
-            _write_with_undo(meta, lambda: write_atomically(meta, new_model_meta(root)[1]), undo)
-        if current != made.sha256:
-            archived = replace_model(project, target, data, f"Replaced by the model of {made.run_id}.")
+    with ExitStack() as locks, ExitStack() as undo:
+        archived = _put(project, made, data, replacing, locks, undo)
         undo.pop_all()
+    _note(project, made, archived)
+    return archived
+
+
+def install_levels(project: Project, levels: Mapping[str, Prepared]) -> dict[str, str | None]:
+    """Writes all of them or none. They are given from the weakest, and it returns their archive ids."""
+    deployments = {name: prepared.deployment for name, prepared in levels.items()}
+    record = Levels(
+        behavior_name=next(iter(deployments.values())).behavior_name,
+        destinations={name: made.destination for name, made in deployments.items()},
+    )
+    with project.lock("levels"), ExitStack() as locks, ExitStack() as undo:
+        project.stored("levels")
+        _write_with_undo(record.path(project), lambda: record.save(record.path(project)), undo)
+        archived = {
+            name: _put(project, made, levels[name].data, None, locks, undo) for name, made in deployments.items()
+        }
+        undo.pop_all()
+    for name, made in deployments.items():
+        _note(project, made, archived[name])
+    return archived
+
+
+def _put(
+    project: Project, made: Deployment, data: bytes, replacing: str | None, locks: ExitStack, undo: ExitStack
+) -> str | None:
+    root = unity_root_of(project)
+    target = inside_assets(project, root / made.destination)
+    made = made.model_copy(update={"deployed_at": time.time()})
+    locks.enter_context(project.lock(f"model {target.name}"))
+    current = sha256(target) if target.exists() else None
+    if replacing not in (None, current):
+        message = f"{made.destination} was changed while the models were being compared, so it was left as it is."
+        raise Failure("busy", message, "Ask again, to compare with the model that is there now.")
+    # The record comes first. One for a model that never arrived is harmless, but a model of unknown origin is not.
+    if made.game:  # it is from a run
+        _write_with_undo(made.path(project), lambda: made.store(project), undo)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not (meta := Path(f"{target}.meta")).exists():
+        _write_with_undo(meta, lambda: write_atomically(meta, new_model_meta(root)[1]), undo)
+    if current == made.sha256:
+        return None
+    archived = replace_model(project, target, data, f"Replaced by the model of {made.run_id}.")
+    undo.callback(_take_back, project, target, archived)
+    return archived
+
+
+def _take_back(project: Project, target: Path, archived: str | None) -> None:
+    if archived:
+        copy_atomically(archive.content_of(project, archived), target)
+        archive.remove_entry(project, archived)
+    else:
+        target.unlink()
+
+
+def _note(project: Project, made: Deployment, archived: str | None) -> None:
     with suppress(Failure):  # the run may have gone since it was chosen
         if made.is_from(run := Run.named(project, made.run_id)):
-            run.store.note(
-                "deployed",
-                behavior=made.behavior_name,
-                step=made.step,
-                destination=made.destination,
-                archive_id=archived,
-            )
-    return archived
+            details = {"behavior": made.behavior_name, "step": made.step, "destination": made.destination}
+            run.store.note("deployed", "", **details, archive_id=archived)
 
 
 def archived_by(run: Run, made: Deployment) -> str | None:

@@ -1,6 +1,8 @@
 """Which run each model in the game came from. It is stored by the model's hash, so a rename does not lose it."""
 
-from pathlib import Path
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
 
 from mlagents_mcp.host.files import cached_sha256, sha256
 from mlagents_mcp.project.records import Record, load_if_sound
@@ -36,6 +38,24 @@ class Deployment(Record):
         if self.run_uid:
             return self.run_uid == run.uid
         return self.run_id == run.id and (run.record is None or self.deployed_at > run.record.created_at)
+
+
+class Levels(Record):
+    """Assets that were deployed together, as one behavior's levels of difficulty."""
+
+    behavior_name: str
+    destinations: dict[str, str]  # by level, from the weakest
+
+    def path(self, project: Project) -> Path:
+        key = f"{self.behavior_name} {PurePosixPath(min(self.destinations.values())).parent}"
+        return project.store / "levels" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+
+def strongest_of(project: Project, assets: Iterable[str]) -> list[str]:
+    """Puts the strongest level of a set in the place of any other, so that a better model never replaces Easy."""
+    sets = filter(None, (load_if_sound(Levels, path) for path in (project.store / "levels").glob("*.json")))
+    strongest = {asset: [*own.destinations.values()][-1] for own in sets for asset in own.destinations.values()}
+    return sorted({strongest.get(asset, asset) for asset in assets})
 
 
 def all_deployments(project: Project) -> list[Deployment]:

@@ -9,14 +9,13 @@ from typing import Any
 
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.host.files import cached_sha256
-from mlagents_mcp.models.deployments import all_deployments
+from mlagents_mcp.models.deployments import all_deployments, strongest_of
 from mlagents_mcp.models.origins import Origins
 from mlagents_mcp.models.policy import policy_settings
-from mlagents_mcp.models.request import Model, RunModel
 from mlagents_mcp.project.records import Stored
 from mlagents_mcp.project.settings import Project, is_folder_name
 from mlagents_mcp.runs.diagnosis.missing_files import weights_without_model
-from mlagents_mcp.runs.options import CheckpointChoice
+from mlagents_mcp.runs.options import CheckpointChoice, Model, RunModel
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.checkpoints import Checkpoint
 from mlagents_mcp.runs.view.run import Run
@@ -72,6 +71,11 @@ def source_run(project: Project, name: str) -> Run | None:
         parked = [key for key, entry in entries if (entry.kind, entry.origin) == ("weights", name)]
         folder = archive.content_of(project, parked[-1] if parked else name)
     return Run(project, folder, run_id=name) if folder.is_dir() else None
+
+
+def is_archived_model(project: Project, name: str) -> bool:
+    entry = None if source_run(project, name) else archive.find(project, name)
+    return entry is not None and entry.kind == "model"
 
 
 def names_a_file(project: Project, name: str) -> bool:
@@ -160,6 +164,8 @@ class ModelLookup:
             return list(self._of_run(model, model.model_dump(exclude_none=True)))
         if model == DEPLOYED:
             return [self._deployed()]
+        if is_archived_model(self._project, model):
+            return [Entrant(name=model, main=self.at_path(archive.content_of(self._project, model), model))]
         if names_a_file(self._project, model):
             return [Entrant(name=model, main=self.at_path(self._find(model), model))]
         return list(self._of_run(RunModel(run_id=model), model))
@@ -236,7 +242,7 @@ class ModelLookup:
         for agent in self.agents:
             if agent.model:
                 found.setdefault(agent.behavior_name, set()).add(agent.model)
-        return {name: sorted(models) for name, models in found.items()}
+        return {name: strongest_of(self._project, models) for name, models in found.items()}
 
     def in_game(self) -> list[ModelFile]:
         """Returns the model of each behavior that has exactly one, and that can be read."""
@@ -267,4 +273,4 @@ class ModelLookup:
     def _deployed_by_us(self) -> dict[str, list[str]]:
         """Where we last put each behavior's model, for agents that get theirs from a script."""
         in_order = sorted(all_deployments(self._project), key=lambda made: made.deployed_at)
-        return {made.behavior_name: [made.destination] for made in in_order}
+        return {made.behavior_name: strongest_of(self._project, [made.destination]) for made in in_order}

@@ -1,12 +1,12 @@
 """What a caller may ask of an evaluation, a ranking or a deployment."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.metrics.goal import GoalArgument
-from mlagents_mcp.runs.options import CheckpointChoice
+from mlagents_mcp.runs.options import CheckpointChoice, Model
 
 _MODEL = "A run id, an .onnx or .pt path, deployed, random, idle, or an object."
 _CHECKPOINT = "final, latest, best or a step. Default: final, else latest."
@@ -22,17 +22,6 @@ Deterministic = Annotated[
     bool | None, Field(description="Play without sampling. Default: as the agent is set in Unity.")
 ]
 Cancel = Annotated[bool, Field(description="Stop the work that this same call started.")]
-
-
-class RunModel(Arguments):
-    """One or all of a run's checkpoints."""
-
-    run_id: str = Field(description="The run.")
-    behavior_name: str | None = Field(default=None, description="Its behavior.")
-    checkpoint: Literal["final", "latest", "best", "all"] | int | None = Field(default=None, description="Or a step.")
-
-
-Model = Text | RunModel
 
 
 class Playing(Arguments):
@@ -84,6 +73,25 @@ class Rank(Playing):
     models: list[Model] = Field(min_length=1, description=f"Each: {_MODEL[0].lower()}{_MODEL[1:]}")
     behavior_name: BehaviorName = None
     episodes: int = Field(default=200, ge=1, le=100_000, description="For the winner's score; the others play fewer.")
+    wait_timeout: WaitTimeout = None
+    cancel: Cancel = False
+
+
+class DeployLevels(Arguments):
+    """A request to put models of several strengths into the Unity project."""
+
+    models: list[Model] = Field(min_length=1, description="As in rank_models.")
+    levels: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
+        min_length=1,
+        max_length=10,
+        description="A name to its win rate against the best model, or else its share of the way from random to best.",
+    )
+    destination: Text | None = Field(default=None, description="A folder. Default: Assets/Models/<behavior>.")
+    env_path: EnvPath = None
+    behavior_name: BehaviorName = None
+    episodes: int = Field(default=200, ge=20, le=100_000, description="For each level.")
+    goal: GoalArgument = None
+    dry_run: bool = Field(default=False, description="Change nothing.")
     wait_timeout: WaitTimeout = None
     cancel: Cancel = False
 

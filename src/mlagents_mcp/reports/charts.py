@@ -42,6 +42,7 @@ def chart(title: str, lines: Mapping[str, Sequence[Trained]]) -> Chart:
     successes = [key for key in first.curves.scalars if means_success(key)]
     usual = dict.fromkeys(
         [
+            Score(first.curves, first.goal).progress_key,
             first.metric,
             Score(first.curves).reward_key,
             *successes[:1],

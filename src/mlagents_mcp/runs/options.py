@@ -9,6 +9,17 @@ from mlagents_mcp.base.arguments import Arguments, OneLine, Text
 CheckpointChoice = Literal["final", "latest", "best"] | int
 
 
+class RunModel(Arguments):
+    """One or all of a run's checkpoints."""
+
+    run_id: str = Field(description="The run.")
+    behavior_name: str | None = Field(default=None, description="Its behavior.")
+    checkpoint: Literal["final", "latest", "best", "all"] | int | None = Field(default=None, description="Or a step.")
+
+
+Model = Text | RunModel
+
+
 class StopWhen(Arguments):
     """Conditions on which the supervisor saves and ends a run before max_steps."""
 

@@ -331,10 +331,10 @@ def _state(campaign: Campaign, limit: int | None) -> CampaignState:
 def _trend(run: Run, goal: Goal | None) -> CampaignState:
     with suppress(Failure):
         score = Score(run.curves(run.behavior(None)), goal)
-        if series := score.series:
+        if series := score.series and score.curves.scalars[score.progress_key]:
             kept = range(len(series) - 1, -1, -math.ceil(len(series) / _TREND_POINTS))
             trend: list[Point] = [{"step": series.steps[at], "value": round(series.values[at], 4)} for at in kept]
-            return {"trend_of": f"{score.key} of {run.id}", "trend": trend[::-1]}
+            return {"trend_of": f"{score.progress_key} of {run.id}", "trend": trend[::-1]}
     return {}
 
 

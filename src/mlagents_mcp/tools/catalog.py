@@ -38,6 +38,7 @@ _MODULES = {
     "explain_model": "explain",
     "rank_models": "evaluate",
     "deploy_model": "deploy",
+    "deploy_levels": "levels",
     "prune_runs": "prune",
     "restore_archived": "prune",
     "improve_model": "campaigns",

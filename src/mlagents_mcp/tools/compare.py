@@ -189,7 +189,13 @@ def plot_metrics(project: Project, args: PlotMetrics, _: Progress) -> Plot:
     behaviors = {run.id: run.behavior(args.behavior_name) for run in runs}
     curves = {run.id: run.curves(behaviors[run.id]) for run in runs}
     available = sorted({key for one in curves.values() for key in one.scalars})
-    usual = [*(Score(one).key for one in curves.values()), EPISODE_LENGTH, ENTROPY, "Losses/Value Loss"]
+    scores = [Score(own) for own in curves.values()]
+    usual = [
+        *(key for score in scores for key in (score.progress_key, score.key)),
+        EPISODE_LENGTH,
+        ENTROPY,
+        "Losses/Value Loss",
+    ]
     wanted = list(dict.fromkeys(args.metric_keys or usual))
     keys = [key for key in wanted if key in available]
     if not keys:

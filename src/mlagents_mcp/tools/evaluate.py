@@ -172,6 +172,7 @@ class Ranking(Detached, total=False):
     env_path: str
     clear_winner: bool
     ranking: list[Ranked]
+    pairs: list[dict[str, Any]]
     lessons: dict[str, int]
     environment_parameters: dict[str, Any]
 
@@ -209,6 +210,17 @@ def rank_models(project: Project, args: Rank, progress: Progress) -> Ranking:
         "clear_winner": result.clear_winner,
         "ranking": [_ranked(plan.entrants[standing.entrant], standing) for standing in result.ranking],
     }
+    if result.pairs:
+        reply["pairs"] = [
+            {
+                "model": plan.entrants[pair.entrant].name,
+                "opponent": plan.entrants[pair.opponent].name,
+                "games": pair.games,
+                "win_rate": round(pair.win_rate, 3),
+                "interval": replies.interval(pair.interval),
+            }
+            for pair in result.pairs
+        ]
     if plan.conditions.lessons:
         reply["lessons"] = plan.conditions.lessons
     if plan.conditions.parameters:

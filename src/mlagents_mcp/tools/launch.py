@@ -9,6 +9,7 @@ from pydantic import Field
 from mlagents_mcp.base.errors import Failure
 from mlagents_mcp.base.findings import worst_first
 from mlagents_mcp.base.progress import Progress
+from mlagents_mcp.models.opponents import opponents_for
 from mlagents_mcp.models.starting_weights import starting_weights
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.launch import start
@@ -90,7 +91,13 @@ def force_training(project: Project, args: ForceTraining, progress: Progress) ->
     To continue a run use resume_training, and for a whole night improve_model.
     """
     with _refusals_as_failed_starts(args.run_id):
-        launched = start.force(project, args, starting_weights(project, args, progress), progress)
+        launched = start.force(
+            project,
+            args,
+            starting_weights(project, args, progress),
+            progress,
+            opponents=opponents_for(project, args, progress),
+        )
     return _await_ready(project, launched, args.wait_timeout if args.wait else None, progress)
 
 
@@ -100,7 +107,7 @@ def resume_training(project: Project, args: ResumeTraining, progress: Progress) 
     extra_steps to go past max_steps. For another network or behavior name, use force_training with init_from.
     """
     with _refusals_as_failed_starts(args.run_id):
-        launched = start.resume(project, args, progress)
+        launched = start.resume(project, args, progress, opponents=opponents_for(project, args, progress))
     return _await_ready(project, launched, args.wait_timeout if args.wait else None, progress)
 
 

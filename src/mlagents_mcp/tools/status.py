@@ -8,9 +8,10 @@ from mlagents_mcp.base.codes import Learning
 from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.campaigns.campaign import Campaign
 from mlagents_mcp.metrics.score import lessons
-from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD
+from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD, WIN_RATE
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import LessonReached, curriculum_of, verdict_of
+from mlagents_mcp.runs.store.league import Member, league_of
 from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.notes import Note, notes_of
 from mlagents_mcp.runs.view.run import Run
@@ -40,6 +41,7 @@ class BehaviorStatus(TypedDict, total=False):
     reward: float | None
     group_reward: float | None
     elo: float | None
+    win_rate: float | None
     lessons: dict[str, int]
     episodes: int
     reward_std: float | None
@@ -66,6 +68,7 @@ class RunStatus(CampaignBrief, total=False):
     curriculum: dict[str, LessonReached]
     by_behavior: dict[str, BehaviorStatus]
     caveats: list[str]
+    league: list[dict[str, Any]]
     uid: str | None
     seed: int
     attempts: int
@@ -114,6 +117,8 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reported = report.behaviors if attempt and (report := run.store.report(attempt)) else {}
         reply["by_behavior"] = {name: _behavior_status(run, name, reported.get(name)) for name in trained}
     reply["learning"] = reply["by_behavior"][behavior]["learning"] if behavior and behavior in trained else "too_early"
+    if behavior and (members := league_of(run.files, behavior).members):
+        reply["league"] = list(map(_opponent, members))
     if run.goal:
         reply["goal"] = run.goal.model_dump()
     if curricula(run.config) and (reached := curriculum_of(run)):
@@ -149,6 +154,12 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
     return reply
 
 
+def _opponent(member: Member) -> dict[str, Any]:
+    """The win rate is the learner's, in its recent games."""
+    rate = round(member.recent_wins / member.recent_games, 3) if member.recent_games else None
+    return {"step": member.step, "model": member.model, "games": member.games, "win_rate": rate}
+
+
 def _behavior_status(run: Run, name: str, report: BehaviorReport | None) -> BehaviorStatus:
     curves = run.curves(name)
     status: BehaviorStatus = {
@@ -157,7 +168,9 @@ def _behavior_status(run: Run, name: str, report: BehaviorReport | None) -> Beha
         "learning": verdict_of(run, name).learning,
     }
     latest = {
-        key: round(series.values[-1], 4) for key in (REWARD, GROUP_REWARD, ELO) if (series := curves.scalars.get(key))
+        key: round(series.values[-1], 4)
+        for key in (REWARD, GROUP_REWARD, ELO, WIN_RATE)
+        if (series := curves.scalars.get(key))
     }
     if REWARD in latest:
         status["reward"] = latest[REWARD]
@@ -167,6 +180,8 @@ def _behavior_status(run: Run, name: str, report: BehaviorReport | None) -> Beha
         status["group_reward"] = latest[GROUP_REWARD]
     if ELO in latest:
         status["elo"] = latest[ELO]
+    if WIN_RATE in latest:
+        status["win_rate"] = latest[WIN_RATE]
     if current := lessons(curves):
         status["lessons"] = current
     if report:

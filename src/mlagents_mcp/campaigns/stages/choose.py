@@ -11,7 +11,8 @@ from mlagents_mcp.campaigns.request import Job, Ship
 from mlagents_mcp.campaigns.stages.base import Strategy
 from mlagents_mcp.evaluation import calls
 from mlagents_mcp.models.lookup import DEPLOYED
-from mlagents_mcp.models.request import Model, Rank, RunModel
+from mlagents_mcp.models.request import Rank
+from mlagents_mcp.runs.options import Model, RunModel
 from mlagents_mcp.runs.view.run import Run
 
 _WAIT_SECONDS = 3.0  # and then the driver looks whether it is asked to stop

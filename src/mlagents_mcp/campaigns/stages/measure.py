@@ -36,6 +36,7 @@ class MeasureStrategy(Strategy):
         changes = {
             "overrides": overrides_for(_ENDLESS, document.read(campaign.base_config).data),
             "stop_when": StopWhen(broken=True),
+            "opponents": None,
             "note": f"It measures the speed for campaign {campaign.name}.",
         }
         self._job = stage.job.model_copy(update=changes)

@@ -28,10 +28,12 @@ from mlagents_mcp.campaigns.status import why_it_failed
 from mlagents_mcp.evaluation import calls
 from mlagents_mcp.evaluation.builds import newest_build, training_of, training_of_model
 from mlagents_mcp.host.files import sha256
+from mlagents_mcp.metrics.series import WIN_RATE
 from mlagents_mcp.models import deploy
 from mlagents_mcp.models.lookup import choose
-from mlagents_mcp.models.request import Deploy, Rank, RunModel
+from mlagents_mcp.models.request import Deploy, Rank
 from mlagents_mcp.runs.diagnosis.verdict import verdict_of
+from mlagents_mcp.runs.options import RunModel
 from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.tasks.task import Silence
 
@@ -159,6 +161,10 @@ class ShipStrategy(Strategy):
             if result.succeeded or (self._request.auto and result.end_reason != "requested"):
                 with suppress(Failure):  # a run with no summary has no best
                     found[run_id, choose(run, run.trained_behavior(self._ship.behavior_name), "best").step] = None
+                with suppress(Failure):  # ELO drifts, so a league's own measure has a candidate too
+                    behavior = run.trained_behavior(self._ship.behavior_name)
+                    if WIN_RATE in run.curves(behavior).scalars:
+                        found[run_id, choose(run.judged_on(WIN_RATE), behavior, "best").step] = None
         return [RunModel(run_id=run_id, checkpoint=step) for run_id, step in found]
 
     def _rank(self) -> ShipOutcome | None:

@@ -249,6 +249,45 @@ class Nim:
         self.begin()
 
 
+class Duelist(Agent):
+    """Picks rock, paper or scissors, and answers the sign that it is shown."""
+
+    behavior_name = "Duelist"
+    discrete_branches = (3, 4)
+
+    def __init__(self, academy: Academy, team: int) -> None:
+        super().__init__(academy, team)
+        self.sign = 0
+        self.choice: tuple[int, bool] | None = None
+        self.enable()
+
+    def on_episode_begin(self) -> None:
+        self.sign = self.academy.random.randrange(4)
+        self.choice = None
+
+    def collect_observations(self) -> Sequence[float]:
+        return [float(self.sign == sign) for sign in range(4)]
+
+    def on_action_received(self, continuous: Sequence[float], discrete: Sequence[int]) -> None:
+        self.choice = discrete[0], discrete[1] == self.sign
+
+
+class Duel:
+    """A game whose strategies beat each other in a circle. Skill decides first, and between equals the weapon does."""
+
+    def __init__(self, academy: Academy) -> None:
+        self.duelists = [Duelist(academy, team) for team in (0, 1)]
+        academy.fixed_updates.append(self.fixed_update)
+
+    def fixed_update(self) -> None:
+        first, second = (duelist.choice for duelist in self.duelists)
+        if first and second:
+            lead = first[1] - second[1] or (first[0] - second[0] + 1) % 3 - 1
+            for duelist, reward in zip(self.duelists, (lead, -lead)):
+                duelist.set_reward(float(reward))
+                duelist.end_episode()
+
+
 # What sets up one area of each game, and how many areas its scene has.
 GAMES: dict[str, tuple[Callable[[Academy], object], int]] = {
     "seeker": (Seeker, 16),
@@ -257,6 +296,7 @@ GAMES: dict[str, tuple[Callable[[Academy], object], int]] = {
     "rescue": (Rescue, 8),
     "track": (Runner, 16),
     "nim": (Nim, 8),
+    "duel": (Duel, 16),
     "maze": (Explorer, 16),
     "corridor": (Wanderer, 16),
     "forage": (Forager, 16),

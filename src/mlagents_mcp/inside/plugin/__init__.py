@@ -1,6 +1,7 @@
 """A plugin that mlagents-learn loads through PYTHONPATH. It reports what the trainer loads, saves and plays.
 
-It also applies the speed-ups and the improved learner, adapts starting weights, and changes how the game is connected.
+It also applies the speed-ups and the improved learner, adapts starting weights, keeps self-play's opponents,
+and changes how the game is connected.
 
 A fault in reporting must never cost a run, so every hook keeps its errors to itself.
 """
@@ -14,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable
 
-from . import adapting, learning, loopback, relayed, speedups, workers
+from . import adapting, early, league, learning, loopback, relayed, speedups, workers
 from .reporter import Reporter
 from .speedups import threads
 
@@ -22,6 +23,8 @@ ATTEMPT_VARIABLE = "MLAGENTS_MCP_ATTEMPT"
 TIMEOUT_VARIABLE = "MLAGENTS_MCP_TIMEOUT"
 SPEEDUPS_VARIABLE = "MLAGENTS_MCP_SPEEDUPS"
 LEARNER_VARIABLE = "MLAGENTS_MCP_LEARNER"
+LEAGUE_VARIABLE = "MLAGENTS_MCP_LEAGUE"
+EARLY_VARIABLE = "MLAGENTS_MCP_EARLY"
 SECONDS_VARIABLE = "MLAGENTS_MCP_SECONDS"
 THREADS_VARIABLE = "MLAGENTS_MCP_THREADS"
 
@@ -123,6 +126,9 @@ def register(run_options: Any) -> list[Any]:
         tolerate_open_checkpoints()
         reporter.update(None)
         learning.install(os.environ[LEARNER_VARIABLE], float(os.environ[SECONDS_VARIABLE] or 0), reporter.update)
+        league.install(folder / "league", bool(os.environ.get(LEAGUE_VARIABLE)))
+        if os.environ.get(EARLY_VARIABLE):
+            early.install()
     except Exception as fault:
         print(f"  mlagents-mcp goes by the trainer's files, because its plugin does not fit this trainer: {fault!r}")
     return []

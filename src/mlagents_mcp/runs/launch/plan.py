@@ -74,6 +74,8 @@ def resolve(
         speedups=request.given("speedups", last and last.speedups),
         learner=request.given("learner", last.learner if last else "stock"),
         by_clock=request.given("by_clock", last.by_clock if last else False),
+        league=request.given("league", bool(request.opponents or (last and last.league))),
+        keep_early=request.given("keep_early", last.keep_early if last else False),
         relayed=project.relayed and game.env_path is None,
         executor=executor,
         slurm=(slurm or SlurmOptions()) if executor == "slurm" else None,

@@ -9,7 +9,7 @@ from mlagents_mcp.base.arguments import Arguments, Text
 from mlagents_mcp.base.codes import Learner, Speedups
 from mlagents_mcp.metrics.goal import GoalArgument
 from mlagents_mcp.runs.executors import ExecutorName
-from mlagents_mcp.runs.options import CheckpointChoice, SlurmOptions, StopWhen
+from mlagents_mcp.runs.options import CheckpointChoice, Model, SlurmOptions, StopWhen
 
 MAX_ENVS = 1024
 MAX_SEED = 2**31 - MAX_ENVS - 1  # each player gets the seed plus its own number
@@ -74,6 +74,9 @@ class LaunchRequest(Arguments):
     speedups: Speedups | None = Field(default=None, description="Default: exact, which changes no calculation.")
     learner: Learner | None = Field(default=None, description="improved learns more from each step. Default: stock.")
     by_clock: bool | None = Field(default=None, description="Schedules end at max_minutes, if that comes first.")
+    opponents: list[Model] | None = Field(default=None, description="Models that join self-play. It implies league.")
+    league: bool | None = Field(default=None, description="Self-play meets its whole past, the hardest most.")
+    keep_early: bool | None = Field(default=None, description="Keep early checkpoints, for deploy_levels.")
     executor: ExecutorName | None = Field(default=None, description="Where to run; local by default.")
     slurm: SlurmOptions | None = Field(default=None, description="Resources of the Slurm job.")
 

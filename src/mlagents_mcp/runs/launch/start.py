@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +32,7 @@ from mlagents_mcp.runs.launch.request import MAX_ENVS, ForceRequest, InitFrom, R
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
 from mlagents_mcp.runs.store.files import RunFiles
+from mlagents_mcp.runs.store.league import Joining, add_members, inherited
 from mlagents_mcp.runs.store.records import Adaptation, Attempt, Outcome, RunRecord, read_record
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.runs.view.guards import refuse_if_game_uses, refuse_if_it_holds_runs, refuse_if_live
@@ -39,6 +40,7 @@ from mlagents_mcp.runs.view.run import Run
 from mlagents_mcp.trainer.arguments import GameSettings, launch_config
 from mlagents_mcp.trainer.config import document, values
 from mlagents_mcp.trainer.config.document import Document
+from mlagents_mcp.trainer.config.settings import behavior_settings
 
 _SUPERVISOR_SECONDS = 60.0
 _USUAL_TAKEOVER_SECONDS = 2.0
@@ -110,6 +112,7 @@ def force(
     weights: warm_start.StartingWeights | None,
     progress: Progress,
     campaign: str | None = None,
+    opponents: Sequence[Joining] = (),
 ) -> Launched:
     """Starts a new run. An earlier run with the same id goes to the archive."""
     refuse_if_live(project, project.run_folder(request.run_id), campaign)
@@ -121,14 +124,14 @@ def force(
     with _exclusive(project, plan, campaign):
         queued = store.read() if campaign else None
         if queued and not queued.attempts and not store.files.behaviors():
-            attempt = _first_attempt(store, queued, plan, sources, request)
+            attempt = _first_attempt(store, queued, plan, sources, request, opponents)
             return Launched(plan, attempt, _hand_over(store, attempt, None))
         # The new run is built beside the old one first, because that may hold the weights, and the disk may be full.
         staging = project.results / f".{hashlib.sha256(request.run_id.encode()).hexdigest()[:12]}.tmp"
         shutil.rmtree(staging, ignore_errors=True)
         try:
             record = store.new_record(campaign=campaign)
-            attempt = _first_attempt(RunStore(project, staging), record, plan, sources, request)
+            attempt = _first_attempt(RunStore(project, staging), record, plan, sources, request, opponents)
             archived = archive.replace_run(project, staging, plan.folder, "Replaced by a new run with the same id.")
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -151,13 +154,24 @@ def _asked_by(campaign: str | None) -> str:
 
 
 def _first_attempt(
-    store: RunStore, record: RunRecord, plan: LaunchPlan, sources: dict[str, warm_start.Source], request: ForceRequest
+    store: RunStore,
+    record: RunRecord,
+    plan: LaunchPlan,
+    sources: dict[str, warm_start.Source],
+    request: ForceRequest,
+    opponents: Sequence[Joining],
 ) -> Attempt:
     paths = {}
     for number, (behavior, source) in enumerate(sources.items()):
         # The weights are copied, because keep_checkpoints or a prune may delete them before the trainer connects.
         copy_atomically(source.path, store.files.attempt(1).starting_weights(number))
         paths[behavior] = RunFiles(plan.folder).attempt(1).starting_weights(number)
+        parent = source.parent
+        if parent.run_id and parent.behavior_name and behavior_settings(plan.config.data, behavior)["self_play"]:
+            add_members(
+                store.files, inherited(RunFiles(store.project.results / parent.run_id), parent.behavior_name, behavior)
+            )
+    add_members(store.files, opponents)
     config = launch_config(warm_start.with_init_paths(plan.config.data, paths), plan.settings.game)
     store.write_configs(1, values.dump(config), plan.source.text)
     attempt = new_attempt(plan.folder, 1, plan.settings, resumed=False)
@@ -176,7 +190,13 @@ def _first_attempt(
     return attempt
 
 
-def resume(project: Project, request: ResumeRequest, progress: Progress, campaign: str | None = None) -> Launched:
+def resume(
+    project: Project,
+    request: ResumeRequest,
+    progress: Progress,
+    campaign: str | None = None,
+    opponents: Sequence[Joining] = (),
+) -> Launched:
     folder = project.existing_run(request.run_id)
     refuse_if_live(project, folder)
     finish_if_vanished(project, folder)
@@ -191,6 +211,7 @@ def resume(project: Project, request: ResumeRequest, progress: Progress, campaig
             record.attempts[-1].outcome = Outcome(end_reason="lost", ended_at=time.time())
         record.only_ours &= not run.state.inferred
         record.goal = as_goal(request.goal) or record.goal
+        add_members(run.files, opponents)
         attempt = resuming.stage(run, record, plan.settings, plan.config.data, plan.source.text, plan.points)
         run.store.begin_attempt(record, attempt, _asked_by(campaign), request.note)
         return Launched(plan, attempt, _hand_over(run.store, attempt, None))

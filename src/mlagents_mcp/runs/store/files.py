@@ -117,6 +117,9 @@ class RunFiles(ResultFolder):
     def evaluations(self) -> Path:
         return self.own / "evaluations"
 
+    def league(self, behavior: str) -> Path:
+        return self.own / "league" / behavior
+
     def best(self, behavior: str) -> Path:
         """The folder with copies of the best checkpoint, where keep_checkpoints cannot delete it."""
         return self.own / "best" / behavior

@@ -76,6 +76,8 @@ class Settings(Stored):
     speedups: Speedups | None = None  # None leaves it to MLAGENTS_SPEEDUPS, also in a later resume
     learner: Learner = "stock"
     by_clock: bool = False
+    league: bool = False
+    keep_early: bool = False
     relayed: bool = False  # it reaches the Editor through the relay
 
     def model_post_init(self, _: Any) -> None:

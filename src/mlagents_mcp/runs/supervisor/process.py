@@ -180,6 +180,8 @@ class Supervisor:
             timeout=timeout,
             relay=attempt.settings.relayed and (Relay(self._store.project).state.address or os.devnull),
             learner=attempt.settings.learner,
+            league=attempt.settings.league,
+            early=attempt.settings.keep_early,
             seconds=attempt.seconds_by_clock,
             speedups=attempt.settings.speedups or self._store.project.speedups,
             threads=most_threads(cores, attempt.settings.game.num_envs, len(others)),

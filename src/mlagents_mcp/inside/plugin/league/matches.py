@@ -1,0 +1,198 @@
+"""One behavior's side of self-play: whom it fields while another team learns, and how its own games end."""
+
+from __future__ import annotations
+
+import copy
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+from .pool import Member, Pool
+from .results import Results
+
+WIN_RATE = "Self-play/Win Rate"
+
+_FIXED_SHARE = 0.1  # of the turns, which measure progress
+_LEAST_GAMES = 8  # whole ones, in an opponent's turn
+_MOST_DELAY = 20  # times swap_steps
+_SAVE_SECONDS = 2.0
+
+
+def _fits(weights: Any, wanted: Any) -> bool:
+    """Releases differ in which constants they store beside the layers."""
+    shapes = [
+        {name: value.shape for name, value in own.items() if name.startswith(("network_body.", "action_model."))}
+        for own in (weights, wanted)
+    ]
+    return shapes[0] == shapes[1]
+
+
+class Matches:
+    """Stands beside a GhostTrainer, whose lists of snapshots and ratings it keeps in step with the pool."""
+
+    def __init__(self, ghost: Any, folder: Path, is_league: bool, parsed_id: Any, spec: Any) -> None:
+        self.ghost = ghost
+        self.is_league = is_league
+        self.pool = Pool(folder)
+        self.opponent: Member | None = None  # None for the latest policy
+        self.is_measuring = False
+        self.games = 0
+        self._results = Results()
+        self._began_anew: set[Any] = set()  # the agents whose game has only met this opponent
+        self._turn_began = 0
+        self._team = ghost._learning_team
+        self._saved_at = 0.0
+        latest = ghost.current_policy_snapshot[ghost.brain_name]
+        for member in list(self.pool.members):
+            if not _fits(member.weights, latest):
+                member.policy = self._own_policy(member, parsed_id, spec) if is_league else None
+                if member.policy is None:
+                    print(f"  mlagents-mcp leaves out the opponent {member.entry['file']}, which does not fit.")
+                    self.pool.remove(member)
+            else:
+                member.weights = {name: member.weights.get(name, value) for name, value in latest.items()}
+        self._add_latest()
+        if is_league and not any(m.entry.get("is_fixed") and "number" in m.entry for m in self.pool.members):
+            self.pool.members[-1].entry["is_fixed"] = True
+        self._slots = self.pool.members[-ghost.window :]
+        if not is_league:
+            for member in self.pool.members[: -ghost.window]:
+                if not member.entry.get("is_fixed"):
+                    self.pool.remove(member)
+        ghost.snapshot_counter = len(self._slots) % ghost.window
+        self._publish_slots()
+        self.pool.save()
+
+    def _own_policy(self, member: Member, parsed_id: Any, spec: Any) -> Any:
+        """The weights tell every setting of their network but the encoder of images."""
+        from mlagents.trainers.settings import EncoderType, NetworkSettings
+
+        trainer = self.ghost.trainer
+        usual = trainer.trainer_settings
+        network = dict(member.entry.get("network") or {})
+        memory = network.pop("memory_size", 0)
+        try:
+            for encoder in EncoderType if network else ():
+                trainer.trainer_settings = copy.copy(usual)
+                trainer.trainer_settings.network_settings = NetworkSettings(
+                    memory=NetworkSettings.MemorySettings(memory_size=memory) if memory else None,
+                    vis_encode_type=encoder,
+                    **network,
+                )
+                try:
+                    policy = trainer.create_policy(parsed_id, spec)
+                except Exception:  # the image is too small for this encoder
+                    continue
+                if _fits(member.weights, policy.get_weights()):
+                    policy.actor.load_state_dict(member.weights, strict=False)
+                    return policy
+        finally:
+            trainer.trainer_settings = usual
+        return None
+
+    def _add_latest(self) -> Member:
+        ghost = self.ghost
+        return self.pool.add(ghost.current_policy_snapshot[ghost.brain_name], ghost.get_step, ghost.current_elo)
+
+    def _publish_slots(self) -> None:
+        ghost = self.ghost
+        ghost.policy_snapshots = [{ghost.brain_name: member.weights} for member in self._slots]
+        for slot, member in enumerate(self._slots):
+            ghost.policy_elos[slot] = member.entry.get("elo", ghost.current_elo)
+
+    def save_snapshot(self, stock: Callable[[], None]) -> None:
+        slot = self.ghost.snapshot_counter
+        if not self.is_league:
+            stock()
+        # After a resume, the trainer saves at once what it has just loaded.
+        elif self.ghost.get_step - (self.pool.members[-1].entry["step"] or 0) < self.ghost.steps_between_save / 2:
+            return
+        added = self._add_latest()
+        if self.is_league:
+            self.pool.thin()
+        else:
+            for replaced in self._slots[slot : slot + 1]:
+                self.pool.remove(replaced)
+            self._slots[slot : slot + 1] = [added]
+        self.pool.save()
+
+    def save_model(self, stock: Callable[[], None]) -> None:
+        stock()
+        self.pool.save()
+
+    def swap(self, stock: Callable[[], None]) -> None:
+        ghost = self.ghost
+        queues = ghost._team_to_name_to_policy_queue
+        teams = [team for team in queues if team != ghost._learning_team]
+        is_new_team = self._team != ghost._learning_team
+        self._team = ghost._learning_team
+        if is_new_team:  # the trainer resets the game
+            self._results.forget()
+        if not self.is_league:
+            stock()
+            self._begin_turn(self._slots[ghost.current_opponent] if teams and ghost.current_opponent >= 0 else None)
+            return
+        is_overdue = ghost.ghost_step - self._turn_began > _MOST_DELAY * ghost.steps_between_swap
+        if not (is_new_team or is_overdue or self.games >= _LEAST_GAMES or not self._turn_began):
+            return
+        member, is_measuring = self._choose() if teams else (None, False)
+        self._begin_turn(member)
+        self.is_measuring = is_measuring
+        ghost.current_opponent = 0 if member else -1
+        ghost.policy_elos[0] = member.entry.get("elo", ghost.current_elo) if member else ghost.current_elo
+        for team in teams:
+            for brain, queue in queues[team].items():
+                policy = member.policy if member and member.policy else ghost.get_policy(f"{brain}?team={team}")
+                if not (member and member.policy):
+                    policy.load_weights(member.weights if member else ghost.current_policy_snapshot[brain])
+                queue.put(policy)
+
+    def _choose(self) -> tuple[Member | None, bool]:
+        """Returns an opponent, and whether its games count towards the win rate."""
+        if np.random.uniform() < _FIXED_SHARE:
+            fixed = [member for member in self.pool.members if member.entry.get("is_fixed")]
+            return fixed[np.random.randint(len(fixed))], True
+        is_latest = np.random.uniform() < self.ghost.play_against_latest_model_ratio
+        return None if is_latest else self.pool.hardest(), False
+
+    def _begin_turn(self, member: Member | None) -> None:
+        if self.opponent and self.is_league:
+            self.opponent.entry["elo"] = float(self.ghost.policy_elos[0])
+        if member is not self.opponent:
+            self._began_anew.clear()
+        self.opponent = member
+        self.games = 0
+        self._turn_began = max(1, self.ghost.ghost_step)
+        if time.monotonic() - self._saved_at > _SAVE_SECONDS:
+            self._saved_at = time.monotonic()
+            self.pool.save()
+
+    def advance(self, stock: Callable[[], None]) -> None:
+        ghost = self.ghost
+        ours: list[Any] = []
+        theirs: list[Any] = []
+        for queue in ghost.trajectory_queues:
+            is_learning = ghost._name_to_parsed_behavior_id[queue.behavior_id].team_id == ghost._learning_team
+            (ours if is_learning else theirs).extend(list(queue._queue.queue))
+        if ours or theirs:
+            self._count(list(self._results.of(self._results.endings(ours), self._results.endings(theirs))))
+        stock()
+
+    def _count(self, results: list[tuple[Any, float]]) -> None:
+        ghosts = self.ghost.controller._ghost_trainers
+        others = [ghost for team, ghost in ghosts.items() if team != self.ghost._learning_team]
+        for rival in dict.fromkeys(filter(None, (getattr(ghost, "matches", None) for ghost in others))):
+            for agent, result in results:
+                if agent in rival._began_anew:
+                    rival.games += 1
+                    if rival.opponent:
+                        rival.opponent.count(result)
+                    if rival.is_measuring:
+                        self._report(rival)
+                rival._began_anew.add(agent)
+
+    def _report(self, rival: Matches) -> None:
+        met = [member for member in rival.pool.members if member.entry.get("is_fixed") and member.entry["games"]]
+        self.ghost._stats_reporter.add_stat(WIN_RATE, float(np.mean([member.win_rate for member in met])))

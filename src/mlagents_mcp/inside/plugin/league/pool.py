@@ -1,0 +1,95 @@
+"""One behavior's opponents: their files, their results, and which to keep and to meet. docs/formats.md has the file."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MOST_MEMBERS = 24  # of the run's own past, in a league
+
+_RECENT_GAMES = 200
+_KEPT_AT_A_SNAPSHOT = 0.7  # of the recent results, since the learner has changed
+_LEAST_WEIGHT = 0.02
+
+
+class Member:
+    """An opponent. Its `entry` is what league.json says of it, with the learner's results against it."""
+
+    def __init__(self, entry: dict[str, Any], weights: Any) -> None:
+        self.entry = {"games": 0, "recent_games": 0.0, "recent_wins": 0.0, **entry}
+        self.weights = weights
+        self.policy: Any = None  # its own, if its network is not the learner's
+
+    @property
+    def win_rate(self) -> float:
+        """A member that has not been met for long counts as an equal."""
+        return float((self.entry["recent_wins"] + 1) / (self.entry["recent_games"] + 2))
+
+    def fade(self, kept: float) -> None:
+        self.entry["recent_games"] *= kept
+        self.entry["recent_wins"] *= kept
+
+    def count(self, result: float) -> None:
+        self.fade(1 - 1 / _RECENT_GAMES)
+        self.entry["games"] += 1
+        self.entry["recent_games"] += 1
+        self.entry["recent_wins"] += result
+
+
+class Pool:
+    """The members, oldest first. A fault on the disk costs what is stored, and never the run."""
+
+    def __init__(self, folder: Path) -> None:
+        from mlagents.torch_utils import torch
+
+        self._torch = torch
+        self._folder = folder
+        self._stored: dict[str, Any] = {"format": 1}
+        self.members: list[Member] = []
+        with contextlib.suppress(OSError, ValueError):
+            self._stored = json.loads((folder / "league.json").read_bytes())
+        for entry in self._stored.get("members", ()):
+            with contextlib.suppress(Exception):
+                self.members.append(Member(entry, torch.load(folder / entry["file"], map_location="cpu")["Policy"]))
+
+    def add(self, weights: Any, step: int, elo: float) -> Member:
+        for member in self.members:
+            member.fade(_KEPT_AT_A_SNAPSHOT)
+        number = 1 + max((member.entry.get("number", 0) for member in self.members), default=0)
+        name = f"{uuid.uuid4().hex[:12]}.pt"
+        entry = {"file": name, "step": int(step), "number": number, "elo": float(elo)}
+        self.members.append(Member(entry, weights))
+        with contextlib.suppress(OSError, RuntimeError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._torch.save({"Policy": weights}, str(self._folder / name))
+        return self.members[-1]
+
+    def remove(self, member: Member) -> None:
+        self.members.remove(member)
+        self.save()
+        with contextlib.suppress(OSError):
+            (self._folder / member.entry["file"]).unlink()
+
+    def thin(self) -> None:
+        """Drops the snapshot that leaves the smallest gap in the history, unless the learner still loses to it."""
+        past = [member for member in self.members if not member.entry.get("is_fixed")]
+        if len(past) > MOST_MEMBERS:
+            numbers = [0, *(member.entry["number"] for member in past)]
+            worth = [(numbers[at + 2] - numbers[at]) * (1.5 - past[at].win_rate) for at in range(len(past) - 1)]
+            self.remove(past[int(np.argmin(worth))])
+
+    def hardest(self) -> Member:
+        weights = np.array([(1 - member.win_rate) ** 2 + _LEAST_WEIGHT for member in self.members])
+        return self.members[np.random.choice(len(weights), p=weights / weights.sum())]
+
+    def save(self) -> None:
+        scratch = self._folder / "league.tmp"
+        with contextlib.suppress(OSError):  # on Windows a reader may have it open, and the next save will do
+            scratch.write_text(json.dumps({**self._stored, "members": [member.entry for member in self.members]}))
+            os.replace(scratch, self._folder / "league.json")
