@@ -188,5 +188,7 @@ def test_no_table_breaks_a_word_or_a_number_at_80_columns(project, run_id, monke
     monkeypatch.setattr(render.out, "_width", 80)
     render.show("list_runs", project.ask("list_runs"))
     printed = capsys.readouterr().out
-    assert {run_id, "interrupted", "not_learning", "50,000,000", "300,000"} <= set(printed.split())
+    assert {run_id, "interrupted", "not_learning", "50,000,000", "300,000"} <= {
+        word.rstrip(",") for word in printed.split()
+    }
     assert max(map(len, printed.splitlines())) <= 80

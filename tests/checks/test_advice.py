@@ -3,7 +3,7 @@
 import pytest
 
 from mlagents_mcp.checks.console import check_console
-from mlagents_mcp.checks.facts import BehaviorFacts, RunFacts
+from mlagents_mcp.checks.facts import BehaviorFacts, GameFacts, RunFacts
 from mlagents_mcp.checks.player_logs import cause_before_symptom, check_player_logs
 from mlagents_mcp.host import executables
 from mlagents_mcp.metrics.series import EMPTY
@@ -78,3 +78,24 @@ def test_a_missing_runtime_is_found_on_windows(tmp_path, monkeypatch):
     assert "Visual C++" in executables.why_refused(tmp_path / "Game.exe")[1]
     (tmp_path / "vcruntime140.dll").touch()
     assert executables.why_refused(tmp_path / "Game.exe") is None
+
+
+def test_an_empty_field_of_a_sensor_is_the_cause_and_cannot_be_left():
+    silence = found(["[INFO] Connected to Unity environment", TRACEBACK, "UnityTimeOutException: took too long"])
+    log = [
+        "NullReferenceException: no object",
+        "  at Unity.MLAgents.Sensors.CameraSensor.ObservationToTexture () [0x0]",
+    ]
+    (cause,) = cause_before_symptom([*silence, *check_player_logs([log], whole=True)])
+    assert cause.code == "script_exception" and "empty or wrong field" in cause.fix and "leave it" not in cause.fix
+
+
+def test_a_crash_in_a_camera_without_graphics_is_not_just_resumed():
+    lines = [
+        "[INFO] Connected to Unity environment",
+        TRACEBACK,
+        "UnityEnvironmentException: shut down with return code 9",
+    ]
+    game = GameFacts(log=["Crash!!!", "UnityEngine.Camera:Render ()"], no_graphics=True)
+    (cause,) = check_console(RunFacts(Console().feed(lines), failed=True, game=game))
+    assert cause.fix.startswith("Leave no_graphics off")

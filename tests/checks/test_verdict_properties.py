@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from itertools import accumulate
 
 import pytest
 
@@ -144,3 +145,23 @@ def test_a_status_judges_each_curve_once(project, monkeypatch):
     trend_of = judging.trend_of
     monkeypatch.setattr(judging, "trend_of", lambda *given, **more: judged.append(1) or trend_of(*given, **more))
     assert project.ask("get_run_status", run_id="run")["learning"] == "learned" and len(judged) == 1
+
+
+def test_a_fall_that_is_no_collapse_is_still_named():
+    rewards = noisy([min(10, n / 4) if n < 120 else 6 for n in range(200)], 0.3)
+    sentence = judge(rewards, 5000).sentence
+    assert "It was better near step" in sentence and "now falling" not in sentence
+
+
+def test_a_flat_curve_that_wanders_is_rarely_taken_for_a_gain_or_a_collapse():
+    wrong = 0
+    for seed in range(50):
+        wandering = accumulate(noisy([0] * 200, 1, seed), lambda level, push: 0.8 * level + push)
+        wrong += judge(list(wandering)[50:]).learning in ("learned", "collapsed")
+    assert wrong <= 10
+
+
+@pytest.mark.parametrize(("checkpoints", "advice"), [([50_000, 200_000], "'best'"), ([200_000], "No checkpoint")])
+def test_going_back_is_advised_only_if_a_checkpoint_from_before_the_collapse_is_left(project, checkpoints, advice):
+    write_run(project.results / "run", curve("collapsed", 200, 0), checkpoints=checkpoints)
+    assert advice in project.ask("diagnose_run", run_id="run")["findings"][0]["fix"]

@@ -33,6 +33,7 @@ from mlagents_mcp.campaigns.ship_planning import check_ship
 from mlagents_mcp.campaigns.speed import fastest
 from mlagents_mcp.campaigns.stages.ship import last_runs
 from mlagents_mcp.campaigns.status import CAMPAIGN_STOP, is_unfinished, job_status
+from mlagents_mcp.evaluation.jobs import builds_being_played
 from mlagents_mcp.game.editor import NotYet, connected
 from mlagents_mcp.game.relay import Relay, RelaySettings
 from mlagents_mcp.host import processes
@@ -331,6 +332,7 @@ def builds_in_use(project: Project) -> set[Path]:
     runs = (despite_damage(project, project.results / run_id, process_table) for run_id in project.run_ids())
     paths = [run.env_path for run in runs if run.state.live]
     paths += [next(iter(processes.command_line(process)), None) for process, _ in process_table.marked]
+    paths += builds_being_played(project)  # between two launches, no process shows them
     for campaign in all_campaigns(project):
         with suppress(Failure):
             ending = campaign.read().ending

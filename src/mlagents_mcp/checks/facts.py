@@ -19,6 +19,7 @@ class BehaviorFacts:
     settings: dict[str, Any]
     curricula: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     warm_started: bool = False
+    best_step: Callable[[], int | None] | None = None  # of its checkpoints; a call, because it reads their files
 
     def passes_by_reward(self, lesson: dict[str, Any]) -> bool:
         """Whether this behavior's reward ends a lesson. One may also end with time, or on another's reward."""

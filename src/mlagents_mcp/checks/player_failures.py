@@ -13,6 +13,7 @@ from mlagents_mcp.checks.facts import RunFacts
 
 LOST_PLAYER = re.compile(r"UnityTimeOutException|shut down with return code|UnityCommunicatorStoppedException")
 _RETURN_CODE = re.compile(r"return code (-?\d+)")
+_CAMERA = re.compile(r"Camera[:.]Render\b|CameraSensor[:.]")
 _LAST_LINES = 80
 _READ_LOG = "Read the end of the Player log, which get_training_logs(source='player') gives for a run"
 _GO_ON = "Then resume_training; max_resumes does that by itself."
@@ -90,6 +91,9 @@ def _what_happened(facts: RunFacts, said: str, code: int | None) -> tuple[str, s
     how = f": it {death.words}" if death else f" with exit code {code}" if code else ""
     if death and death.kind == "killed":
         return f"The player {death.words}.", "If nobody killed it: " + fixes.MEMORY_FIX.format(**remedies(facts))
+    if facts.game.no_graphics and any(map(_CAMERA.search, facts.game.log[-_LAST_LINES:])):
+        fix = "Leave no_graphics off. On a server with no display, run the trainer under xvfb-run."
+        return f"The player crashed in a camera, which has nothing to draw on with no_graphics{how}.", fix
     if facts.console.connected:
         return f"The player crashed{how}.", f"{_READ_LOG}, where Unity writes the stack of a crash. {_GO_ON}"
     reason, fix = display_reason(facts) or ("", f"{_READ_LOG}, and start the build by hand to see it fail.")

@@ -20,6 +20,7 @@ _SOURCE = re.compile(r"(?: in |\(at )([^<>]+\.cs:\d+)")
 _METHOD = re.compile(r"\s*(?:at )?([\w.+<>`\[\]]+[.:][\w<>.`]+) ?\(")
 _NOT_THE_USERS = re.compile(r"\s*(?:at )?(?:\(wrapper|(?:Unity(?:Engine|Editor)?|System|Mono|Grpc|Google|TMPro)\.)")
 _KNOWN = re.compile(rf"(?:[\w.]+: |Assertion failed: )?(?:{'|'.join(cause.pattern for cause in unity.WHILE_PLAYING)})")
+_OBSERVING = re.compile(r"SendInfoToBrain|MLAgents\.Sensors\.\w+[.:]")
 _MEMORY_REPORT = re.compile(r"\s|\[ALLOC_|##utp:|$")
 _FRAMES_SEARCHED = 40
 _KINDS_SHOWN = 3
@@ -50,6 +51,7 @@ def without_memory_report(lines: Iterable[str]) -> list[str]:
 
 def _place(frames: Sequence[str]) -> _Place:
     """Returns the innermost frame in the user's scripts or, if there is none, the innermost of all."""
+    is_before_decision = any(map(_OBSERVING.search, takewhile(str.strip, frames)))
     engine = _Place()
     for frame in frames:
         if not frame.strip() or _EXCEPTION.match(frame) or (engine.name and frame[0] != " " and "(" not in frame):
@@ -57,10 +59,9 @@ def _place(frames: Sequence[str]) -> _Place:
         if method := _METHOD.match(frame):
             if not _NOT_THE_USERS.match(frame):
                 source = _SOURCE.search(frame)
-                stack = takewhile(str.strip, frames)
                 name = f"{source[1]} ({method[1]})" if source else method[1]
-                return _Place(name, is_before_decision=any("SendInfoToBrain" in outer for outer in stack))
-            engine = engine if engine.name else _Place(method[1], in_engine=True)
+                return _Place(name, is_before_decision=is_before_decision)
+            engine = engine if engine.name else _Place(method[1], True, is_before_decision)
     return engine
 
 
@@ -70,8 +71,8 @@ def _thrown(name: str, place: _Place, times: str, line: str, editor: bool) -> Fi
         message += " Its stack trace is all in the engine and its packages, with no script of yours."
         fix = (
             "Check the Inspector for an empty or wrong field on the component that this code belongs to. If there is "
-            "none, update that package. If the agent learns as it should, you can leave it."
-        )
+            "none, update that package."
+        ) + " If the agent learns as it should, you can leave it." * (not place.is_before_decision)
     else:
         fix = (
             f"{'Mend that script' if place.name else 'Find what throws it'} "
@@ -79,7 +80,7 @@ def _thrown(name: str, place: _Place, times: str, line: str, editor: bool) -> Fi
             "each time, so observations or rewards may be missing."
             f"{'' if editor else ' A Development Build gives file and line.'}"
         )
-    if place.is_before_decision and name.endswith("NullReferenceException"):
+    if place.is_before_decision and not place.in_engine and name.endswith("NullReferenceException"):
         fix += " With Vector Observation > Space Size at 0, the sensor that CollectObservations gets is null."
     return (_BeforeDecision if place.is_before_decision else Finding)(
         "script_exception", "warning", message, line[:300], fix

@@ -16,7 +16,6 @@ _LONG_ENOUGH_IF_FINISHED = 100_000
 _ELO_GAIN = 50.0  # which wins 57% of games against the first policy. ELO wanders by less than this.
 _WIN_RATE_GAIN = 0.07  # the same
 _ELO_SLIDE = 60.0
-_LEAST_FALL = 0.1  # of the peak's size: a smaller one is a sag
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,14 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
     slides = elo if elo and elo.peak.value - elo.end.value >= _ELO_SLIDE and elo.lately <= -SIGNIFICANT else None
     # Its opponent improves with it, so reward has to show twice as much. It can, where ELO is misled by timeouts.
     needed = 2 * SIGNIFICANT if elo else SIGNIFICANT
-    if trend and trend.collapse > needed and trend.peak.value - trend.end.value > _LEAST_FALL * abs(trend.peak.value):
+    if trend and trend.collapse > max(needed, LIKELY * trend.drift) and trend.is_past_peak:
         verdict = _collapsed(key, trend, sign)
-    elif trend and trend.gain > needed and not trend.collapse:
+    elif (
+        trend
+        and trend.gain > max(needed, LIKELY * trend.drift)
+        and trend.end.value > trend.start.value
+        and not (trend.collapse and trend.is_past_peak)
+    ):
         verdict = _learned(key, trend, since, sign)
     else:
         is_unclear = bool(trend and trend.gain > LIKELY * needed / SIGNIFICANT and not trend.collapse)
@@ -157,6 +161,8 @@ def _learned(key: str, trend: Trend, since: str, sign: int) -> Verdict:
     }
     now = next(filter(lately.get, lately), None)
     sentence = f"It has learned: {key} {_change(trend, sign)}{since}{f', and {now}' if now else ''}."
+    if trend.is_past_peak and not trend.still_rising:
+        sentence += f" It was better near step {trend.peak.step:,}, at {as_reported(trend.peak.value, sign):.4g}."
     return Verdict("learned", key, sentence, trend)
 
 

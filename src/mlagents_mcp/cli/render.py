@@ -76,7 +76,12 @@ _LAYOUTS = {
     "restore_archived": "entries:archive_id,kind,origin,bytes total restored run_id path archived",
     **dict.fromkeys(("improve_model", "start_campaign", "get_campaign", "stop_campaign"), _CAMPAIGN),
 }
-_LABELS = {"eta_seconds": "time left", "current_step": "step", "steps_per_second": "steps a second"}
+_LABELS = {
+    "reward_trend": "last rewards",
+    "eta_seconds": "time left",
+    "current_step": "step",
+    "steps_per_second": "steps a second",
+}
 _WHEN_EMPTY = {"entries": "The archive is empty.", "campaigns": "There are no campaigns."}
 _NO_WRAP = (" ", "run_id", "archive_id")  # columns that a person pastes into the next command
 _LONGEST_WORD = 28
@@ -125,7 +130,7 @@ def _text(key: str, value: Any) -> str:
     if key in ("detail", "reason", "verdict", "next_step"):
         return for_terminal(value)
     if key == "trained_by":
-        return " ".join(f"{_label(name)} {_text(name, value[name])}" for name in ("run_id", "step") if value.get(name))
+        return " at ".join(_text(name, value[name]) for name in ("run_id", "step") if value.get(name))
     if key == "custom_stats":
         return "\n".join(f"{name}: {_stat(stat)}" for name, stat in value.items())
     if key == "shares":
@@ -161,6 +166,8 @@ def _label(key: str) -> str:
 
 def _least_width(column: str, texts: Iterable[str]) -> int:
     """A column is readable if no word or number in it is broken. Only a long path may be."""
+    if column == "reason":
+        return _LONGEST_WORD
     words = (word for text in texts for word in (text.splitlines() if column in _NO_WRAP else text.split()))
     longest = max(map(cell_len, words), default=0)
     return longest if column in _NO_WRAP else min(_LONGEST_WORD, longest)
@@ -186,14 +193,17 @@ def _table(title: str, rows: Sequence[Reply], columns: Iterable[str], *, users_n
         show_edge=False,
         show_header=fits,
     )
-    if not fits:  # each row then becomes a block of lines
-        table.add_column(style="dim", no_wrap=True)
+    if not fits:  # each row then becomes its first cell, with the rest on lines below it
         table.add_column(overflow="fold")
-        for row in cells:
-            for label, cell in zip(labels, row, strict=True):
-                if cell:
-                    table.add_row(label, cell)
-            table.add_row()
+        for first, *rest in cells:
+            named = zip(labels[1:], rest, strict=True)
+            table.add_row(Text(first.plain, "bold"))
+            table.add_row(
+                Padding(
+                    Text(", ").join(Text.assemble((label.plain, "dim"), " ", cell) for label, cell in named if cell),
+                    (0, 0, 0, 2),
+                )
+            )
         return table
     spare = out.width - _GAP * (len(widths) - 1) - sum(widths)
     wanted = [
@@ -222,14 +232,14 @@ def _fields(reply: Reply, layout: Iterable[str]) -> None:
     entries = [
         (path.replace(".", " "), columns, value)
         for path, _, columns in (entry.partition(":") for entry in layout)
-        if (value := _at(reply, path)) not in (None, [], {})
+        if (value := _at(reply, path)) not in (None, "", [], {})
     ]
     width = max((len(_label(key)) for key, *_ in entries), default=0) + 2
     for key, columns, value in entries:
         if isinstance(value, list) and isinstance(value[0], dict) and "value" not in value[0]:
             every = dict.fromkeys(name for row in value for name in row)
             out.print(_table(key, value, columns.split(",") if columns else every))
-        elif key == "summary":
+        elif key in ("summary", "verdict"):
             out.print(value)
         elif key == "by_behavior" and len(value) <= _SIDE_BY_SIDE:
             names = dict.fromkeys(name for row in value.values() for name, inner in row.items() if _text(name, inner))

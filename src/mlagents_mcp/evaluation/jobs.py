@@ -131,6 +131,12 @@ class EvaluationFolder:
         return was_running
 
 
+def builds_being_played(project: Project) -> list[str | None]:
+    jobs = (EvaluationFolder(project, Path(folder)) for folder in subfolders(_all_jobs()))
+    plans = (load_if_sound(Plan, job.plan_file) for job in jobs if job.task.is_unfinished and job.task.is_running())
+    return [plan.conditions.game.env_path for plan in plans if plan]
+
+
 def _is_same(before: Plan, now: Plan, result: Result | None, *, by_run: bool) -> bool:
     """A live run writes checkpoints and passes lessons while its caller waits, so `by_run` asks only for that run."""
 

@@ -164,7 +164,8 @@ def _rank_groups(runs: Sequence[RankedRun], groups: Mapping[str, Sequence[str]],
 def _cut_short(curves: Mapping[str, _Curve], step: int) -> Iterator[str]:
     longest = max(curve.steps[-1] for curve in curves.values())
     if step < _MUCH_SHORTER * longest:
-        short = [run for run, curve in curves.items() if curve.steps[-1] < _MUCH_SHORTER * longest]
+        ends = {run: curve.steps[-1] for run, curve in curves.items()}
+        short = sorted((run for run in ends if ends[run] < _MUCH_SHORTER * longest), key=ends.__getitem__)
         yield (
             f"The common step is early, {step:,} of up to {longest:,}, because some runs are much shorter: "
             f"{_names(short)}. Leave them out to compare the others later in training."

@@ -15,6 +15,7 @@ FEWEST_POINTS = 5
 SIGNIFICANT = 3.75
 LIKELY = 2.5
 LONG_SUMMARY = 20_000  # steps, in which a simple game can be learned
+LEAST_FALL = 0.1  # of the peak's size: a smaller one is a sag
 EVERY_STEP = range(2**62)
 
 _BLOCKS = 50
@@ -35,7 +36,7 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True)
 class Trend:
-    """A curve's start, peak and end. The last three fields are in standard errors."""
+    """A curve's start, peak and end. gain, lately and collapse are in standard errors."""
 
     points: int
     noise: float
@@ -45,6 +46,7 @@ class Trend:
     gain: float  # from the start to the end
     lately: float  # into the last quarter, or into the last eighth if that is a clear change
     collapse: float = 0.0  # from the peak down to the end, if it has lost most of its rise and stayed down
+    drift: float = 1.0  # by how much slow wandering would make those errors larger
 
     @property
     def still_rising(self) -> bool:
@@ -58,6 +60,11 @@ class Trend:
             and not self.is_falling
             and self.lately < max(1, _NEGLIGIBLE_SHARE * self.gain)
         )
+
+    @property
+    def is_past_peak(self) -> bool:
+        error = self.noise * math.sqrt(1 / self.peak.points + 1 / self.end.points)
+        return self.peak.value - self.end.value > max(SIGNIFICANT * error, LEAST_FALL * abs(self.peak.value))
 
     @property
     def is_falling(self) -> bool:
@@ -102,6 +109,15 @@ def _noise(values: Sequence[float]) -> float:
     return fmean(bends[: len(bends) - len(bends) // 10]) / 1.65
 
 
+def _wandering(values: Sequence[float]) -> float:
+    """What one point's deviation would have to be to explain how the means of several bend. A policy drifts."""
+    width = len(values) // 10
+    means = [fmean(values[at : at + width]) for at in range(len(values) - width + 1)] if width > 2 else []
+    bends = sorted(abs(a - 2 * b + c) for a, b, c in zip(means, means[width:], means[2 * width :], strict=False))
+    # The gentlest quarter is where it neither learned nor fell. 0.78 scales it to a deviation.
+    return bends[len(bends) // 4] * math.sqrt(width) / 0.78 if bends else 0.0
+
+
 def trend_of(
     series: Series | None, steps_in: range = EVERY_STEP, episodes: Sequence[Episodes] = (), *, from_peak: bool = False
 ) -> Trend | None:
@@ -118,8 +134,13 @@ def trend_of(
     # A few points can line up by luck. The spread of the episodes behind them says how little noise is possible.
     sampling = [one.std / math.sqrt(one.count) for one in episodes[first:last]] if last - first <= _BLOCKS else []
     noise = max(
-        _noise(values), median(sampling or [0]), 0.01 * (max(values) - min(values)), 1e-4 * abs(values[0]), 1e-12
+        _noise(values),
+        median(sampling or [0]),
+        0.01 * (max(values) - min(values)),
+        1e-4 * abs(values[0]),
+        1e-12,
     )
+    drift = max(1.0, _wandering(values) / noise)
     sums = [0.0, *accumulate(values)]
 
     def level(begin: int, points: int) -> Level:
@@ -147,7 +168,7 @@ def trend_of(
         errors((level(count - 2 * width, width), level(count - width, width)))
         for width in (max(2, count // 8), max(1, count // 4))
     )
-    lately = eighth if abs(eighth) > SIGNIFICANT else quarter
+    lately = eighth if abs(eighth) > SIGNIFICANT else 0.0 if quarter < 0 and eighth > -LIKELY else quarter
 
     top = max(2, count // 10)
     peak_at = max(range(count - top + 1), key=lambda begin: level(begin, top).value)
@@ -168,7 +189,15 @@ def trend_of(
         fall = errors((fallen, peak))
         if (collapse := max(min(fall, 1.2 * errors((low, peak))), fall / 2 if from_peak else 0)) > SIGNIFICANT:
             return Trend(
-                count, noise, starts[0] if from_peak else low, peak, fallen, errors((start, end)), lately, collapse
+                count,
+                noise,
+                starts[0] if from_peak else low,
+                peak,
+                fallen,
+                errors((start, end)),
+                lately,
+                collapse,
+                drift,
             )
-    trend = Trend(count, noise, start, peak, end, errors((start, end)), lately)
+    trend = Trend(count, noise, start, peak, end, errors((start, end)), lately, drift=drift)
     return replace(trend, end=ends[0]) if trend.is_falling else trend

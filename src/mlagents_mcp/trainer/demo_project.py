@@ -8,7 +8,7 @@ from mlagents_mcp.host.launcher import write_launcher
 
 _PLAYER = Path(__file__).parents[1] / "inside" / "player"
 
-OTHER_GAMES = ("Race", "Harvest", "Rescue", "Track", "Nim")
+OTHER_GAMES = ("Race", "Harvest", "Rescue", "Track", "Nim", "Duel", "Corridor")
 
 CONFIG = """\
 # Sixteen agents each learn to walk to a target. The mean reward climbs from about -0.9 to about 0.9.

@@ -1,7 +1,7 @@
 """Reading a run."""
 
 import time
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,12 @@ from mlagents_mcp.runs.view.state import current_state
 from mlagents_mcp.trainer.arguments import GameSettings
 from mlagents_mcp.trainer.config.settings import behavior_names, behavior_settings, curricula, section
 from mlagents_mcp.trainer.console import Console
+
+
+def _best_step(output: TrainerOutput, behavior: str) -> int | None:
+    found = output.checkpoints(behavior)
+    best = found.best_weights or found.best
+    return best.step if best else None
 
 
 class Run:
@@ -220,7 +226,12 @@ class Run:
             settings = self.settings(behavior) or behavior_settings({}, behavior)
             is_warm = bool(settings["init_path"] or (self.record and self.record.parents))
             self._facts[behavior] = BehaviorFacts(
-                behavior, self.curves(behavior), settings, curricula(self.config), is_warm
+                behavior,
+                self.curves(behavior),
+                settings,
+                curricula(self.config),
+                is_warm,
+                partial(_best_step, self.output, behavior),
             )
         return self._facts[behavior]
 
