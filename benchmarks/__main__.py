@@ -1,7 +1,7 @@
 """Usage: uv run python benchmarks [reading] [listing] [starting] [assets] [supervising] [scaling]
 [evaluating] [sweeping] [training] [batching] [adapting] [relaying]
 
-Prints the table of docs/performance.md. With no name, all are run. Leave the machine otherwise idle.
+Prints the figures of docs/performance.md. With no name, all are run. Leave the machine otherwise idle.
 """
 
 import importlib

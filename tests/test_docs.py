@@ -24,11 +24,17 @@ def test_the_page_of_tools_is_current():
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
-    [("settings", all_settings()), ("command-line", COMMAND_NAMES)],
+    ("names", "words"),
+    [(["settings"], all_settings()), (["command-line", "tools"], COMMAND_NAMES)],
 )
-def test_a_reference_page_leaves_nothing_out(name, words):
-    assert [word for word in words if f"`{word}" not in PAGES[PAGE.with_stem(name)]] == []
+def test_a_reference_page_leaves_nothing_out(names, words):
+    text = "".join(PAGES[PAGE.with_stem(name)] for name in names)
+    assert [word for word in words if f"`{word}" not in text] == []
+
+
+def test_the_manual_is_short():
+    manual = [text for path, text in PAGES.items() if path.parent == PAGE.parent or path.name == "README.md"]
+    assert len(" ".join(manual).split()) < 22_000
 
 
 def first_column(text):
@@ -60,6 +66,19 @@ def test_links_lead_somewhere():
     assert links and [(path.name, link) for path, link in links if not (path.parent / link).exists()] == []
 
 
+def test_links_to_a_heading_find_it():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.+)", PAGES[path.resolve()], re.M)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [
+        (path, *link) for path, text in PAGES.items() for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", text)
+    ]
+    assert (
+        links and [link for link in links if link[2] not in anchors(link[0].parent / (link[1] or link[0].name))] == []
+    )
+
+
 def test_every_command_shown_is_understood():
     lines = re.findall(r"^(?:\$ )?(?:uv run )?mlagents-mcp (.+)", "\n".join(PAGES.values()).replace("\\\n", ""), re.M)
     for line in lines:
@@ -69,7 +88,7 @@ def test_every_command_shown_is_understood():
 
 
 def test_every_campaign_file_shown_is_understood(tmp_path):
-    files = re.findall(r"```yaml\n(.+?)```", PAGES[PAGE.with_stem("campaigns")] + PAGES[PAGE.with_stem("sweeps")], re.S)
+    files = re.findall(r"```yaml\n(.+?)```", PAGES[PAGE.with_stem("campaigns")], re.S)
     for text in files:
         (tmp_path / "campaign.yaml").write_text(text)
         parse_arguments(TOOLS["start_campaign"], read_campaign(tmp_path / "campaign.yaml"))
