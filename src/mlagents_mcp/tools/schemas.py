@@ -8,6 +8,8 @@ from pydantic import TypeAdapter
 
 from mlagents_mcp.tools.tool import Tool
 
+_BRIEF = {"goal", "opponent", "opponents", "start_from", "curriculum"}
+
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
     """References written out, since several clients do not follow them, and titles dropped."""
@@ -94,18 +96,22 @@ def _without_empty_default(schema: dict[str, Any]) -> dict[str, Any]:
 
 def _in_brief(schema: dict[str, Any]) -> dict[str, Any]:
     """Names the keys of an object in its description, in place of describing each."""
-    return _type_of(schema) | {"description": f"{schema['description']} {_shape(schema)}"}
+    items = {"items": _type_of(schema["items"])} if "items" in schema else {}
+    return _type_of(schema) | items | {"description": f"{schema['description']} {_shape(schema)}"}
 
 
-def _with_brief_goal(schema: dict[str, Any]) -> dict[str, Any]:
-    if "goal" not in schema.get("properties", ()):
+def _with_brief_objects(schema: dict[str, Any]) -> dict[str, Any]:
+    """These are small, or are spelt out under another argument."""
+    if not (found := _BRIEF & set(schema.get("properties", ()))):
         return schema
-    return schema | {"properties": schema["properties"] | {"goal": _in_brief(schema["properties"]["goal"])}}
+    return schema | {
+        "properties": schema["properties"] | {name: _in_brief(schema["properties"][name]) for name in found}
+    }
 
 
 def listed_input(tool: Tool) -> dict[str, Any]:
     schema = input_schema(tool)
-    for rule in (_without_null, _without_empty_default, _with_brief_goal):
+    for rule in (_without_null, _without_empty_default, _with_brief_objects):
         schema = _rewritten(schema, rule)
     if tool.name == "start_campaign":  # above 5,000 bytes, Codex drops all of a schema's descriptions
         properties = schema["properties"]
