@@ -71,9 +71,8 @@ def main(names):
     for (name, kind), own in jobs.items():
         curves = list(map(episodes_of, own))
         last = ", ".join(f"{mean_return(bins[-len(bins) // 10 :]):.2f}" for bins in curves)
-        print(
-            f"| {name} | {kind} | {fmean(mean_return([part]) for bins in curves for part in bins if part[1]):.2f} | {last} |"
-        )
+        whole = fmean(mean_return([part]) for bins in curves for part in bins if part[1])
+        print(f"| {name} | {kind} | {whole:.2f} | {last} |")
 
 
 if __name__ == "__main__":

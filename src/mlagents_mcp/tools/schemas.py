@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from mlagents_mcp.tools.tool import Tool
 
-_BRIEF = {"goal", "opponent", "opponents", "start_from", "curriculum"}
+_BRIEF = {"goal", "opponent", "opponents", "start_from", "curriculum", "slurm"}
 
 
 def _plain(schema: Any, definitions: dict[str, Any]) -> Any:
@@ -111,7 +111,7 @@ def _with_brief_objects(schema: dict[str, Any]) -> dict[str, Any]:
 
 def listed_input(tool: Tool) -> dict[str, Any]:
     schema = input_schema(tool)
-    for rule in (_without_null, _without_empty_default, _with_brief_objects):
+    for rule in (_without_null, _without_empty_default):
         schema = _rewritten(schema, rule)
     if tool.name == "start_campaign":  # above 5,000 bytes, Codex drops all of a schema's descriptions
         properties = schema["properties"]
@@ -122,11 +122,10 @@ def listed_input(tool: Tool) -> dict[str, Any]:
             (job, "init_from"),
             (job, "require"),
             (sweep, "space"),
-            (properties, "slurm"),
             (properties, "auto"),
         ):
             owner[key] = _in_brief(owner[key])
-    return schema
+    return _rewritten(schema, _with_brief_objects)
 
 
 def _shape(schema: dict[str, Any]) -> str:

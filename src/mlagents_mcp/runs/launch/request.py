@@ -78,7 +78,9 @@ class LaunchRequest(Arguments):
     league: bool | None = Field(default=None, description="Self-play meets its whole past, the hardest most.")
     keep_early: bool | None = Field(default=None, description="Keep early checkpoints, for deploy_levels.")
     executor: ExecutorName | None = Field(default=None, description="Where to run; local by default.")
-    slurm: SlurmOptions | None = Field(default=None, description="Resources of the Slurm job.")
+    slurm: SlurmOptions | None = Field(
+        default=None, description="Its job, as in memory 16G, time 4:00:00; setup has shell lines."
+    )
 
     def given(self, name: str, otherwise: Any) -> Any:
         """Returns an argument if the caller passed it. A default does not count as passed."""
