@@ -17,6 +17,7 @@ WIN_RATE = "Self-play/Win Rate"
 _FIXED_SHARE = 0.1  # of the turns, which measure progress
 _LEAST_GAMES = 8  # whole ones, in an opponent's turn
 _MOST_DELAY = 20  # times swap_steps
+_TURNS_IN_A_BUFFER = 32
 _SAVE_SECONDS = 2.0
 
 
@@ -44,6 +45,10 @@ class Matches:
         self._turn_began = 0
         self._team = ghost._learning_team
         self._saved_at = 0.0
+        self._longest_turn = _MOST_DELAY * ghost.steps_between_swap
+        if is_league:  # short turns keep the results against all opponents fresh
+            buffer_size = ghost.trainer.hyperparameters.buffer_size
+            ghost.steps_between_swap = min(ghost.steps_between_swap, buffer_size // _TURNS_IN_A_BUFFER)
         latest = ghost.current_policy_snapshot[ghost.brain_name]
         for member in list(self.pool.members):
             if not _fits(member.weights, latest):
@@ -134,7 +139,7 @@ class Matches:
             stock()
             self._begin_turn(self._slots[ghost.current_opponent] if teams and ghost.current_opponent >= 0 else None)
             return
-        is_overdue = ghost.ghost_step - self._turn_began > _MOST_DELAY * ghost.steps_between_swap
+        is_overdue = ghost.ghost_step - self._turn_began > self._longest_turn
         if not (is_new_team or is_overdue or self.games >= _LEAST_GAMES or not self._turn_began):
             return
         member, is_measuring = self._choose() if teams else (None, False)

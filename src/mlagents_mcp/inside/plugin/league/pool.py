@@ -13,9 +13,9 @@ import numpy as np
 
 MOST_MEMBERS = 24  # of the run's own past, in a league
 
-_RECENT_GAMES = 200
-_KEPT_AT_A_SNAPSHOT = 0.7  # of the recent results, since the learner has changed
-_LEAST_WEIGHT = 0.02
+_RECENT_GAMES = 30
+_FORGOTTEN_IN = 24  # turns, after which a result counts for about a third, since the learner has changed
+_FOCUS = 6  # with 2, as in AlphaStar, the easy opponents together outweigh a hard one, and it goes round in circles
 
 
 class Member:
@@ -24,22 +24,24 @@ class Member:
     def __init__(self, entry: dict[str, Any], weights: Any) -> None:
         self.entry = {"games": 0, "recent_games": 0.0, "recent_wins": 0.0, **entry}
         self.weights = weights
+        self.sureness = 0.0
         self.policy: Any = None  # its own, if its network is not the learner's
 
     @property
     def win_rate(self) -> float:
-        """A member that has not been met for long counts as an equal."""
         return float((self.entry["recent_wins"] + 1) / (self.entry["recent_games"] + 2))
 
-    def fade(self, kept: float) -> None:
-        self.entry["recent_games"] *= kept
-        self.entry["recent_wins"] *= kept
+    @property
+    def loss_rate(self) -> float:
+        """A member that has not been met for long counts as an equal, so that it is tried again."""
+        return float(0.5 + self.sureness * (0.5 - self.win_rate))
 
     def count(self, result: float) -> None:
-        self.fade(1 - 1 / _RECENT_GAMES)
+        kept = 1 - 1 / _RECENT_GAMES
+        self.sureness = 1.0
         self.entry["games"] += 1
-        self.entry["recent_games"] += 1
-        self.entry["recent_wins"] += result
+        self.entry["recent_games"] = kept * self.entry["recent_games"] + 1
+        self.entry["recent_wins"] = kept * self.entry["recent_wins"] + result
 
 
 class Pool:
@@ -59,8 +61,6 @@ class Pool:
                 self.members.append(Member(entry, torch.load(folder / entry["file"], map_location="cpu")["Policy"]))
 
     def add(self, weights: Any, step: int, elo: float) -> Member:
-        for member in self.members:
-            member.fade(_KEPT_AT_A_SNAPSHOT)
         number = 1 + max((member.entry.get("number", 0) for member in self.members), default=0)
         name = f"{uuid.uuid4().hex[:12]}.pt"
         entry = {"file": name, "step": int(step), "number": number, "elo": float(elo)}
@@ -85,7 +85,9 @@ class Pool:
             self.remove(past[int(np.argmin(worth))])
 
     def hardest(self) -> Member:
-        weights = np.array([(1 - member.win_rate) ** 2 + _LEAST_WEIGHT for member in self.members])
+        for member in self.members:
+            member.sureness *= 1 - 1 / _FORGOTTEN_IN
+        weights = np.array([member.loss_rate**_FOCUS for member in self.members])
         return self.members[np.random.choice(len(weights), p=weights / weights.sum())]
 
     def save(self) -> None:
