@@ -1,5 +1,5 @@
 """Usage: uv run python benchmarks [reading] [listing] [starting] [assets] [supervising] [scaling]
-[evaluating] [sweeping] [training] [batching] [adapting] [relaying]
+[evaluating] [sweeping] [training] [batching] [adapting] [relaying] [recording]
 
 Prints the figures of docs/performance.md. With no name, all are run. Leave the machine otherwise idle.
 """
@@ -23,6 +23,7 @@ NAMES = (
     "batching",
     "adapting",
     "relaying",
+    "recording",
 )
 
 if not set(sys.argv[1:]) <= set(NAMES):

@@ -51,6 +51,15 @@ def test_in_matches_a_level_is_a_win_rate_and_one_that_no_model_is_near_is_named
     assert len(pairs) == 3 and all(pair["win_rate"] > 0.5 for pair in pairs)
 
 
+def test_a_level_that_is_redone_stays_in_its_set_which_a_later_deploy_finds_without_an_agent(project):
+    write_runs(project, None)
+    for names in (GAINS, ["still"]):
+        asked = {name: Deploy(run_id=name, destination=f"Assets/{name}.onnx") for name in names}
+        levels = {name: deploy.prepare(project.settings, request, Progress()) for name, request in asked.items()}
+        deploy.install_levels(project.settings, levels, GAINS)
+    assert project.ask("deploy_model", run_id="slow", dry_run=True)["destination"].endswith("quick.onnx")
+
+
 def test_if_one_level_cannot_be_written_none_is(project, monkeypatch):
     write_runs(project, None)
     write_asset(project.root / "Assets/still.onnx", walker(1))
@@ -66,7 +75,7 @@ def test_if_one_level_cannot_be_written_none_is(project, monkeypatch):
 
     monkeypatch.setattr(deploy, "replace_model", fail_at_the_last)
     with pytest.raises(PermissionError):
-        deploy.install_levels(project.settings, levels)
+        deploy.install_levels(project.settings, levels, GAINS)
     assert snapshot(project.root) == before
 
 

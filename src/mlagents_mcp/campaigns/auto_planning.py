@@ -112,7 +112,7 @@ def check_auto(
     outline = list(_outline(project, request, auto, names, minutes, launch.config.data, starts))
     if job.league:
         joining = f", and {', '.join(map(str, job.opponents))}" if job.opponents else ""
-        outline.insert(1, f"Its opponents are a league of its own past{joining}.")
+        outline.insert(-1, f"Its opponents are a league of its own past{joining}.")
     plan = AutoPlan(
         asked=asked,
         job=job.model_dump(mode="json", exclude_unset=True, exclude={"run_id", "config_path"}),

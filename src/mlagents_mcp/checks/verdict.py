@@ -100,7 +100,7 @@ def _of_stage(behavior: BehaviorFacts, score: Score, stage: range) -> Verdict:
         verdict = _learned(key, trend, since, sign)
     else:
         is_unclear = bool(trend and trend.gain > LIKELY * needed / SIGNIFICANT and not trend.collapse)
-        key, trend = (ELO, elo) if elo else (key, trend)
+        key, trend = (ELO, elo) if elo or (score.key == ELO and not trend) else (key, trend)
         return replace(_without_gain(behavior, key, trend, stage, sign, is_unclear), sliding_elo=slides)
     meanwhile = f" But ELO slid from {slides.peak.value:.0f} to {slides.end.value:.0f}." if slides else ""
     return replace(verdict, sentence=verdict.sentence + meanwhile, sliding_elo=slides)

@@ -18,6 +18,7 @@ from mlagents_mcp.tools.catalog import TOOLS
 Json = Annotated[bool, Parameter(negative="", help="Print the tool's own reply, whole.")]
 
 _OPPOSITES = {
+    "league": "--no-league",
     "no_graphics": "--graphics",
     "deterministic": "--sample",
     "wait": "--no-wait",

@@ -67,7 +67,7 @@ _LAYOUTS = {
     "explain_model": (
         "summary reward.by_ending reward.sizes reward.parts actions observations custom_stats baselines path"
     ),
-    "deploy_levels": "levels:name,model,wanted,reached,interval levels:name,destination,archived counted next_step",
+    "deploy_levels": "levels:name,model,wanted,reached,interval,destination,archived counted next_step",
     "build_game": "env_path scene target reused",
     "create_config": "config_path launch next_step",
     "measure_speed": "trials best bottleneck shares",
@@ -129,6 +129,8 @@ def _text(key: str, value: Any) -> str:
         return "yes" if value else "no"
     if key in ("detail", "reason", "verdict", "next_step"):
         return for_terminal(value)
+    if key in ("model", "opponent") and isinstance(value, dict):
+        return " at ".join(str(value[name]) for name in ("run_id", "checkpoint") if name in value)
     if key == "trained_by":
         return " at ".join(_text(name, value[name]) for name in ("run_id", "step") if value.get(name))
     if key == "custom_stats":

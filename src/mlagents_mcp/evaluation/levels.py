@@ -79,6 +79,11 @@ class _Strengths:
         return shares
 
 
+def _nearest(known: Mapping[int, Estimate], best: int, aim: float) -> int:
+    """No other model is taken for the top level because it has drawn level with the best by chance."""
+    return best if aim >= known[best].mean else min(known, key=lambda model: abs(known[model].mean - aim))
+
+
 def find(
     judge: Judge, models: Sequence[int], random: int, wanted: Mapping[str, float], episodes: int, seed: int, play: Play
 ) -> Found:
@@ -91,7 +96,7 @@ def find(
     if judge.in_matches and best != models[-1]:
         played = strengths.played(models, best, some, choosing)
     known = strengths.of(played, models, best)
-    chosen = {name: min(known, key=lambda model: abs(known[model].mean - aim)) for name, aim in wanted.items()}
+    chosen = {name: _nearest(known, best, aim) for name, aim in wanted.items()}
     fresh = sorted(set(chosen.values()))
     known |= strengths.of(strengths.played(fresh, best, episodes, Schedule(choosing.seed + 1)), fresh, best)
     return Found(strengths.measure, best, {name: (model, known[model]) for name, model in chosen.items()})

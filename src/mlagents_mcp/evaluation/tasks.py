@@ -234,7 +234,7 @@ class _Tasks:
             name: prepare_level(self._project, plan, name, entrant, self._behavior)
             for name, (entrant, _) in found.levels.items()
         }
-        archived = {} if plan.dry_run else deploy.install_levels(self._project, prepared)
+        archived = {} if plan.dry_run else deploy.install_levels(self._project, prepared, plan.levels)
         result.deployed = not plan.dry_run
         result.method = "tournament" if judge.in_matches else "reward"
         result.metric = found.measure.name

@@ -14,10 +14,11 @@ from mlagents_mcp.base.progress import Progress
 from mlagents_mcp.checks.game import check_saved_images
 from mlagents_mcp.checks.models import check_decision_period, check_fit, check_replacement, check_sharing
 from mlagents_mcp.host.files import copy_atomically, same_folder, sha256, write_atomically
-from mlagents_mcp.models.deployments import Deployment, Levels, strongest_of, unity_root_of
+from mlagents_mcp.models.deployments import Deployment, Levels, level_sets, strongest_of, unity_root_of
 from mlagents_mcp.models.lookup import ModelLookup, choose, is_archived_model, names_a_file, source_run
 from mlagents_mcp.models.reexport import ModelData, model_of
 from mlagents_mcp.models.request import Deploy
+from mlagents_mcp.project.records import load_if_sound
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.processes import ProcessTable
 from mlagents_mcp.runs.store import archive
@@ -65,7 +66,9 @@ def _destination(project: Project, root: Path, found: Scan, behavior: str, given
         path = path / f"{behavior}.onnx" if path.is_dir() or given.endswith("/") else path
     else:
         own = (agent.model for agent in found.agents if agent.behavior_name == behavior)
-        assigned = strongest_of(project, filter(None, own))
+        # A game with levels often chooses its model in a script.
+        sets = (levels.strongest for levels in level_sets(project) if levels.behavior_name == behavior)
+        assigned = strongest_of(project, filter(None, own)) or [asset for asset in sets if (root / asset).is_file()]
         replaceable = [model for model in assigned if model.lower().endswith(".onnx")]
         if len(assigned) != 1 or not replaceable:
             message = f"The saved agents of {behavior} use {', '.join(assigned[:8]) or 'no model'}"
@@ -203,15 +206,22 @@ def install(project: Project, made: Deployment, data: bytes, *, replacing: str |
     return archived
 
 
-def install_levels(project: Project, levels: Mapping[str, Prepared]) -> dict[str, str | None]:
-    """Writes all of them or none. They are given from the weakest, and it returns their archive ids."""
+def install_levels(
+    project: Project, levels: Mapping[str, Prepared], strengths: Mapping[str, float]
+) -> dict[str, str | None]:
+    """Writes all of them or none. They join the set in their folder, and it returns their archive ids."""
     deployments = {name: prepared.deployment for name, prepared in levels.items()}
     record = Levels(
         behavior_name=next(iter(deployments.values())).behavior_name,
-        destinations={name: made.destination for name, made in deployments.items()},
+        strengths={made.destination: strengths[name] for name, made in deployments.items()},
     )
     with project.lock("levels"), ExitStack() as locks, ExitStack() as undo:
         project.stored("levels")
+        if earlier := load_if_sound(Levels, record.path(project)):
+            kept = {
+                asset: own for asset, own in earlier.strengths.items() if (unity_root_of(project) / asset).is_file()
+            }
+            record.strengths = kept | record.strengths
         _write_with_undo(record.path(project), lambda: record.save(record.path(project)), undo)
         archived = {
             name: _put(project, made, levels[name].data, None, locks, undo) for name, made in deployments.items()

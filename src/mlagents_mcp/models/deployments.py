@@ -44,17 +44,24 @@ class Levels(Record):
     """Assets that were deployed together, as one behavior's levels of difficulty."""
 
     behavior_name: str
-    destinations: dict[str, str]  # by level, from the weakest
+    strengths: dict[str, float]  # as they were asked for, by asset
+
+    @property
+    def strongest(self) -> str:
+        return max(self.strengths, key=self.strengths.__getitem__)
 
     def path(self, project: Project) -> Path:
-        key = f"{self.behavior_name} {PurePosixPath(min(self.destinations.values())).parent}"
+        key = f"{self.behavior_name} {PurePosixPath(self.strongest).parent}"
         return project.store / "levels" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+
+def level_sets(project: Project) -> list[Levels]:
+    return [found for path in (project.store / "levels").glob("*.json") if (found := load_if_sound(Levels, path))]
 
 
 def strongest_of(project: Project, assets: Iterable[str]) -> list[str]:
     """Puts the strongest level of a set in the place of any other, so that a better model never replaces Easy."""
-    sets = filter(None, (load_if_sound(Levels, path) for path in (project.store / "levels").glob("*.json")))
-    strongest = {asset: [*own.destinations.values()][-1] for own in sets for asset in own.destinations.values()}
+    strongest = {asset: levels.strongest for levels in level_sets(project) for asset in levels.strengths}
     return sorted({strongest.get(asset, asset) for asset in assets})
 
 

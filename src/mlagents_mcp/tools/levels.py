@@ -47,7 +47,7 @@ def deploy_levels(project: Project, args: DeployLevels, progress: Progress) -> D
     next_step = (
         "Nothing was changed. Leave dry_run out to deploy them."
         if args.dry_run
-        else f"Give the agent one of them in Unity, or with SetModel(). deployed now means {levels[-1]['name']}."
+        else "Give the agent one of them in Unity, or with SetModel(). deployed now means the strongest in that folder."
     )
     return {
         "behavior_name": result.behavior_name,

@@ -118,7 +118,9 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reply["by_behavior"] = {name: _behavior_status(run, name, reported.get(name)) for name in trained}
     reply["learning"] = reply["by_behavior"][behavior]["learning"] if behavior and behavior in trained else "too_early"
     if behavior and (members := league_of(run.files, behavior).members):
-        reply["league"] = list(map(_opponent, members))
+        reply["league"] = list(
+            map(_opponent, sorted(members, key=lambda member: (member.step is not None, member.step or 0)))
+        )
     if run.goal:
         reply["goal"] = run.goal.model_dump()
     if curricula(run.config) and (reached := curriculum_of(run)):

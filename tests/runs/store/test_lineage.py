@@ -45,7 +45,7 @@ def test_a_run_forced_by_hand_and_cut_off_is_the_run(trained, trainer_prefix):
     processes.kill(processes.process_tree(processes.identify(trainer.pid).find()))
     steps, pruned = same_in_any_copy(trained)
     assert steps["final_step"] is None and steps["best_step"] <= steps["latest"] < 16000 and not pruned & old
-    assert trained.status("first")["status"] == "failed" and "stale_files" in codes(trained.status("first"))
+    assert trained.status("first")["status"] == "failed" and "stale_files" in codes(trained.status("first"), "info")
 
 
 def test_the_branch_that_was_trained_last_after_a_rewind_is_the_run(trained, trainer_prefix):

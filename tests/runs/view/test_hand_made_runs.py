@@ -20,7 +20,7 @@ def test_a_run_overwritten_by_hand_is_judged_afresh(project):
     write_run(project.results / "run", [7], max_steps=5000, start=ended_at + 5)
     status = project.status("run")
     assert (status["status"], status["inferred"], status["latest_reward"]) == ("stopped", True, 7)
-    assert "stale_files" in codes(status) and project.ask("export_model", run_id="run")["final_step"] == 1000
+    assert "stale_files" in codes(status, "info") and project.ask("export_model", run_id="run")["final_step"] == 1000
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,11 @@ def test_what_an_earlier_force_left_is_never_the_default_or_the_choice(project):
     (run / "Seeker/checkpoint.pt").write_bytes(kept)
     status, exported = project.status("run"), project.ask("export_model", run_id="run")
     assert (status["behavior_name"], status["behaviors"]) == ("Seeker", ["Seeker", "Abandoned"])
-    assert codes(status) == {"stale_files"} and exported["latest_model"].endswith("Seeker-3000.onnx")
+    assert (
+        codes(status, "info") == {"stale_files"}
+        and status["health"] == "ok"
+        and exported["latest_model"].endswith("Seeker-3000.onnx")
+    )
 
 
 def test_status_covers_every_behavior_and_custom_statistics_can_be_found(project):

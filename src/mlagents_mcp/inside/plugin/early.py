@@ -26,7 +26,7 @@ def install() -> None:
         """Drops the one whose neighbours are closest in proportion, where the trainer drops the oldest."""
         while 0 < keep < len(checkpoints):
             steps = [max(1, checkpoint["steps"]) for checkpoint in checkpoints]
-            inner = range(1, len(steps) - _NEWEST_KEPT)
+            inner = range(1, len(steps) - min(_NEWEST_KEPT, max(1, keep // 3)))
             crowded = min(inner, key=lambda at: steps[at + 1] / steps[at - 1], default=0)
             ModelCheckpointManager.remove_checkpoint(checkpoints.pop(crowded))
         return checkpoints

@@ -53,7 +53,7 @@ class Matches:
         for member in list(self.pool.members):
             if not _fits(member.weights, latest):
                 member.policy = self._own_policy(member, parsed_id, spec) if is_league else None
-                if member.policy is None:
+                if member.policy is None and (is_league or not member.entry.get("is_fixed")):
                     print(f"  mlagents-mcp leaves out the opponent {member.entry['file']}, which does not fit.")
                     self.pool.remove(member)
             else:
@@ -61,11 +61,10 @@ class Matches:
         self._add_latest()
         if is_league and not any(m.entry.get("is_fixed") and "number" in m.entry for m in self.pool.members):
             self.pool.members[-1].entry["is_fixed"] = True
-        self._slots = self.pool.members[-ghost.window :]
-        if not is_league:
-            for member in self.pool.members[: -ghost.window]:
-                if not member.entry.get("is_fixed"):
-                    self.pool.remove(member)
+        past = [member for member in self.pool.members if not member.entry.get("is_fixed")]
+        self._slots = past[-ghost.window :]
+        for member in () if is_league else past[: -ghost.window]:
+            self.pool.remove(member)
         ghost.snapshot_counter = len(self._slots) % ghost.window
         self._publish_slots()
         self.pool.save()

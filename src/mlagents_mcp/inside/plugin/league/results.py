@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterator, NamedTuple
 
-_DECISIVE = 0.5  # of the largest last reward
+_RESULT_MARGIN = 1.25  # as in evaluations
 
 
 class Ending(NamedTuple):
@@ -21,31 +21,39 @@ class Results:
 
     def __init__(self) -> None:
         self._totals: dict[Any, float] = {}
-        self._lowest = self._highest = 0.0
+        self._last = self._earlier = (0.0, 0.0)  # the range of a game's last reward, and of those before it
 
     def endings(self, trajectories: list[Any]) -> list[Ending]:
         found = []
         for trajectory in trajectories:
             rewards = [step.reward + step.group_reward for step in trajectory.steps]
             total = self._totals.pop(trajectory.agent_id, 0.0) + sum(rewards)
+            self._earlier = _widened(self._earlier, rewards[:-1] if trajectory.done_reached else rewards)
             if not trajectory.done_reached:
                 self._totals[trajectory.agent_id] = total
             elif trajectory.all_group_dones_reached:
                 found.append(Ending(trajectory.agent_id, rewards[-1], total, trajectory.interrupted))
-                self._lowest = min(self._lowest, rewards[-1])
-                self._highest = max(self._highest, rewards[-1])
+                self._last = _widened(self._last, rewards[-1:])
         return found
 
     def forget(self) -> None:
         self._totals.clear()
 
     def of(self, ours: list[Ending], theirs: list[Ending]) -> Iterator[tuple[Any, float]]:
-        """Yields each agent with 1, 0.5 or 0. A game that does not fine its loser at the end is won on points."""
-        decisive = _DECISIVE * max(self._highest, -self._lowest)
-        is_on_points = -self._lowest < decisive and len(theirs) == len(ours)
+        """Yields each agent with 1, 0.5 or 0, unless nothing tells. Points need a rival that has ended with it."""
+        lowest, highest = self._last
+        is_by_last_step = highest - lowest > _RESULT_MARGIN * (self._earlier[1] - self._earlier[0]) + 1e-6
         for number, ending in enumerate(ours):
-            if is_on_points:
+            if is_by_last_step:
+                lead = ending.last - (lowest + highest) / 2
+                is_draw = ending.timed_out or abs(lead) < (highest - lowest) / 4
+            elif len(theirs) == len(ours):
                 lead = ending.total - theirs[number].total
+                is_draw = abs(lead) < 1e-6
             else:
-                lead = 0.0 if ending.timed_out or abs(ending.last) < decisive else ending.last
-            yield ending.agent, 0.5 if abs(lead) < 1e-6 else float(lead > 0)
+                return
+            yield ending.agent, 0.5 if is_draw else float(lead > 0)
+
+
+def _widened(bounds: tuple[float, float], values: list[float]) -> tuple[float, float]:
+    return min([bounds[0], *values]), max([bounds[1], *values])
