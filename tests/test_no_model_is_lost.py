@@ -243,7 +243,7 @@ class Results(RuleBasedStateMachine):
 @pytest.mark.exhaustive
 def test_no_weights_vanish_and_no_status_is_false(tmp_path, monkeypatch):
     # No process of a run exists here and no power is really cut, so these would only cost time.
-    monkeypatch.setattr(processes, "all_processes", list)
+    monkeypatch.setattr(processes, "all_processes", lambda **_: [])
     monkeypatch.setattr(os, "fsync", lambda _: None)
     count = int(os.environ.get("MLAGENTS_TEST_SEQUENCES", "100"))
     machine = seed(int(os.environ.get("MLAGENTS_TEST_SEED", "1")))(lambda: Results(tmp_path, monkeypatch))

@@ -109,10 +109,13 @@ def process_tree(process: psutil.Process) -> list[psutil.Process]:
     return []
 
 
-def all_processes() -> Iterator[psutil.Process]:
+def all_processes(*, only_readable: bool = False) -> Iterator[psutil.Process]:
+    """`only_readable` may leave out the kernel's and other users', which on Linux are most, and are quick to tell."""
     # psutil.process_iter shares its objects between threads.
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):  # one that Windows will not describe is not ours
+            if only_readable and psutil.LINUX:
+                os.readlink(f"/proc/{pid}/exe")
             yield psutil.Process(pid)
 
 

@@ -19,7 +19,7 @@ LEAST_FALL = 0.1  # of the peak's size: a smaller one is a sag
 EVERY_STEP = range(2**62)
 
 _BLOCKS = 50
-_MOST_POINTS = 2000  # so that judging costs the same however long the run
+_MOST_POINTS = 1000  # so that judging costs the same however long the run
 _LOST_SHARE = 0.6
 _PLUNGE = 3
 _NEGLIGIBLE_SHARE = 0.05  # of the whole gain

@@ -31,7 +31,7 @@ class ProcessTable:
     def by_hand(self) -> list[tuple[psutil.Process, Path]]:
         """Trainers that we did not start, with the folder that each writes to. Forked workers are left out."""
         found = {}
-        for process in processes.all_processes():
+        for process in processes.all_processes(only_readable=True):
             arguments = trainer_arguments(processes.command_line(process))
             if arguments is not None and not processes.marker_of(process):
                 with suppress(psutil.Error):

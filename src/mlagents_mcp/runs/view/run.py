@@ -51,6 +51,7 @@ class Run:
         self.store = RunStore(project, folder)
         self.files = self.store.files
         self.process_table = process_table or ProcessTable()
+        self._settings: dict[str, dict[str, Any] | None] = {}
         self._facts: dict[str, BehaviorFacts] = {}
         if observed:
             self._observed, self._stored = (*observed, TrainerOutput(self.store, observed[1])), observed[1]
@@ -216,9 +217,11 @@ class Run:
         return self.output.checkpoints(behavior)
 
     def settings(self, behavior: str) -> dict[str, Any] | None:
-        if self.effective_attempt:
-            return behavior_settings(self.config, behavior)
-        return settings_by_hand(self.output, behavior)
+        if behavior not in self._settings:
+            is_ours = self.effective_attempt is not None
+            own = behavior_settings(self.config, behavior) if is_ours else settings_by_hand(self.output, behavior)
+            self._settings[behavior] = own
+        return self._settings[behavior]
 
     def facts(self, behavior: str) -> BehaviorFacts:
         """They stay the same object, so that its curves are judged only once."""
