@@ -117,7 +117,9 @@ def test_a_checkpoint_older_than_a_killed_launch_can_have_kept_is_never_its_best
 
 def test_watching_a_run_by_hand_with_inference_leaves_it_completed(trained, trainer_prefix):
     before, final = trained.status("first"), trained.ask("export_model", run_id="first")["final_step"]
-    trainer = by_hand(trained, trainer_prefix, "--resume", "--inference", max_steps=16000, summary_freq=200)
+    trainer = by_hand(
+        trained, trainer_prefix, "--resume", "--inference", max_steps=16000, summary_freq=200, checkpoint_interval=10**6
+    )
     until(lambda: trained.status("first")["current_step"] > before["current_step"] + 400, 600)
     trainer.send_signal(signal.SIGINT)
     trainer.wait(120)

@@ -104,9 +104,10 @@ def _endings(axes: Axes, traces: Sequence[Trace]) -> None:
         color=[_ENDINGS[name][1] for name in groups],
         label=[f"{_ENDINGS[name][0]} ({len(own) / len(traces):.0%})" for name, own in groups.items()],
     )
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    axes.legend(fontsize=9)
+    axes.set_ylim(top=axes.get_ylim()[1] * (1.05 + 0.15 * len(groups)))  # Leaves room for the legend.
+    axes.legend(fontsize=9, loc="upper right")
 
 
 def _actions(axes: Axes, actions: Sequence[ActionUse]) -> None:
