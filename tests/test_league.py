@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from mlagents_mcp.metrics.series import WIN_RATE
 from support.policies import walker
 from support.unity import write_agent_prefab, write_asset
@@ -42,10 +44,13 @@ def test_a_league_keeps_its_whole_past_and_an_outside_model_of_another_network(r
     assert [round(row["steps"], -3) for row in status["checkpoints"]] == [4000, 8000, 12_000]
 
 
-def test_teams_with_different_behaviors_each_have_a_league(real):
-    own = {"max_steps": 4000, "self_play": SELF_PLAY | {"team_change": 1000}}
+@pytest.mark.parametrize("scoring", [(), ("--rounds", 40)], ids=["by a win", "on points"])
+def test_teams_with_different_behaviors_each_have_a_league(real, scoring):
+    # Games against the latest policy count for no member, and a short run could draw only those.
+    own = {"max_steps": 4000, "self_play": SELF_PLAY | {"team_change": 1000, "play_against_latest_model_ratio": 0}}
     config = real.config("two.yaml", top={"default_settings": own, "behaviors": {"Rival": own}}, **own)
-    real.train("run", config_path=config, env_path=real.build("--teams", 2, "--asymmetric"), league=True)
+    build = real.build("--teams", 2, "--asymmetric", *scoring)
+    real.train("run", config_path=config, env_path=build, league=True, seed=1)
     for behavior in ("Seeker", "Rival"):
         league = real.ask("get_run_status", run_id="run", behavior_name=behavior)["league"]
         assert len(league) > 2 and sum(row["games"] for row in league) > 0

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from mlagents_mcp.base.progress import POLL_SECONDS, Progress
 from mlagents_mcp.host import processes, spawn
 from mlagents_mcp.host.files import modified, retry_while_locked
@@ -18,7 +20,7 @@ from mlagents_mcp.project.settings import Project
 
 _APPEAR_SECONDS = 2.0
 _STARTING_SECONDS = 10.0
-_EXEC_SECONDS = 0.5
+_LOOKS_WHILE_STARTING = 25  # a count, since a busy machine has few looks in a given time
 _REMOTE_SECONDS = 420.0  # a driver on another login node may spend minutes in one launch's checks
 _SHORTEST_PATIENCE = 20.0
 _LONGEST_LOOK_SECONDS = 10.0
@@ -81,18 +83,20 @@ class Task:
         # The status may have come along with a copy of the project, so only the marker is proof.
         if (process := worker and worker.find()) and processes.marker_of(process) == self.marker:
             return True
-        if processes.with_marker(self.marker):
-            return True
+        return bool(self._processes())
+
+    def _processes(self) -> list[psutil.Process]:
         # One that has not written its status yet may be between two programs, and has no variables for that moment.
-        if worker is None and time.time() - self.heard_at < _STARTING_SECONDS:
-            return any(processes.with_marker(self.marker) for _ in Progress().polling(_EXEC_SECONDS, 0.02))
-        return False
+        is_starting = self.status.process is None and time.time() - self.heard_at < _STARTING_SECONDS
+        for _ in range(_LOOKS_WHILE_STARTING if is_starting else 0):
+            if found := processes.with_marker(self.marker):
+                return found
+            time.sleep(0.01)
+        return processes.with_marker(self.marker)
 
     def kill(self) -> bool:
         """Ends it with its children, and returns whether there was anything to end."""
-        family = [
-            member for process in processes.with_marker(self.marker) for member in processes.process_tree(process)
-        ]
+        family = [member for process in self._processes() for member in processes.process_tree(process)]
         processes.kill_with_marker(self.marker, family)
         return bool(family)
 

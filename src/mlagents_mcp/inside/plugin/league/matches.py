@@ -10,7 +10,7 @@ from typing import Any, Callable
 import numpy as np
 
 from .pool import Member, Pool
-from .results import Results
+from .results import Ending, Results
 
 WIN_RATE = "Self-play/Win Rate"
 
@@ -41,6 +41,7 @@ class Matches:
         self.is_measuring = False
         self.games = 0
         self._results = Results()
+        self._seen: dict[int, Any] = {}  # the trajectories that are counted, but still in a queue
         self._began_anew: set[Any] = set()  # the agents whose game has only met this opponent
         self._turn_began = 0
         self._team = ghost._learning_team
@@ -174,15 +175,28 @@ class Matches:
             self.pool.save()
 
     def advance(self, stock: Callable[[], None]) -> None:
+        """Another behavior's trainer empties its own queues, so whichever comes first looks at those of all."""
+        ghosts = dict.fromkeys([self.ghost, *self.ghost.controller._ghost_trainers.values()])
+        sides = filter(None, (getattr(ghost, "matches", None) for ghost in ghosts))
+        ended = {side: side._new_endings() for side in sides}
+        theirs = [ending for _, endings in ended.values() for ending in endings]
+        for side, (ours, _) in ended.items():
+            if ours:
+                side._count(list(side._results.of(ours, theirs)))
+        stock()
+        self._seen.clear()
+
+    def _new_endings(self) -> tuple[list[Ending], list[Ending]]:
+        """Returns those of the team that learns, and those of the others."""
         ghost = self.ghost
         ours: list[Any] = []
         theirs: list[Any] = []
         for queue in ghost.trajectory_queues:
             is_learning = ghost._name_to_parsed_behavior_id[queue.behavior_id].team_id == ghost._learning_team
-            (ours if is_learning else theirs).extend(list(queue._queue.queue))
-        if ours or theirs:
-            self._count(list(self._results.of(self._results.endings(ours), self._results.endings(theirs))))
-        stock()
+            new = {id(waiting): waiting for waiting in list(queue._queue.queue) if id(waiting) not in self._seen}
+            self._seen.update(new)
+            (ours if is_learning else theirs).extend(new.values())
+        return self._results.endings(ours), self._results.endings(theirs)
 
     def _count(self, results: list[tuple[Any, float]]) -> None:
         ghosts = self.ghost.controller._ghost_trainers
