@@ -29,7 +29,7 @@ from mlagents_mcp.models.request import Playing
 
 STEPS = 80_000
 SEEDS = range(1, 6)
-GAMES = ("duel", "nim")
+GAMES = ("duel", "nim", "race")
 MATCHES = 600
 
 _PLUGIN = Path(mlagents_mcp.__file__).parent / "inside/plugin/league"

@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 import numpy as np
 
+from .forecast import Forecast
 from .pool import Member, Pool
 from .results import Ending, Results
 
@@ -37,7 +38,7 @@ class Matches:
         self.ghost = ghost
         self.is_league = is_league
         self.pool = Pool(folder)
-        self.opponent: Member | None = None  # None for the latest policy
+        self.opponent: Member | None = None  # None for the latest policy, or in a league for its forecast
         self.is_measuring = False
         self.games = 0
         self._results = Results()
@@ -47,6 +48,7 @@ class Matches:
         self._team = ghost._learning_team
         self._saved_at = 0.0
         self._longest_turn = _MOST_DELAY * ghost.steps_between_swap
+        self._forecast = Forecast(ghost)
         if is_league:  # short turns keep the results against all opponents fresh
             buffer_size = ghost.trainer.hyperparameters.buffer_size
             ghost.steps_between_swap = min(ghost.steps_between_swap, buffer_size // _TURNS_IN_A_BUFFER)
@@ -151,7 +153,7 @@ class Matches:
             for brain, queue in queues[team].items():
                 policy = member.policy if member and member.policy else ghost.get_policy(f"{brain}?team={team}")
                 if not (member and member.policy):
-                    policy.load_weights(member.weights if member else ghost.current_policy_snapshot[brain])
+                    policy.load_weights(member.weights if member else self._forecast.weights(policy.actor))
                 queue.put(policy)
 
     def _choose(self) -> tuple[Member | None, bool]:
@@ -185,6 +187,8 @@ class Matches:
                 side._count(list(side._results.of(ours, theirs)))
         stock()
         self._seen.clear()
+        if self.is_league:
+            self._forecast.follow()
 
     def _new_endings(self) -> tuple[list[Ending], list[Ending]]:
         """Returns those of the team that learns, and those of the others."""
