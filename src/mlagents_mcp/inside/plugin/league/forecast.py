@@ -9,30 +9,22 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-_UPDATES_AHEAD = 4  # and up to twice that, which must be a small part of one circle
+_UPDATES_AHEAD = 6  # which must be a small part of one circle
 
 
 class Forecast:
     """Extrapolates a behavior's weights from how they have moved in its last few updates."""
 
-    def __init__(self, ghost: Any) -> None:
-        self._ghost = ghost
-        # SAC's buffer is its whole memory, and says nothing of how often it updates.
-        self._interval = min(ghost.steps_between_save, _UPDATES_AHEAD * ghost.trainer.hyperparameters.buffer_size)
-        self._earlier = deque([self._latest], maxlen=2)
-        self._kept_at = ghost.get_step
+    def __init__(self, latest: dict[str, Any]) -> None:
+        self._recent = deque([latest], maxlen=_UPDATES_AHEAD + 1)
 
-    @property
-    def _latest(self) -> Any:
-        return self._ghost.current_policy_snapshot[self._ghost.brain_name]
-
-    def follow(self) -> None:
-        if self._ghost.get_step - self._kept_at >= self._interval:
-            self._kept_at = self._ghost.get_step
-            self._earlier.append(self._latest)
+    def follow(self, latest: dict[str, Any]) -> None:
+        if latest is not self._recent[-1]:  # the trainer makes a new copy after each update
+            self._recent.append(latest)
 
     def weights(self, actor: Any) -> dict[str, Any]:
         """Only what is learned moves on. A normaliser's variance, for one, could turn negative."""
-        latest = self._latest
+        earlier = self._recent[0]
+        latest = self._recent[-1]
         learned = [name for name, weights in actor.named_parameters() if weights.requires_grad]
-        return {**latest, **{name: 2 * latest[name] - self._earlier[0][name] for name in learned}}
+        return {**latest, **{name: 2 * latest[name] - earlier[name] for name in learned}}

@@ -48,11 +48,11 @@ class Matches:
         self._team = ghost._learning_team
         self._saved_at = 0.0
         self._longest_turn = _MOST_DELAY * ghost.steps_between_swap
-        self._forecast = Forecast(ghost)
         if is_league:  # short turns keep the results against all opponents fresh
             buffer_size = ghost.trainer.hyperparameters.buffer_size
             ghost.steps_between_swap = min(ghost.steps_between_swap, buffer_size // _TURNS_IN_A_BUFFER)
         latest = ghost.current_policy_snapshot[ghost.brain_name]
+        self._forecast = Forecast(latest)
         for member in list(self.pool.members):
             if not _fits(member.weights, latest):
                 member.policy = self._own_policy(member, parsed_id, spec) if is_league else None
@@ -161,8 +161,11 @@ class Matches:
         if np.random.uniform() < _FIXED_SHARE:
             fixed = [member for member in self.pool.members if member.entry.get("is_fixed")]
             return fixed[np.random.randint(len(fixed))], True
-        is_latest = np.random.uniform() < self.ghost.play_against_latest_model_ratio
-        return None if is_latest else self.pool.hardest(), False
+        member = self.pool.hardest()
+        ratio = self.ghost.play_against_latest_model_ratio
+        # A member that it does not lose to is behind it in any circle, and would undo what the forecast does.
+        is_forecast = np.random.uniform(0, ratio + (1 - ratio) * member.threat) < ratio
+        return None if is_forecast else member, False
 
     def _begin_turn(self, member: Member | None) -> None:
         if self.opponent and self.is_league:
@@ -188,7 +191,7 @@ class Matches:
         stock()
         self._seen.clear()
         if self.is_league:
-            self._forecast.follow()
+            self._forecast.follow(self.ghost.current_policy_snapshot[self.ghost.brain_name])
 
     def _new_endings(self) -> tuple[list[Ending], list[Ending]]:
         """Returns those of the team that learns, and those of the others."""

@@ -14,8 +14,9 @@ import numpy as np
 MOST_MEMBERS = 24  # of the run's own past, in a league
 
 _RECENT_GAMES = 30
-_FORGOTTEN_IN = 24  # turns, after which a result counts for about a third, since the learner has changed
+_FORGOTTEN_IN = 48  # turns, after which a result counts for about a third, since the learner has changed
 _FOCUS = 6  # with 2, as in AlphaStar, the easy opponents together outweigh a hard one, and it goes round in circles
+_CLEAR_LOSS_RATE = 0.65
 
 
 class Member:
@@ -35,6 +36,11 @@ class Member:
     def loss_rate(self) -> float:
         """A member that has not been met for long counts as an equal, so that it is tried again."""
         return float(0.5 + self.sureness * (0.5 - self.win_rate))
+
+    @property
+    def threat(self) -> float:
+        """It is 1 for a member that clearly beats the learner, and about a fifth for an equal."""
+        return min(1.0, self.loss_rate / _CLEAR_LOSS_RATE) ** _FOCUS
 
     def count(self, result: float) -> None:
         kept = 1 - 1 / _RECENT_GAMES
