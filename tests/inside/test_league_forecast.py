@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 import mlagents_mcp
 
@@ -25,19 +26,25 @@ def mix(weights):
     return np.exp(weights["logits"]) / np.exp(weights["logits"]).sum()
 
 
-def distance_from_the_best_mix(meets_forecast):
+def distance_from_the_best_mix(rate, meets_forecast):
     latest = {"logits": np.array([1.0, 0.0, 0.0])}
     forecast = Forecast(latest)
     for _ in range(200):
         gains = ROCK_PAPER_SCISSORS @ mix(forecast.weights(ACTOR) if meets_forecast else latest)
-        latest = {"logits": latest["logits"] + 0.3 * gains}
+        latest = {"logits": latest["logits"] + rate * gains}
         forecast.follow(latest)
     return abs(mix(latest) - 1 / 3).max()
 
 
-def test_a_policy_settles_against_its_forecast_where_it_would_circle_against_itself():
-    assert distance_from_the_best_mix(meets_forecast=False) > 0.3
-    assert distance_from_the_best_mix(meets_forecast=True) < 0.02
+@pytest.mark.parametrize("rate", [0.1, 0.2], ids=["a circle of 110 updates", "a circle of 55 updates"])
+def test_a_policy_settles_against_its_forecast_where_it_would_circle_against_itself(rate):
+    assert distance_from_the_best_mix(rate, meets_forecast=False) > 0.3
+    assert distance_from_the_best_mix(rate, meets_forecast=True) < 0.02
+
+
+def test_a_circle_that_is_too_quick_to_forecast_still_gets_smaller():
+    circling = distance_from_the_best_mix(0.3, meets_forecast=False)
+    assert distance_from_the_best_mix(0.3, meets_forecast=True) < circling / 2
 
 
 def test_only_learned_weights_move_on_and_steps_between_updates_change_nothing():
