@@ -71,9 +71,8 @@ def run_trainer(job):
     learn.SubprocessEnvManager = connect
     learn.register_stats_writer_plugins = lambda _: [curves]
     with tempfile.TemporaryDirectory() as results:
-        options = RunOptions.from_dict(
-            job["config"] | {"checkpoint_settings": {"results_dir": job.get("results", results)}}
-        )
+        saving = {"results_dir": job.get("results", results), "force": True}  # a stopped try leaves its folder
+        options = RunOptions.from_dict(job["config"] | {"checkpoint_settings": saving})
         learn.run_training(job["seed"], options, 1)
     return curves.points
 
