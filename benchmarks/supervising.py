@@ -28,7 +28,7 @@ def _by_hand(project: Workspace, seed: int) -> float:
 
 
 def _supervised(project: Workspace, seed: int) -> float:
-    project.launch(f"ours-{seed}", seed=seed)
+    project.launch(f"ours-{seed}", seed=seed, speedups="off")  # which would hide what it costs
     project.attempt(f"ours-{seed}").supervisor.find().wait()
     return _steps_per_second(project, f"ours-{seed}")
 
