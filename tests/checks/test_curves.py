@@ -60,6 +60,14 @@ def test_a_fault_is_named(tmp_path, code):
     assert alarms(tmp_path, FAULTS[code]) == {code}
 
 
+@pytest.mark.parametrize(("warm_started", "advice"), [(False, "train anew"), (True, "the same init_from")])
+def test_a_collapse_that_left_no_checkpoint_goes_back_to_where_the_run_began(tmp_path, warm_started, advice):
+    alarms(tmp_path, FAULTS["reward_collapse"])
+    behavior = BehaviorFacts("B", read_curves(tmp_path), SETTINGS, warm_started=warm_started, best_step=lambda: None)
+    (finding,) = check_learning(behavior)
+    assert advice in finding.fix
+
+
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_curve_raises_no_alarm_on_any_seed(tmp_path, name):
     assert [alarms(tmp_path / str(seed), HEALTHY[name], 0.05, seed) for seed in range(20)] == [set()] * 20

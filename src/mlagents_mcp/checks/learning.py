@@ -86,7 +86,8 @@ def _collapse(behavior: BehaviorFacts, verdict: Verdict) -> Finding:
         merit = score.checkpoint_merit(step) if (step := behavior.best_step()) else None
         halfway = (verdict.trend.peak.value + verdict.trend.end.value) / 2
         if merit is None or (score.key == verdict.key and merit < halfway):
-            fix = "No checkpoint from before the fall is left, so train anew with a much lower learning_rate."
+            again = "start again from the same init_from" if behavior.warm_started else "train anew"
+            fix = f"No checkpoint from before the fall is left, so {again} with a much lower learning_rate."
     # We know of a rebuilt game only if we launched both builds, and never in the Editor.
     resumes = [one.first_step for one in behavior.curves.launches[1:] if one.first_step and one.first_step > peak]
     if resumes:
