@@ -28,7 +28,7 @@ def _by_hand(project: Workspace, seed: int) -> float:
 
 
 def _supervised(project: Workspace, seed: int) -> float:
-    project.launch(f"ours-{seed}", seed=seed, speedups="off")  # which would hide what it costs
+    project.launch(f"ours-{seed}", seed=seed, speedups="off")  # they would hide the supervisor's cost
     project.attempt(f"ours-{seed}").supervisor.find().wait()
     return _steps_per_second(project, f"ours-{seed}")
 

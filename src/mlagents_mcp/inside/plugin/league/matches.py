@@ -51,7 +51,7 @@ class Matches:
         if is_league:  # short turns keep the results against all opponents fresh
             buffer_size = ghost.trainer.hyperparameters.buffer_size
             ghost.steps_between_swap = min(ghost.steps_between_swap, buffer_size // _TURNS_IN_A_BUFFER)
-        latest = ghost.current_policy_snapshot[ghost.brain_name]
+        latest = self._latest
         self._forecast = Forecast(latest)
         for member in list(self.pool.members):
             if not _fits(member.weights, latest):
@@ -99,9 +99,12 @@ class Matches:
             trainer.trainer_settings = usual
         return None
 
+    @property
+    def _latest(self) -> Any:
+        return self.ghost.current_policy_snapshot[self.ghost.brain_name]
+
     def _add_latest(self) -> Member:
-        ghost = self.ghost
-        return self.pool.add(ghost.current_policy_snapshot[ghost.brain_name], ghost.get_step, ghost.current_elo)
+        return self.pool.add(self._latest, self.ghost.get_step, self.ghost.current_elo)
 
     def _publish_slots(self) -> None:
         ghost = self.ghost
@@ -151,8 +154,10 @@ class Matches:
         ghost.policy_elos[0] = member.entry.get("elo", ghost.current_elo) if member else ghost.current_elo
         for team in teams:
             for brain, queue in queues[team].items():
-                policy = member.policy if member and member.policy else ghost.get_policy(f"{brain}?team={team}")
-                if not (member and member.policy):
+                if member and member.policy:
+                    policy = member.policy
+                else:
+                    policy = ghost.get_policy(f"{brain}?team={team}")
                     policy.load_weights(member.weights if member else self._forecast.weights(policy.actor))
                 queue.put(policy)
 
@@ -191,7 +196,7 @@ class Matches:
         stock()
         self._seen.clear()
         if self.is_league:
-            self._forecast.follow(self.ghost.current_policy_snapshot[self.ghost.brain_name])
+            self._forecast.follow(self._latest)
 
     def _new_endings(self) -> tuple[list[Ending], list[Ending]]:
         """Returns those of the team that learns, and those of the others."""
