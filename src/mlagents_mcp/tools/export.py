@@ -87,7 +87,7 @@ def _choices(run: Run, behavior: str) -> Exported:
     }
     if found.doubtful:
         steps = ", ".join(map(str, sorted(found.doubtful)[:8]))
-        reply["note"] = f"best_model was chosen without the checkpoints at {steps}, which may be from an earlier run."
+        reply["note"] = f"The checkpoints at {steps} may be from an earlier run, so none of them is named best_model."
     if found.final_file and not final:
         why = "is older than latest_model" if latest else "is untrained, cut short or only a pointer"
         reply["note"] = f"{found.final_file.name} {why}, so it is not offered as final_model."

@@ -13,7 +13,7 @@ from mlagents_mcp.host.files import files_under
 from mlagents_mcp.metrics.series import REWARD
 from mlagents_mcp.trainer.weights import read_weights
 from support.events import printed, write_events
-from support.runs import PEAKED, write_checkpoint, write_run
+from support.runs import PEAKED, START, write_checkpoint, write_run
 from support.workspace import codes, free_port, until
 
 
@@ -113,6 +113,37 @@ def test_a_checkpoint_older_than_a_killed_launch_can_have_kept_is_never_its_best
     for step in (1000, 4000, 5000, 6000):
         write_checkpoint(project.results / "run", "Seeker", step)
     assert project.ask("export_model", run_id="run")["best_step"] == 6000
+
+
+def forced_and_killed(project, earlier):
+    """A run that peaked at 2,980 and was killed after its save at 5,980, over one that had saved at `earlier`."""
+    run = write_run(project.results / "run", [0] * 20, checkpoints=[*earlier, 20000])
+    for events in run.glob("Seeker/events.*"):
+        events.unlink()
+    settings = printed({"summary_freq": 250, "checkpoint_interval": 1000, "keep_checkpoints": 5})
+    rewards = [(step, {REWARD: 9 if 2500 <= step <= 3500 else 1}) for step in range(250, 6001, 250)]
+    write_events(run / "Seeker", rewards, start=START + 5000, settings=settings)
+    for step in range(1980, 6000, 1000):
+        write_checkpoint(run, "Seeker", step)
+    return run / "Seeker"
+
+
+@pytest.mark.parametrize("unwritten", [[], ["Seeker-5980.onnx"], ["Seeker-5980.onnx", "checkpoint.pt"]])
+def test_a_forced_run_has_its_best_checkpoint_at_whatever_moment_of_a_save_it_is_killed(project, unwritten):
+    folder = forced_and_killed(project, earlier=[])
+    for name in unwritten:
+        (folder / name).write_bytes(b"")
+    exported = project.ask("export_model", run_id="run")
+    assert (exported["best_step"], exported["final_step"]) == (2980, None)
+
+
+def test_checkpoints_that_share_an_interval_with_an_earlier_run_are_neither_best_nor_pruned(project):
+    folder = forced_and_killed(project, earlier=range(1990, 6000, 1000))
+    (folder / "Seeker-5980.onnx").unlink()
+    exported = project.ask("export_model", run_id="run")
+    assert exported["best_model"] is None and "1980, 2980, 3980, 4980" in exported["note"]
+    assert exported["latest_model"].endswith("Seeker-4980.onnx")
+    assert project.ask("prune_runs", run_ids=["run"])["files"] == []
 
 
 def test_watching_a_run_by_hand_with_inference_leaves_it_completed(trained, trainer_prefix):

@@ -6,6 +6,7 @@ status file. A copy of the folder therefore gets the same answer, whatever its f
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -135,6 +136,8 @@ def lineage_of(
     written = {*steps, *saved.times, *pruned}  # deleting a checkpoint must not lift the doubt about its neighbours
     crowded = _crowded(written, launches[-1].setting("checkpoint_interval") or 0) if launches else set()
     unknown -= stale | {head}
+    if launches and not exited:
+        unknown -= _sole_saves(written, launches[-1])
     if stale:  # another run has been here, and there may be more of it than anything lists
         return Lineage(stale, unknown)
     killed = list(_killed_spans(curves, saved))
@@ -142,6 +145,17 @@ def lineage_of(
         step for step in unknown if step < rewound_to and (step > accounted_for or any(step in one for one in killed))
     }
     return Lineage(stale, unknown - (explained - crowded - _beyond_keeping(written, launches)))
+
+
+def _sole_saves(steps: Collection[int], launch: Launch) -> set[int]:
+    """Returns the steps that are alone in an interval in which a killed launch must have left a checkpoint."""
+    interval, keep = launch.setting("checkpoint_interval"), launch.setting("keep_checkpoints")
+    if not (interval and keep and launch.first_step and launch.last_step and launch.summary_freq):
+        return set()
+    due = {step: (step // interval + 1) * interval for step in steps}
+    sharing = Counter(due.values())
+    kept_since = max(launch.first_step, launch.last_step + launch.summary_freq - keep * interval)
+    return {step for step in steps if sharing[due[step]] == 1 and kept_since <= due[step] < launch.last_step}
 
 
 def _beyond_keeping(steps: Collection[int], launches: Sequence[Launch]) -> set[int]:
