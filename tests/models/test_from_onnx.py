@@ -108,6 +108,37 @@ def test_the_games_model_is_trained_on_after_its_critic_has_settled(trained, lea
     assert difference(brain, first) < 1e-6 and difference(brain, last) > 1e-3
 
 
+@pytest.mark.parametrize("learner", ["stock", "improved"])
+def test_a_resume_while_the_critic_settles_still_holds_the_policy(trained, learner):
+    brain = shutil.copyfile(trained.results / "first/Seeker.onnx", trained.root / "Brain.onnx")
+    shutil.rmtree(trained.results)
+    lengths = {"max_steps": 13000, "checkpoint_interval": 300, "keep_checkpoints": 99}
+    config = trained.config("on.yaml", hyperparameters={"buffer_size": 128, "batch_size": 64}, **lengths)
+    trained.train("next", config_path=config, init_from="Brain.onnx", learner=learner)
+    folder = trained.results / "next/Seeker"
+    # What a crash after its first save would have left.
+    earliest = min(folder.glob("*-*.pt"), key=lambda path: read_weights(path).step)
+    crashed = trained.results / "crashed/Seeker"
+    crashed.mkdir(parents=True)
+    for name in (earliest.name, "checkpoint.pt"):
+        shutil.copyfile(earliest, crashed / name)
+    trained.server.ok(
+        "resume_training", run_id="crashed", config_path=config, env_path=trained.build(), learner=learner
+    )
+    trained.finish("crashed")
+    models = {int(path.stem[7:]): path for path in crashed.glob("*.onnx")}
+    held = max(step for step in models if step < 1280)
+    assert held > 900 and difference(brain, models[held]) < 1e-6 and difference(brain, models[max(models)]) > 1e-3
+
+
+def test_a_warm_start_that_is_loaded_again_for_a_second_team_misses_nothing(trained):
+    teams = trained.build("--teams", 2, name="Teams")
+    config = trained.config("on.yaml", max_steps=22000)  # the second team's policy keeps its step count
+    trained.train("next", init_from="first", config_path=config, env_path=teams, learner="improved")
+    console = "".join(path.read_text() for path in trained.results.glob("next/.mlagents-mcp/attempt-1/console*"))
+    assert console.count("Initializing from") == 2 and "Failed to load" not in console
+
+
 def test_a_run_whose_weights_are_gone_is_adapted_from_its_model(trained):
     for weights in trained.results.rglob("*.pt"):
         weights.unlink()

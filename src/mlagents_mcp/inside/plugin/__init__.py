@@ -12,6 +12,7 @@ import functools
 import json
 import os
 import time
+import warnings
 from pathlib import Path
 from typing import Any, Callable
 
@@ -110,6 +111,8 @@ def prepare_workers() -> None:
 
 def register(run_options: Any) -> list[Any]:
     """The entry point. The trainer expects stats writers from it, and gets none."""
+    # torch warns at each call of torch.load, and the trainer's own call has said it once.
+    warnings.filterwarnings("ignore", category=FutureWarning, module=__name__)
     try:
         prepare_workers()
         from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver

@@ -31,8 +31,10 @@ def _prepare_after_loading(trainer_class: Any, improves: bool, report: Callable[
             return
         try:
             entropy.keep(trainer)
-            starts_warm = trainer.trainer_settings.init_path and not trainer.load
-            if starts_warm and (improves or settling.lacks_critic(trainer.trainer_settings.init_path)):
+            weights = trainer.trainer_settings.init_path
+            if trainer.load:
+                settling.resume(trainer)
+            elif weights and (improves or settling.lacks_critic(weights)):
                 settling.begin(trainer)
             if improves:
                 from .updating import take_over
