@@ -12,7 +12,7 @@ NO_DECISIONS_FIX = (
 )
 NAN_FIX = (
     "Look in the agent's script for a division by zero, a normalized zero vector, Acos or Sqrt out of range, or "
-    "physics that explodes, and clamp the value. Then start again from a checkpoint from before it (init_from)."
+    "physics that explodes, and clamp the value. If training has met it, go on from an earlier checkpoint (init_from)."
 )
 PAIR_FIX = "Use releases that belong together (package 3.x or 4.x with mlagents 1.1.0, 2.x with 0.30.0), then rebuild."
 SAME_SENSORS_FIX = (
