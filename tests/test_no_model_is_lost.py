@@ -10,7 +10,7 @@ import random
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
@@ -45,6 +45,7 @@ class Truth:
     forced_over: bool = False  # by hand, over another run's files
     killed: bool = False  # some launch since then, so that the status file does not list all of its checkpoints
     rewound: bool = False  # and then trained on by hand
+    put_back: str = ""  # the label that the user has copied over checkpoint.pt since the last launch
 
 
 class Results(RuleBasedStateMachine):
@@ -153,6 +154,7 @@ class Results(RuleBasedStateMachine):
                 if any(label_of(path) == last for path in source.parent.glob("*-*.pt")):
                     self.may_vanish = {label_of(head)} if head.exists() else set()  # the user overwrites it
                     shutil.copyfile(source, head)
+                    self.runs[name] = replace(self.runs[name], put_back=label_of(head))
                     self.asked.pop(name, None)
 
     @rule(number=PICK, to=NAMES, keep_source=st.booleans())
@@ -231,9 +233,11 @@ class Results(RuleBasedStateMachine):
                 "best_model": [None, *truth.lineage],
             }
             wrong = [key for key in right if chosen[key] not in right[key]]
-            if wrong and ((truth.forced_over and truth.killed) or (truth.rewound and newest not in models)):
-                # The files do not always tell: a forced folder looks rewound, and a final model that the trainer
-                # failed to replace looks new. These cases are counted, and must be rare.
+            follows_rewind = truth.killed and truth.put_back == chosen["init_path"] != newest
+            hides_final = truth.rewound and newest not in models
+            if wrong and ((truth.forced_over and truth.killed) or follows_rewind or hides_final):
+                # The files do not always tell: after a kill, a forced folder and a rewound one can look alike, and a
+                # final model that the trainer failed to replace looks new. These cases are counted, and must be rare.
                 self.nothing_has_vanished()
                 MISREAD.append(wrong)
                 reject()

@@ -99,6 +99,18 @@ def test_the_best_checkpoint_of_a_run_made_by_hand_is_still_the_best_after_a_res
     assert project.ask("export_model", run_id="run")["best_step"] == 8000
 
 
+@pytest.mark.slow
+def test_a_rewind_after_our_resume_was_cut_off_is_not_taken_for_its_start(project):
+    run = write_run(project.results / "run", [1, 1], checkpoints=[2100, 2200])
+    config = project.config(checkpoint_interval=10**6)
+    project.hold("run", 3000)
+    project.server.ok("resume_training", **project.job("run", config_path=config), extra_steps=4000)
+    project.reach("run", 3000)
+    project.power_cut()
+    shutil.copyfile(run / "Seeker/Seeker-2100.pt", run / "Seeker/checkpoint.pt")
+    assert project.ask("export_model", run_id="run")["latest_model"].endswith("Seeker-2200.onnx")
+
+
 def test_the_only_weights_of_a_short_run_whose_export_failed_are_its_own(project):
     settings = printed({"summary_freq": 1000, "checkpoint_interval": 500_000, "time_horizon": 64})
     write_events(project.results / "run/Seeker", [(1000, {REWARD: 0}), (2000, {REWARD: 1})], settings=settings)

@@ -14,7 +14,7 @@ from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.project.journal import Journal
 from mlagents_mcp.runs.options import CheckpointChoice
 from mlagents_mcp.runs.store.files import RunFiles
-from mlagents_mcp.runs.store.lineage import lineage_of, lineage_of_our_run
+from mlagents_mcp.runs.store.lineage import OurLaunches, lineage_of, lineage_of_our_run
 from mlagents_mcp.runs.store.pointers import refuse_if_pointers
 from mlagents_mcp.trainer.results import SavedBehavior, checkpoint_name, numbered_files
 from mlagents_mcp.trainer.weights import Weights, is_intact, read_weights
@@ -49,7 +49,7 @@ class Checkpoint:
 class Checkpoints:
     """One behavior's checkpoints in a run's folder."""
 
-    def __init__(self, files: RunFiles, behavior: str, curves: Curves, saved: SavedBehavior, only_ours: bool) -> None:
+    def __init__(self, files: RunFiles, behavior: str, curves: Curves, saved: SavedBehavior, ours: OurLaunches) -> None:
         self.behavior, self.score = behavior, Score(curves)
         self._files, self._curves, self._saved = files, curves, saved
         self._found = numbered_files(files.best(behavior)) | files.numbered(behavior)
@@ -57,12 +57,12 @@ class Checkpoints:
         self._top = next(filter(Path.exists, (top, top.with_suffix(".nn"))), None)
         head = (self._head.step or 0) if self._head else 0
         steps = {*self._found, head, saved.final_step or 0} - {0}
-        if only_ours:
+        if ours == "all":
             self._stale_steps, self.doubtful = lineage_of_our_run(steps, head, curves)
         else:
             is_final = head not in self._found or self._is_top(head)
             self._stale_steps, self.doubtful = lineage_of(
-                steps, head, curves, saved, self._times(), is_final, self._pruned()
+                steps, head, curves, saved, self._times(), is_final, self._pruned(), ours
             )
         self.listed = [self._at(step) for step in sorted(self._found.keys() - self._stale_steps)]  # oldest first
         # After a prune, the final model and checkpoint.pt are all that is left of the last checkpoint.

@@ -9,10 +9,12 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mlagents_mcp.metrics.series import Curves, Launch
 from mlagents_mcp.trainer.results import SavedBehavior
+
+OurLaunches = Literal["all", "last", "unknown"]  # which of a run's launches we are sure to have made
 
 
 class Lineage(NamedTuple):
@@ -104,6 +106,7 @@ def lineage_of(
     times: Mapping[int, float],
     head_is_final: bool,
     pruned: Collection[int],
+    ours: OurLaunches,
 ) -> Lineage:
     """Sorts the checkpoints of a run in which someone may have launched the trainer by hand.
 
@@ -128,7 +131,8 @@ def lineage_of(
     stale |= {step for step in unknown if step > reach}
     if head and launches and head not in stale and not exited:
         stale |= {step for step in unknown if step > _newest_possible(curves, 0 if head in times else head)} - {head}
-        if (first := launches[-1].first_step) and head < first <= head + (launches[-1].summary_freq or 0):
+        first = launches[-1].first_step if ours == "unknown" else None  # we never resume from a rewound checkpoint
+        if first and head < first <= head + (launches[-1].summary_freq or 0):
             stale |= {step for step in steps if step > head and step in times}  # the last launch went on from head
     # Only a launch that was killed can explain a checkpoint that the status file does not list.
     accounted_for = max((step for step in saved.times if step not in stale), default=0)

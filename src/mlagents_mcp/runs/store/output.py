@@ -10,7 +10,7 @@ from mlagents_mcp.metrics.reader import read_curves
 from mlagents_mcp.metrics.score import with_team_reward
 from mlagents_mcp.metrics.series import Curves
 from mlagents_mcp.runs.store.checkpoints import Checkpoints
-from mlagents_mcp.runs.store.lineage import saved_at_exit
+from mlagents_mcp.runs.store.lineage import OurLaunches, saved_at_exit
 from mlagents_mcp.runs.store.records import Attempt, Heartbeat, RunRecord
 from mlagents_mcp.runs.store.run_store import RunStore
 from mlagents_mcp.trainer.results import SavedBehavior, event_files, read_status
@@ -60,10 +60,18 @@ class TrainerOutput:
 
     def checkpoints(self, behavior: str) -> Checkpoints:
         if behavior not in self._checkpoints:
-            only_ours = bool(self._record and self._record.only_ours) and not self.trained_by_hand_since
             saved = self.status.get(behavior, SavedBehavior())
-            self._checkpoints[behavior] = Checkpoints(self.files, behavior, self.curves(behavior), saved, only_ours)
+            self._checkpoints[behavior] = Checkpoints(self.files, behavior, self.curves(behavior), saved, self._ours)
         return self._checkpoints[behavior]
+
+    @cached_property
+    def _ours(self) -> OurLaunches:
+        if not self._record or self.trained_by_hand_since:
+            return "unknown"
+        if self._record.only_ours:
+            return "all"
+        last = self._record.attempts[-1] if self._record.attempts else None
+        return "last" if last and self.event_files_since(last) else "unknown"
 
     @cached_property
     def exited(self) -> bool:
