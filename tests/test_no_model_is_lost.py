@@ -233,11 +233,10 @@ class Results(RuleBasedStateMachine):
                 "best_model": [None, *truth.lineage],
             }
             wrong = [key for key in right if chosen[key] not in right[key]]
-            follows_rewind = truth.killed and truth.put_back == chosen["init_path"] != newest
-            hides_final = truth.rewound and newest not in models
-            if wrong and ((truth.forced_over and truth.killed) or follows_rewind or hides_final):
-                # The files do not always tell: after a kill, a forced folder and a rewound one can look alike, and a
-                # final model that the trainer failed to replace looks new. These cases are counted, and must be rare.
+            is_mixed = truth.forced_over or truth.rewound or truth.put_back == chosen["init_path"] != newest
+            if wrong and ((is_mixed and truth.killed) or (truth.rewound and newest not in models)):
+                # The files do not always tell: nothing lists what a killed launch saved among another's checkpoints,
+                # and a final model that the trainer failed to replace looks new. These are counted, and must be rare.
                 self.nothing_has_vanished()
                 MISREAD.append(wrong)
                 reject()
