@@ -85,8 +85,8 @@ def _choices(run: Run, behavior: str) -> Exported:
         "best_score": replies.rounded(found.score.around(best.step)) if best else None,
         "init_path": str(weights) if weights else None,
     }
-    if found.doubtful:
-        steps = ", ".join(map(str, sorted(found.doubtful)[:8]))
+    if found.unranked:
+        steps = ", ".join(map(str, sorted(found.unranked)[:8]))
         reply["note"] = f"The checkpoints at {steps} may be from an earlier run, so none of them is named best_model."
     if found.final_file and not final:
         why = "is older than latest_model" if latest else "is untrained, cut short or only a pointer"

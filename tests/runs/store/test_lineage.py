@@ -147,6 +147,17 @@ def test_a_forced_run_has_its_best_checkpoint_at_whatever_moment_of_a_save_it_is
         (folder / name).write_bytes(b"")
     exported = project.ask("export_model", run_id="run")
     assert (exported["best_step"], exported["final_step"]) == (2980, None)
+    assert project.ask("prune_runs", run_ids=["run"])["files"] == []  # its own may have been deleted by hand
+
+
+def test_a_forced_run_that_was_killed_as_it_exited_takes_no_earlier_checkpoint_for_its_own(project):
+    folder = forced_and_killed(project, earlier=[])
+    # The save at the exit pushed out its own 1,980, and an earlier run that was killed has left one beside that.
+    write_checkpoint(folder.parent, "Seeker", 6050)
+    for path in folder.glob("Seeker-1980.*"):
+        path.rename(path.with_stem("Seeker-1990"))
+    assert "checkpoints at 1990, 5980 may be" in project.ask("export_model", run_id="run")["note"]
+    assert project.ask("prune_runs", run_ids=["run"])["files"] == []
 
 
 def test_checkpoints_that_share_an_interval_with_an_earlier_run_are_neither_best_nor_pruned(project):

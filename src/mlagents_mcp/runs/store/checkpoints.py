@@ -58,12 +58,12 @@ class Checkpoints:
         head = (self._head.step or 0) if self._head else 0
         steps = {*self._found, head, saved.final_step or 0} - {0}
         if ours == "all":
-            self._stale_steps, self.doubtful = lineage_of_our_run(steps, head, curves)
+            lineage = lineage_of_our_run(steps, head, curves)
         else:
             is_final = head not in self._found or self._is_top(head)
-            self._stale_steps, self.doubtful = lineage_of(
-                steps, head, curves, saved, self._times(), is_final, self._pruned(), ours
-            )
+            lineage = lineage_of(steps, head, curves, saved, self._times(), is_final, self._pruned(), ours)
+        self._stale_steps, self.doubtful = lineage.stale, lineage.doubtful
+        self.unranked = lineage.doubtful.difference(lineage.likely)
         self.listed = [self._at(step) for step in sorted(self._found.keys() - self._stale_steps)]  # oldest first
         # After a prune, the final model and checkpoint.pt are all that is left of the last checkpoint.
         if (final := self.final_as_listed) and saved.final_step and final.step > max(self.steps, default=0):
@@ -185,7 +185,7 @@ class Checkpoints:
         return self._rank([one for one in self.listed if one.model])
 
     def _rank(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
-        candidates = [one for one in checkpoints if one.step and one.step not in self.doubtful]
+        candidates = [one for one in checkpoints if one.step and one.step not in self.unranked]
         # An easier lesson pays better, without its model being better.
         since = self.score.comparable_since
         candidates = [one for one in candidates if one.step >= since] or candidates[-1:]

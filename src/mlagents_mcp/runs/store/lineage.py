@@ -21,7 +21,8 @@ class Lineage(NamedTuple):
     """The steps of the checkpoints that are not simply the run's own."""
 
     stale: set[int]  # from an earlier run with the same id, or from a branch that a rewind left behind
-    doubtful: set[int]  # they may be either, so they are never chosen as the best, and never deleted as spare
+    doubtful: set[int]  # they may be either, so they are never deleted as spare
+    likely: Collection[int] = ()  # the only doubtful ones that can be the best: the run's own, unless files are missing
 
 
 def launch_at(launches: Sequence[Launch], written_at: float) -> int:
@@ -140,15 +141,14 @@ def lineage_of(
     written = {*steps, *saved.times, *pruned}  # deleting a checkpoint must not lift the doubt about its neighbours
     crowded = _crowded(written, launches[-1].setting("checkpoint_interval") or 0) if launches else set()
     unknown -= stale | {head}
-    if launches and not exited:
-        unknown -= _sole_saves(written, launches[-1])
+    likely = _sole_saves(written, launches[-1]) if launches and not exited else set()
     if stale:  # another run has been here, and there may be more of it than anything lists
-        return Lineage(stale, unknown)
+        return Lineage(stale, unknown, likely)
     killed = list(_killed_spans(curves, saved))
     explained = {
         step for step in unknown if step < rewound_to and (step > accounted_for or any(step in one for one in killed))
     }
-    return Lineage(stale, unknown - (explained - crowded - _beyond_keeping(written, launches)))
+    return Lineage(stale, unknown - (explained - crowded - _beyond_keeping(written, launches)), likely)
 
 
 def _sole_saves(steps: Collection[int], launch: Launch) -> set[int]:
@@ -158,7 +158,8 @@ def _sole_saves(steps: Collection[int], launch: Launch) -> set[int]:
         return set()
     due = {step: (step // interval + 1) * interval for step in steps}
     sharing = Counter(due.values())
-    kept_since = max(launch.first_step, launch.last_step + launch.summary_freq - keep * interval)
+    # If it was killed as it exited, the save at the exit has taken one of the places.
+    kept_since = max(launch.first_step, launch.last_step + launch.summary_freq - (keep - 1) * interval)
     return {step for step in steps if sharing[due[step]] == 1 and kept_since <= due[step] < launch.last_step}
 
 
