@@ -1,5 +1,7 @@
 """Easy, Medium and Hard from several models, and the pairs of a tournament."""
 
+import shutil
+
 import pytest
 
 from mlagents_mcp.base.progress import Progress
@@ -9,6 +11,7 @@ from mlagents_mcp.models import deploy
 from mlagents_mcp.models.request import Deploy
 from mlagents_mcp.unity.meta import read_guid
 from support.policies import walker, write_run_of
+from support.runs import write_checkpoint
 from support.unity import write_agent_prefab, write_asset
 from support.workspace import codes, refused, snapshot
 
@@ -49,6 +52,19 @@ def test_in_matches_a_level_is_a_win_rate_and_one_that_no_model_is_near_is_named
     pairs = real.server.ok("rank_models", models=models, episodes=40)["pairs"]
     assert [(pair["model"], pair["opponent"]) for pair in pairs[:2]] == [("quick", "slow"), ("quick", "still")]
     assert len(pairs) == 3 and all(pair["win_rate"] > 0.5 for pair in pairs)
+
+
+def test_levels_of_a_side_with_its_own_behavior_are_measured_against_the_other_sides_last_model(real):
+    build = real.build("--teams", 2, "--asymmetric")
+    for (run_id, gain), rival in zip(GAINS.items(), (0, 0, 0.3), strict=True):
+        run = write_run_of(real, run_id, walker(gain), build, settings={"self_play": {"window": 4}})
+        shutil.copytree(run / "Seeker", run / "Rival", ignore=shutil.ignore_patterns("Seeker-*"))
+        write_checkpoint(run, "Rival", 3000).write_bytes(walker(rival))
+    (real.root / "Assets").mkdir()
+    asked = {"models": list(GAINS), "levels": {"Easy": 0, "Hard": 1}, "behavior_name": "Seeker", "episodes": 40}
+    reply = real.server.ok("deploy_levels", **asked)
+    assert [(level["model"], round(level["reached"])) for level in reply["levels"]] == [("still", 0), ("quick", 1)]
+    assert "from random play" in reply["counted"] and "Rival was played by quick" in reply["counted"]
 
 
 def test_a_level_that_is_redone_stays_in_its_set_which_a_later_deploy_finds_without_an_agent(project):

@@ -19,7 +19,7 @@ class Scene:
     mains: list[Playable]  # one for each entrant
     own: list[dict[str, Playable]]  # for each entrant, all that play for it against an opponent
     fillers: dict[str, Playable]  # the same for every entrant, so that none has easier company
-    self_play: bool | None
+    swaps_roles: bool  # whether entrants may meet although the teams have different behaviors
 
     @staticmethod
     def expected(plan: Plan) -> set[str]:
@@ -55,13 +55,16 @@ class Scene:
             for one, main in zip(plan.entrants, mains, strict=True)
         ]
         fillers: dict[str, Playable] = {}
-        others = [other for one in plan.entrants for other in one.others]
+        # Levels are for one side, and differ most against the other side's last model.
+        is_one_sided = plan.kind == "levels"
+        others = [other for entrant in plan.entrants[:: -1 if is_one_sided else 1] for other in entrant.others]
         # A deployed model will meet the game's other models, and not those that it was trained with.
         for model in [*plan.extras, *others] if plan.kind == "deploy" else [*others, *plan.extras]:
             if model.behavior in game and model.behavior not in fillers:
                 with suppress(Failure):  # the reply then says that this behavior stood still
                     fillers[model.behavior] = fitter.fit(model, game)
-        return cls(sorted(brains, key=lambda brain: (team_of(brain), brain)), mains, own, fillers, plan.self_play)
+        in_order = sorted(brains, key=lambda brain: (team_of(brain), brain))
+        return cls(in_order, mains, own, fillers, plan.self_play is not False and not is_one_sided)
 
     @property
     def teams(self) -> list[int]:
@@ -71,7 +74,7 @@ class Scene:
     def method(self) -> Method:
         """Reward cannot compare models that play each other. Team ids alone do not show that they do."""
         mirrored = sum(behavior_of(brain) == self.mains[0].behavior for brain in self.brains) > 1
-        return "tournament" if len(self.teams) > 1 and (mirrored or self.self_play is not False) else "reward"
+        return "tournament" if len(self.teams) > 1 and (mirrored or self.swaps_roles) else "reward"
 
 
 @dataclass(frozen=True)

@@ -250,7 +250,12 @@ class _Tasks:
             for name, (entrant, strength) in found.levels.items()
         ]
         scale = "win rate against" if judge.in_matches else "share of the way from random play to"
-        result.counted = f"A level is its {scale} {mains[found.best].source.label}. {found.measure.counted}"
+        company = "".join(
+            f" {behavior} was played by {filler.source.label}."
+            for behavior, filler in self._scene.fillers.items()
+            if behavior != self._behavior and not judge.in_matches
+        )
+        result.counted = f"A level is its {scale} {mains[found.best].source.label}.{company} {found.measure.counted}"
         result.findings += [*check_levels(plan.levels, result.levels, judge.in_matches)]
         result.findings += [finding for level in prepared.values() for finding in level.findings]
 
