@@ -24,6 +24,8 @@ def main() -> None:
         from mlagents_mcp.cli.commands import for_terminal
 
         sys.exit(f"{failure.message} {for_terminal(failure.fix)}")
+    except BrokenPipeError:  # a command such as `head` has read enough
+        os._exit(141)
     except KeyboardInterrupt:
         sys.stdout.flush()
         os._exit(130)  # a thread that reads standard input would hold up an ordinary exit
