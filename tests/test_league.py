@@ -8,7 +8,7 @@ import pytest
 from mlagents_mcp.metrics.series import WIN_RATE
 from support.policies import walker
 from support.unity import write_agent_prefab, write_asset
-from support.workspace import refused
+from support.workspace import ENDLESS, refused
 
 SELF_PLAY = {"save_steps": 1000, "swap_steps": 100, "team_change": 3000, "window": 4}
 
@@ -51,9 +51,27 @@ def test_teams_with_different_behaviors_each_have_a_league(real, scoring):
     config = real.config("two.yaml", top={"default_settings": own, "behaviors": {"Rival": own}}, **own)
     build = real.build("--teams", 2, "--asymmetric", *scoring)
     real.train("run", config_path=config, env_path=build, league=True, seed=1)
-    for behavior in ("Seeker", "Rival"):
+    for behavior, other in (("Seeker", "Rival"), ("Rival", "Seeker")):
         league = real.ask("get_run_status", run_id="run", behavior_name=behavior)["league"]
         assert len(league) > 2 and sum(row["games"] for row in league) > 0
+        assert {row["behavior_name"] for row in league} == {other}
+
+
+def test_games_are_counted_although_agents_get_a_new_id_for_each(real):
+    config = real.config(max_steps=4000, self_play=SELF_PLAY | {"play_against_latest_model_ratio": 0})
+    real.train("run", config_path=config, env_path=real.build("--teams", 2, "--rounds", 10, "--respawn"), league=True)
+    assert sum(row["games"] for row in real.status("run")["league"]) > 0
+
+
+def test_two_resumes_from_one_checkpoint_add_one_snapshot(real):
+    config = real.config(max_steps=1000, checkpoint_interval=ENDLESS, self_play=SELF_PLAY | {"save_steps": ENDLESS})
+    real.train("run", config_path=config, env_path=real.build("--teams", 2), league=True)
+    for _ in range(2):
+        reached = real.status("run")["current_step"]
+        real.server.ok("resume_training", run_id="run", extra_steps=ENDLESS, wait_timeout=600)
+        real.reach("run", reached + 1000)
+        real.power_cut()
+    assert len(real.status("run")["league"]) == 2
 
 
 def test_an_opponent_that_does_not_fit_is_refused_before_the_launch(real):

@@ -72,6 +72,7 @@ def switches():
     add("--discrete", action="store_true", help="two branches of three, in place of the continuous actions")
     add("--hybrid", action="store_true", help="the continuous actions, and a branch of three whose first is masked")
     add("--stats", action="store_true", help="custom statistics, among them masked actions that were taken")
+    add("--respawn", action="store_true", help="agents are disabled and enabled after a round, and so get new ids")
     add("--asymmetric", action="store_true", help="the second team's behavior is Rival")
     add("--head-start", type=float, default=0, help="how much faster the first team is")
     add("--own-log", metavar="FILE", help="in place of the log that the trainer asks for")
@@ -254,9 +255,12 @@ class Player(academy.Academy):
                 self.add_side(*side)
         if options.rounds and self.total_step_count % options.rounds == 0:
             luck = self.launch_luck + self.random.gauss(0, options.round_luck)
-            for agent in self.agents:
+            for agent in list(self.agents):
                 agent.add_reward(luck)
                 agent.end_episode()
+                if options.respawn:
+                    agent.disable()
+                    agent.enable()
         for sides in self.matches:
             if sides and sides[0][0].in_match and not options.rounds:
                 self.settle(sides)

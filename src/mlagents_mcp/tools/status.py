@@ -11,7 +11,7 @@ from mlagents_mcp.metrics.score import lessons
 from mlagents_mcp.metrics.series import ELO, GROUP_REWARD, REWARD, WIN_RATE
 from mlagents_mcp.project.settings import Project
 from mlagents_mcp.runs.diagnosis.verdict import LessonReached, curriculum_of, verdict_of
-from mlagents_mcp.runs.store.league import Member, league_of
+from mlagents_mcp.runs.store.league import Member, opponents_of
 from mlagents_mcp.runs.store.records import BehaviorReport
 from mlagents_mcp.runs.view.notes import Note, notes_of
 from mlagents_mcp.runs.view.run import Run
@@ -117,10 +117,8 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
         reported = report.behaviors if attempt and (report := run.store.report(attempt)) else {}
         reply["by_behavior"] = {name: _behavior_status(run, name, reported.get(name)) for name in trained}
     reply["learning"] = reply["by_behavior"][behavior]["learning"] if behavior and behavior in trained else "too_early"
-    if behavior and (members := league_of(run.files, behavior).members):
-        reply["league"] = list(
-            map(_opponent, sorted(members, key=lambda member: (member.step is not None, member.step or 0)))
-        )
+    if behavior and (opponents := [_opponent(name, member) for name, member in opponents_of(run.files, behavior)]):
+        reply["league"] = opponents
     if run.goal:
         reply["goal"] = run.goal.model_dump()
     if curricula(run.config) and (reached := curriculum_of(run)):
@@ -156,10 +154,16 @@ def get_run_status(project: Project, args: GetRunStatus, _: Progress) -> RunStat
     return reply
 
 
-def _opponent(member: Member) -> dict[str, Any]:
+def _opponent(behavior: str, member: Member) -> dict[str, Any]:
     """The win rate is the learner's, in its recent games."""
     rate = round(member.recent_wins / member.recent_games, 3) if member.recent_games else None
-    return {"step": member.step, "model": member.model, "games": member.games, "win_rate": rate}
+    return {
+        "behavior_name": behavior,
+        "step": member.step,
+        "model": member.model,
+        "games": member.games,
+        "win_rate": rate,
+    }
 
 
 def _behavior_status(run: Run, name: str, report: BehaviorReport | None) -> BehaviorStatus:

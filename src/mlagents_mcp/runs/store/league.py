@@ -1,6 +1,6 @@
 """A run's self-play opponents. The plugin keeps them while it trains, and a launch adds to them before that."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class League(Record):
     """One behavior's opponents, oldest first."""
 
     members: list[Member] = []
+    met_by: str | None = None  # the behavior that the results are of, once it has played any
 
 
 class Joining(NamedTuple):
@@ -39,6 +40,15 @@ class Joining(NamedTuple):
 
 def league_of(files: RunFiles, behavior: str) -> League:
     return load_if_sound(League, files.league(behavior) / "league.json") or League()
+
+
+def opponents_of(files: RunFiles, behavior: str) -> Iterator[tuple[str, Member]]:
+    """Yields each with its own behavior, which is another one if the teams have different behaviors."""
+    for name in files.behaviors():
+        league = league_of(files, name)
+        if (league.met_by or name) == behavior:
+            for member in sorted(league.members, key=lambda member: (member.step is not None, member.step or 0)):
+                yield name, member
 
 
 def inherited(parent: RunFiles, its_behavior: str, behavior: str) -> Iterable[Joining]:

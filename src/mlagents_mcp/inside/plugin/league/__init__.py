@@ -24,8 +24,16 @@ def _around(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
 def install(folder: Path, is_league: bool) -> None:
     """Without `is_league`, the trainer chooses its opponents as it always does."""
     from mlagents.trainers.ghost.trainer import GhostTrainer
+    from mlagents.trainers.trainer_controller import TrainerController
 
     create_policy = GhostTrainer.create_policy
+    create_manager = TrainerController._create_trainer_and_manager
+
+    def create_manager_and_link(controller: Any, env_manager: Any, *args: Any, **kwargs: Any) -> Any:
+        result = create_manager(controller, env_manager, *args, **kwargs)
+        for manager in env_manager.agent_managers.values():
+            manager.trajectory_queue.manager = manager  # only it knows which agents are in the middle of a game
+        return result
 
     def create_policy_and_pool(ghost: Any, parsed_id: Any, spec: Any, *args: Any, **kwargs: Any) -> Any:
         policy = create_policy(ghost, parsed_id, spec, *args, **kwargs)
@@ -38,6 +46,7 @@ def install(folder: Path, is_league: bool) -> None:
         return policy
 
     GhostTrainer.create_policy = create_policy_and_pool
+    TrainerController._create_trainer_and_manager = create_manager_and_link
     _around(GhostTrainer, "advance", Matches.advance)
     _around(GhostTrainer, "_save_snapshot", Matches.save_snapshot)
     _around(GhostTrainer, "_swap_snapshots", Matches.swap)

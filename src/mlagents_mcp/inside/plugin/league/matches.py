@@ -43,7 +43,7 @@ class Matches:
         self.games = 0
         self._results = Results()
         self._seen: dict[int, Any] = {}  # the trajectories that are counted, but still in a queue
-        self._began_anew: set[Any] = set()  # the agents whose game has only met this opponent
+        self._began_earlier: set[Any] = set()  # the agents whose game began against another opponent
         self._turn_began = 0
         self._team = ghost._learning_team
         self._saved_at = 0.0
@@ -61,7 +61,8 @@ class Matches:
                     self.pool.remove(member)
             else:
                 member.weights = {name: member.weights.get(name, value) for name, value in latest.items()}
-        self._add_latest()
+        if not self.pool.members or self.pool.members[-1].entry.get("step") != ghost.get_step:
+            self._add_latest()
         if is_league and not any(m.entry.get("is_fixed") and "number" in m.entry for m in self.pool.members):
             self.pool.members[-1].entry["is_fixed"] = True
         past = [member for member in self.pool.members if not member.entry.get("is_fixed")]
@@ -176,13 +177,20 @@ class Matches:
         if self.opponent and self.is_league:
             self.opponent.entry["elo"] = float(self.ghost.policy_elos[0])
         if member is not self.opponent:
-            self._began_anew.clear()
+            self._began_earlier = self._agents_in_play()
         self.opponent = member
         self.games = 0
         self._turn_began = max(1, self.ghost.ghost_step)
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self._saved_at = time.monotonic()
             self.pool.save()
+
+    def _agents_in_play(self) -> set[Any]:
+        queues = (
+            queue for ghost in self.ghost.controller._ghost_trainers.values() for queue in ghost.trajectory_queues
+        )
+        managers = (getattr(queue, "manager", None) for queue in queues)  # a patched trainer may link none
+        return {agent for manager in managers for agent in getattr(manager, "_last_step_result", ())}
 
     def advance(self, stock: Callable[[], None]) -> None:
         """Another behavior's trainer empties its own queues, so whichever comes first looks at those of all."""
@@ -214,14 +222,15 @@ class Matches:
         ghosts = self.ghost.controller._ghost_trainers
         others = [ghost for team, ghost in ghosts.items() if team != self.ghost._learning_team]
         for rival in dict.fromkeys(filter(None, (getattr(ghost, "matches", None) for ghost in others))):
+            rival.pool.met_by = self.ghost.brain_name
             for agent, result in results:
-                if agent in rival._began_anew:
+                if agent not in rival._began_earlier:
                     rival.games += 1
                     if rival.opponent:
                         rival.opponent.count(result)
                     if rival.is_measuring:
                         self._report(rival)
-                rival._began_anew.add(agent)
+                rival._began_earlier.discard(agent)
 
     def _report(self, rival: Matches) -> None:
         met = [member for member in rival.pool.members if member.entry.get("is_fixed") and member.entry["games"]]

@@ -62,6 +62,7 @@ class Pool:
         self.members: list[Member] = []
         with contextlib.suppress(OSError, ValueError):
             self._stored = json.loads((folder / "league.json").read_bytes())
+        self.met_by: str | None = self._stored.get("met_by")
         for entry in self._stored.get("members", ()):
             with contextlib.suppress(Exception):
                 self.members.append(Member(entry, torch.load(folder / entry["file"], map_location="cpu")["Policy"]))
@@ -99,5 +100,6 @@ class Pool:
     def save(self) -> None:
         scratch = self._folder / "league.tmp"
         with contextlib.suppress(OSError):  # on Windows a reader may have it open, and the next save will do
-            scratch.write_text(json.dumps({**self._stored, "members": [member.entry for member in self.members]}))
+            entries = [member.entry for member in self.members]
+            scratch.write_text(json.dumps({**self._stored, "met_by": self.met_by, "members": entries}))
             os.replace(scratch, self._folder / "league.json")
