@@ -77,7 +77,8 @@ def _carry_out(project: Project, plan: PrunePlan) -> None:
                 move_file(path, archive.content_of(project, plan.weights_id) / name)
     if not plan.removes_folder:
         if plan.sizes:
-            RunStore(project, plan.folder).note("pruned", files=[path.name for path in plan.sizes])
+            # Also in a run that was made by hand, since what was there tells which checkpoints are its own.
+            RunStore(project, plan.folder).journal.add("pruned", files=[path.name for path in plan.sizes])
         return
     if plan.others:
         plan.others_id = archive.put_run(

@@ -17,7 +17,7 @@ from mlagents_mcp.runs.store.checkpoints import Checkpoints
 from mlagents_mcp.runs.store.pointers import refuse_if_pointers
 from mlagents_mcp.runs.view.guards import despite_damage, models_in_use, refuse_if_it_holds_runs, refuse_if_live
 from mlagents_mcp.runs.view.run import Run
-from mlagents_mcp.trainer.results import MODEL_SUFFIXES
+from mlagents_mcp.trainer.results import MODEL_SUFFIXES, checkpoint_name
 
 Keep = Literal["final", "weights", "nothing"]
 
@@ -107,6 +107,8 @@ class PrunePlanner:
             needed = {one.step for one in self._deployments if one.behavior_name == behavior and one.is_from(run)}
             needed |= {one.step for one in checkpoints.listed if one.model in in_game}
             needed |= checkpoints.doubtful | _steps_to_keep(run, checkpoints)
+            # Only the run's own checkpoint shows that our copy of the same name is from an earlier run.
+            needed |= {int(found[1]) for path in checkpoints.stale if (found := checkpoint_name(behavior, path.name))}
             numbered = run.files.numbered(behavior)
             spare |= {path for step in set(checkpoints.steps) - needed for path in numbered.get(step, {}).values()}
             spare.add(run.files.replay_buffer(behavior))

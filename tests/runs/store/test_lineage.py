@@ -12,6 +12,7 @@ from mlagents_mcp.host.executables import in_environment
 from mlagents_mcp.host.files import files_under
 from mlagents_mcp.metrics.series import REWARD
 from mlagents_mcp.trainer.weights import read_weights
+from support.checkpoints import weights_bytes
 from support.events import printed, write_events
 from support.runs import PEAKED, START, write_checkpoint, write_run
 from support.workspace import codes, free_port, until
@@ -167,6 +168,25 @@ def test_checkpoints_that_share_an_interval_with_an_earlier_run_are_neither_best
     assert exported["best_model"] is None and "1980, 2980, 3980, 4980" in exported["note"]
     assert exported["latest_model"].endswith("Seeker-4980.onnx")
     assert project.ask("prune_runs", run_ids=["run"])["files"] == []
+
+
+def test_a_prune_of_a_run_made_by_hand_lifts_no_doubt_about_the_checkpoints_that_it_leaves(project):
+    settings = printed({"summary_freq": 500, "checkpoint_interval": 1000, "keep_checkpoints": 3})
+    rewards = [(step, {REWARD: 9 if step < 2500 else 1}) for step in range(500, 6001, 500)]
+    write_events(project.results / "run/Seeker", rewards, settings=settings)
+    for step in (1750, 3910, 4830, 5980):
+        write_checkpoint(project.results / "run", "Seeker", step)
+    assert project.ask("prune_runs", run_ids=["run"], dry_run=False)["files"]
+    assert project.ask("export_model", run_id="run")["best_step"] == 5980
+
+
+def test_a_prune_never_passes_off_our_copy_of_an_earlier_runs_best_as_the_runs_own(project):
+    run = write_run(project.results / "run", [1, 2, 3, 4, 5, 6], checkpoints=[1000, 6000])
+    copy = run / ".mlagents-mcp/best/Seeker/Seeker-1000.pt"
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes(weights_bytes(1000, label="earlier"))
+    project.ask("prune_runs", run_ids=["run"], dry_run=False)
+    assert str(copy) not in project.ask("prune_runs", run_ids=["run"], keep="weights")["files"]
 
 
 def test_watching_a_run_by_hand_with_inference_leaves_it_completed(trained, trainer_prefix):
