@@ -96,13 +96,17 @@ class Scene:
     def prune(self):
         before, keep = self.step(), self.rng.choice(["final", "weights"])
         exported = self.ask("export_model", run_id="run")
+        archived = set(self.archived())
         yield "prune_runs", {"run_ids": ["run"], "keep": keep, "dry_run": False}
-        if self.run.exists():
+        if keep == "final":
             after = self.ask("export_model", run_id="run")
             assert self.step() == before and all(after[key] == exported[key] for key in ("final_step", "best_step"))
-        else:
-            assert any(read_weights(path) for one in self.archived() for path in one.glob(f"*/Seeker-{before}.pt"))
-            self.retrain()
+            return
+        # The models were to go, and a kill may leave some of them gone and the weights not yet parked.
+        folders = [self.run, *set(self.archived()) - archived]
+        kept = {weights.step for folder in folders for path in folder.rglob("*.pt") if (weights := read_weights(path))}
+        assert {before, exported["best_step"] or before} <= kept
+        self.retrain()
 
     def edit(self):
         path = self.project.root / "config/seeker.yaml"
