@@ -119,12 +119,17 @@ def test_the_only_weights_of_a_short_run_whose_export_failed_are_its_own(project
     assert read_weights(Path(project.ask("export_model", run_id="run")["init_path"])).step == 2558
 
 
-def test_a_checkpoint_older_than_a_killed_launch_can_have_kept_is_never_its_best(project):
+def killed_after_a_fall(project, falls_at, checkpoints):
+    """A run by hand that kept three checkpoints, and was killed near step 6,000."""
     settings = printed({"summary_freq": 500, "checkpoint_interval": 1000, "keep_checkpoints": 3})
-    rewards = [(step, {REWARD: 9 if step < 2000 else 1}) for step in range(500, 6001, 500)]
+    rewards = [(step, {REWARD: 9 if step < falls_at else 1}) for step in range(500, 6001, 500)]
     write_events(project.results / "run/Seeker", rewards, settings=settings)
-    for step in (1000, 4000, 5000, 6000):
+    for step in checkpoints:
         write_checkpoint(project.results / "run", "Seeker", step)
+
+
+def test_a_checkpoint_older_than_a_killed_launch_can_have_kept_is_never_its_best(project):
+    killed_after_a_fall(project, falls_at=2000, checkpoints=(1000, 4000, 5000, 6000))
     assert project.ask("export_model", run_id="run")["best_step"] == 6000
 
 
@@ -171,11 +176,7 @@ def test_checkpoints_that_share_an_interval_with_an_earlier_run_are_neither_best
 
 
 def test_a_prune_of_a_run_made_by_hand_lifts_no_doubt_about_the_checkpoints_that_it_leaves(project):
-    settings = printed({"summary_freq": 500, "checkpoint_interval": 1000, "keep_checkpoints": 3})
-    rewards = [(step, {REWARD: 9 if step < 2500 else 1}) for step in range(500, 6001, 500)]
-    write_events(project.results / "run/Seeker", rewards, settings=settings)
-    for step in (1750, 3910, 4830, 5980):
-        write_checkpoint(project.results / "run", "Seeker", step)
+    killed_after_a_fall(project, falls_at=2500, checkpoints=(1750, 3910, 4830, 5980))
     assert project.ask("prune_runs", run_ids=["run"], dry_run=False)["files"]
     assert project.ask("export_model", run_id="run")["best_step"] == 5980
 
